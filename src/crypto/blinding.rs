@@ -1,0 +1,52 @@
+//! The public half of key blinding (rend-spec, appendix A.2): what anyone can derive from an address.
+
+use curve25519_dalek::scalar::{Scalar, clamp_integer};
+use curve25519_dalek::{EdwardsPoint, traits::VartimeMultiscalarMul};
+
+use super::{OnionAddress, sha3};
+
+/// The span for which one blinded key holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TimePeriod {
+    pub number: u64,
+    pub minutes: u64,
+}
+
+/// A service's public key for one period (`KP_hs_blind_id`). HSDirs file descriptors under it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BlindedId(pub [u8; 32]);
+
+/// `N_hs_subcred`: proof of knowing the address, which HSDirs do not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subcredential(pub(super) [u8; 32]);
+
+impl OnionAddress {
+    pub fn blind(&self, period: TimePeriod) -> BlindedId {
+        // Variable time is safe here: no secret key takes part.
+        let point = EdwardsPoint::vartime_multiscalar_mul([self.blinding_factor(period)], [self.point()]);
+        BlindedId(point.compress().0)
+    }
+
+    pub fn subcredential(&self, blinded: &BlindedId) -> Subcredential {
+        let credential = sha3(&[b"credential", self.as_bytes()]);
+        Subcredential(sha3(&[b"subcredential", &credential, &blinded.0]))
+    }
+
+    pub(super) fn blinding_factor(&self, period: TimePeriod) -> Scalar {
+        factor_from_hash(sha3(&[
+            b"Derive temporary signing key\0",
+            self.as_bytes(),
+            BASE_POINT,
+            b"key-blind",
+            &period.number.to_be_bytes(),
+            &period.minutes.to_be_bytes(),
+        ]))
+    }
+}
+
+pub(super) fn factor_from_hash(hash: [u8; 32]) -> Scalar {
+    Scalar::from_bytes_mod_order(clamp_integer(hash))
+}
+
+const BASE_POINT: &[u8] = b"(15112221349535400772501151409588531511454012693041857206046113283949847762202, \
+    46316835694926478169428394003475163141307993866256225615783033603165251855960)";

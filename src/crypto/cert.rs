@@ -1,0 +1,197 @@
+//! tor's Ed25519 certificates (cert-spec, section 2.1).
+
+use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+
+use super::keys::KeyPair;
+use super::{BlindedId, BlindedKey, DescriptorKey, DescriptorVerifier};
+use crate::time::UnixTime;
+
+/// What a certificate that has been checked vouches for.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Certificate<Subject> {
+    pub subject: Subject,
+    pub expires: UnixTime,
+}
+
+/// The certificates of an introduction point, both signed by the descriptor signing key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CertKind {
+    AuthKey = 0x09,
+    EncKey = 0x0b,
+}
+
+impl BlindedKey {
+    pub fn certify(&self, key: &DescriptorKey, expires: UnixTime) -> [u8; LENGTH] {
+        issue(&self.0, SIGNING_KEY_KIND, key.0.public(), expires)
+    }
+}
+
+impl BlindedId {
+    pub fn check(&self, bytes: &[u8], now: UnixTime) -> Result<Certificate<DescriptorVerifier>, CertError> {
+        let signer = VerifyingKey::from_bytes(&self.0).map_err(|_| CertError::WrongSigner)?;
+        let Certificate { subject, expires } = check(&signer, SIGNING_KEY_KIND, bytes, now)?;
+        let key = VerifyingKey::from_bytes(&subject).map_err(|_| CertError::Malformed)?;
+        Ok(Certificate { subject: DescriptorVerifier(key), expires })
+    }
+}
+
+impl DescriptorKey {
+    pub fn certify(&self, kind: CertKind, subject: &[u8; 32], expires: UnixTime) -> [u8; LENGTH] {
+        issue(&self.0, kind as u8, subject, expires)
+    }
+}
+
+impl DescriptorVerifier {
+    pub fn check(
+        &self,
+        kind: CertKind,
+        bytes: &[u8],
+        now: UnixTime,
+    ) -> Result<Certificate<[u8; 32]>, CertError> {
+        check(&self.0, kind as u8, bytes, now)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CertError {
+    #[error("is malformed")]
+    Malformed,
+    #[error("is of the wrong type")]
+    WrongKind,
+    #[error("is from another key")]
+    WrongSigner,
+    #[error("has a bad signature")]
+    BadSignature,
+    #[error("expired at {0} UTC")]
+    Expired(UnixTime),
+}
+
+/// Rounds `expires` up to the hour, the format's unit.
+fn issue(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> [u8; LENGTH] {
+    let hours = u32::try_from(expires.0.div_ceil(3600)).unwrap_or(u32::MAX);
+    let mut cert = [0; LENGTH];
+    cert[..2].copy_from_slice(&[VERSION, kind]);
+    cert[2..6].copy_from_slice(&hours.to_be_bytes());
+    cert[6] = KEY_TYPE_ED25519;
+    cert[7..39].copy_from_slice(subject);
+    // One extension: 32 bytes long, naming the signer, with no flags.
+    cert[39..44].copy_from_slice(&[1, 0, 32, SIGNER_EXTENSION, 0]);
+    cert[44..76].copy_from_slice(signer.public());
+    let signature = signer.sign(&cert[..76]);
+    cert[76..].copy_from_slice(&signature);
+    cert
+}
+
+fn check(
+    signer: &VerifyingKey,
+    kind: u8,
+    bytes: &[u8],
+    now: UnixTime,
+) -> Result<Certificate<[u8; 32]>, CertError> {
+    let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
+    let fields = Fields::parse(signed).ok_or(CertError::Malformed)?;
+    if fields.kind != kind {
+        return Err(CertError::WrongKind);
+    }
+    if fields.signer != signer.as_bytes() {
+        return Err(CertError::WrongSigner);
+    }
+    signer.verify(signed, &Signature::from_bytes(signature)).map_err(|_| CertError::BadSignature)?;
+    if now > fields.expires {
+        return Err(CertError::Expired(fields.expires));
+    }
+    Ok(Certificate { subject: *fields.subject, expires: fields.expires })
+}
+
+struct Fields<'a> {
+    kind: u8,
+    expires: UnixTime,
+    subject: &'a [u8; 32],
+    signer: &'a [u8],
+}
+
+impl<'a> Fields<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (&[VERSION, kind, hours @ .., _key_type], rest) = bytes.split_first_chunk::<7>()? else {
+            return None;
+        };
+        let (subject, rest) = rest.split_first_chunk()?;
+        let (&extensions, mut rest) = rest.split_first()?;
+        let mut signer = None;
+        for _ in 0..extensions {
+            let (&[high, low, extension, flags], body) = rest.split_first_chunk()?;
+            let data;
+            (data, rest) = body.split_at_checked(usize::from(u16::from_be_bytes([high, low])))?;
+            match extension {
+                SIGNER_EXTENSION if signer.is_none() => signer = Some(data),
+                SIGNER_EXTENSION => return None,
+                _ if flags & AFFECTS_VALIDATION != 0 => return None,
+                _ => {}
+            }
+        }
+        let expires = UnixTime(u64::from(u32::from_be_bytes(hours)) * 3600);
+        rest.is_empty().then_some(Self { kind, expires, subject, signer: signer? })
+    }
+}
+
+const LENGTH: usize = 140;
+const VERSION: u8 = 1;
+const SIGNING_KEY_KIND: u8 = 0x08;
+const KEY_TYPE_ED25519: u8 = 1;
+const SIGNER_EXTENSION: u8 = 4;
+const AFFECTS_VALIDATION: u8 = 1;
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    fn setup() -> (DescriptorKey, DescriptorVerifier, [u8; LENGTH]) {
+        let key = DescriptorKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1));
+        let verifier = DescriptorVerifier(VerifyingKey::from_bytes(key.0.public()).unwrap());
+        let cert = key.certify(CertKind::AuthKey, &[9; 32], UnixTime(3601));
+        (key, verifier, cert)
+    }
+
+    #[test]
+    fn holds_for_its_kind_until_the_hour_is_over() {
+        let (_, verifier, cert) = setup();
+        let expires = UnixTime(7200);
+        assert_eq!(
+            verifier.check(CertKind::AuthKey, &cert, expires),
+            Ok(Certificate { subject: [9; 32], expires })
+        );
+        assert_eq!(
+            verifier.check(CertKind::AuthKey, &cert, UnixTime(7201)),
+            Err(CertError::Expired(expires))
+        );
+        assert_eq!(verifier.check(CertKind::EncKey, &cert, expires), Err(CertError::WrongKind));
+    }
+
+    #[test]
+    fn any_change_or_cut_is_refused() {
+        let (_, verifier, cert) = setup();
+        for index in 0..LENGTH {
+            let mut changed = cert;
+            changed[index] ^= 1;
+            assert!(verifier.check(CertKind::AuthKey, &changed, UnixTime(0)).is_err());
+            assert!(verifier.check(CertKind::AuthKey, &cert[..index], UnixTime(0)).is_err());
+        }
+    }
+
+    #[test]
+    fn extension_rules_hold_under_a_good_signature() {
+        let (key, verifier, cert) = setup();
+        let accepts = |count: u8, extra: &[u8]| {
+            let mut body = [&cert[..76], extra].concat();
+            body[39] = count;
+            body.extend(key.sign(&body));
+            verifier.check(CertKind::AuthKey, &body, UnixTime(0)).is_ok()
+        };
+        assert!(accepts(2, &[0, 1, 77, 0, 0]), "an unknown extension is harmless");
+        assert!(!accepts(2, &[0, 1, 77, 1, 0]), "unless it affects validation");
+        assert!(!accepts(2, &cert[40..76]), "the signer is named twice");
+        assert!(!accepts(1, &[0]), "a trailing byte");
+    }
+}

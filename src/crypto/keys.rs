@@ -1,0 +1,251 @@
+//! Secret keys, one type per role. All are wiped on drop and none can be printed.
+
+use std::fmt;
+
+use curve25519_dalek::Scalar;
+use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
+use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use rand::CryptoRng;
+use sha2::{Digest, Sha512};
+use subtle::ConstantTimeEq;
+use zeroize::Zeroizing;
+
+use super::{BlindedId, KeyFileError, OnionAddress, RevisionCounter, TimePeriod, sha3};
+
+/// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
+pub struct IdentityKey {
+    pair: KeyPair,
+    counter_key: Zeroizing<[u8; 32]>,
+}
+
+impl IdentityKey {
+    /// From the 32 bytes inside a PKCS#8 file.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self::new(KeyPair::from_seed(seed), seed)
+    }
+
+    /// From the scalar and nonce prefix inside tor's key file.
+    pub fn from_expanded(bytes: &[u8; 64]) -> Result<Self, KeyFileError> {
+        let mut scalar = Zeroizing::new([0; 32]);
+        let mut secret = ExpandedSecretKey { scalar: Scalar::ZERO, hash_prefix: [0; 32] };
+        scalar.copy_from_slice(&bytes[..32]);
+        secret.hash_prefix.copy_from_slice(&bytes[32..]);
+        // tor takes the stored scalar as it is; dalek's own constructor would clamp it.
+        secret.scalar = Scalar::from_bytes_mod_order(*scalar);
+        // With a known prefix anyone can work out a signature's nonce, and from that the key.
+        if bool::from(secret.hash_prefix.ct_eq(&[0; 32])) {
+            return Err(KeyFileError::ZeroPrefix);
+        }
+        if secret.scalar == Scalar::ZERO {
+            return Err(KeyFileError::ZeroScalar);
+        }
+        Ok(Self::new(KeyPair::new(secret), bytes))
+    }
+
+    /// onionbalance keys its counter with the secret as stored, so the file format matters.
+    fn new(pair: KeyPair, stored: &[u8]) -> Self {
+        Self { pair, counter_key: Zeroizing::new(sha3(&[b"rev-counter-generation", stored])) }
+    }
+
+    pub fn address(&self) -> OnionAddress {
+        OnionAddress::from_verifying_key(&self.pair.public)
+    }
+
+    pub fn blind(&self, period: TimePeriod) -> BlindedKey {
+        BlindedKey(self.pair.blind(self.address().blinding_factor(period)))
+    }
+
+    pub fn revision_counter(&self) -> RevisionCounter {
+        RevisionCounter::new(&self.counter_key)
+    }
+}
+
+impl fmt::Debug for IdentityKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "IdentityKey({})", self.address())
+    }
+}
+
+/// The identity key as blinded for one period (`KS_hs_blind_id`). It is as precious as the identity key,
+/// which can be computed from it.
+///
+/// Its nonce prefix is the same in every period, so the same bytes signed in two periods would give the key
+/// away. It therefore signs only certificates, which name their signer.
+pub struct BlindedKey(pub(super) KeyPair);
+
+impl BlindedKey {
+    pub fn id(&self) -> BlindedId {
+        BlindedId(self.0.public.to_bytes())
+    }
+}
+
+/// The short-lived key that signs a descriptor and the certificates inside it (`KS_hs_desc_sign`).
+pub struct DescriptorKey(pub(super) KeyPair);
+
+impl DescriptorKey {
+    pub fn generate(rng: &mut impl CryptoRng) -> Self {
+        let mut seed = Zeroizing::new([0; 32]);
+        rng.fill_bytes(&mut *seed);
+        Self(KeyPair::from_seed(&seed))
+    }
+
+    pub fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message)
+    }
+}
+
+/// The public half of a descriptor signing key, as vouched for by a blinded key.
+pub struct DescriptorVerifier(pub(super) VerifyingKey);
+
+impl DescriptorVerifier {
+    pub fn accepts(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        self.0.verify(message, &Signature::from_bytes(signature)).is_ok()
+    }
+}
+
+/// Keeps a secret with the public key derived from it: signing with any other would leak the secret.
+pub(super) struct KeyPair {
+    secret: ExpandedSecretKey,
+    public: VerifyingKey,
+}
+
+impl KeyPair {
+    fn new(secret: ExpandedSecretKey) -> Self {
+        Self { public: VerifyingKey::from(&secret), secret }
+    }
+
+    fn from_seed(seed: &[u8; 32]) -> Self {
+        Self::new(ExpandedSecretKey::from(seed))
+    }
+
+    fn blind(&self, factor: Scalar) -> Self {
+        let hash = Sha512::new_with_prefix(b"Derive temporary signing key hash input");
+        let digest: Zeroizing<[u8; 64]> =
+            Zeroizing::new(hash.chain_update(&self.secret.hash_prefix[..]).finalize().into());
+        let mut secret = ExpandedSecretKey { scalar: factor * self.secret.scalar, hash_prefix: [0; 32] };
+        secret.hash_prefix.copy_from_slice(&digest[..32]);
+        Self::new(secret)
+    }
+
+    pub(super) fn public(&self) -> &[u8; 32] {
+        self.public.as_bytes()
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
+        raw_sign::<Sha512>(&self.secret, message, &self.public).to_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::blinding::factor_from_hash;
+    use super::*;
+
+    // From tor's test_hs_common.c (test_blinding_basics).
+    const EXPANDED: [u8; 64] = hex!(
+        "d8c7ff0e31295b66540d789af3e3df992038a9592eea01d8b7cba06d6e66d159"
+        "4d6167696320576f7264733a20737065697373636f62616c742062697669756d"
+    );
+    const PERIOD: TimePeriod = TimePeriod { number: 1234, minutes: 1440 };
+    // From tor's ed25519_vectors.inc, entry 0.
+    const SEED: [u8; 32] = hex!("26c76712d89d906e6672dafa614c42e5cb1caac8c6568e4d2493087db51f0d36");
+
+    fn expand(seed: &[u8; 32]) -> [u8; 64] {
+        let mut bytes: [u8; 64] = Sha512::digest(seed).into();
+        bytes[0] &= 0xf8;
+        bytes[31] = bytes[31] & 0x3f | 0x40;
+        bytes
+    }
+
+    #[test]
+    fn blinding_matches_tor() {
+        let key = IdentityKey::from_expanded(&EXPANDED).unwrap();
+        let (address, blinded) = (key.address(), key.blind(PERIOD));
+        let id = BlindedId(hex!("3a50bf210e8f9ee955ae0014f7a6917fb65ebf098a86305abb508d1a7291b6d5"));
+        assert_eq!(
+            address.as_bytes(),
+            &hex!("833990b085c1a688c1d4c8b1f6b56afaf5a2eca674449e1d704f83765ccb7bc6")
+        );
+        assert_eq!((address.blind(PERIOD), blinded.id()), (id, id));
+        assert_eq!(
+            [blinded.0.secret.scalar.to_bytes(), blinded.0.secret.hash_prefix],
+            [
+                hex!("a958dc83ac885f6814c67035de817a2c604d5d2f715282079448f789b656350b"),
+                hex!("4540fe1f80aa3f7e91306b7bf7a8e367293352b14a29fdcc8c19f3558075524b")
+            ]
+        );
+        assert_eq!(
+            address.subcredential(&id).0,
+            hex!("635d55907816e8d76398a675a50b1c2f3e36b42a5ca77ba3a0441285161ae07d")
+        );
+        // Worked out apart from this code, from the specification's formulas.
+        assert_eq!(
+            blinded.0.sign(b"test"),
+            hex!(
+                "6ac2d9218f694fe5fa101fb35a0c172e30c43b84cca3cf57fa360adc9b82bbd9"
+                "3916f6a494d9b7f3b83cae31d8db2c57784873cb923d22808a16f9947800f802"
+            )
+        );
+    }
+
+    #[test]
+    fn signing_matches_tor() {
+        let pair = KeyPair::from_seed(&SEED);
+        assert_eq!(pair.public(), &hex!("c2247870536a192d142d056abefca68d6193158e7c1a59c1654c954eccaff894"));
+        assert_eq!(
+            pair.sign(pair.public()),
+            hex!(
+                "d23188eac3773a316d46006fa59c095060be8b1a23582a0dd99002a82a0662bd"
+                "246d8449e172e04c5f46ac0d1404cebe4aabd8a75a1457aa06cae41f3334f104"
+            )
+        );
+        let factor =
+            factor_from_hash(hex!("54a513898b471d1d448a2f3c55c1de2c0ef718c447b04497eeb999ed32027823"));
+        assert_eq!(
+            pair.blind(factor).public(),
+            &hex!("1fc1fa4465bd9d4956fdbdc9d3acb3c7019bb8d5606b951c2e1dfe0b42eaeb41")
+        );
+    }
+
+    #[test]
+    fn counters_match_onionbalance_for_both_formats() {
+        let mut tor_format = IdentityKey::from_expanded(&EXPANDED).unwrap().revision_counter();
+        assert_eq!([tor_format.at(0), tor_format.at(86_400)], [17_711, 2_842_974_614]);
+        let mut pem = IdentityKey::from_seed(&SEED).revision_counter();
+        assert_eq!([pem.at(0), pem.at(86_400)], [7_983, 2_826_798_546]);
+    }
+
+    #[test]
+    fn degenerate_keys_are_refused() {
+        let (mut no_prefix, mut no_scalar) = (EXPANDED, EXPANDED);
+        no_prefix[32..].fill(0);
+        no_scalar[..32].fill(0);
+        assert_eq!(IdentityKey::from_expanded(&no_prefix).unwrap_err(), KeyFileError::ZeroPrefix);
+        assert_eq!(IdentityKey::from_expanded(&no_scalar).unwrap_err(), KeyFileError::ZeroScalar);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_seed_and_its_expanded_form_sign_alike(seed: [u8; 32], number: u64, message: Vec<u8>) {
+            let period = TimePeriod { number, minutes: 1440 };
+            let (short, long) = (IdentityKey::from_seed(&seed), IdentityKey::from_expanded(&expand(&seed)).unwrap());
+            prop_assert_eq!(short.blind(period).0.sign(&message), long.blind(period).0.sign(&message));
+            prop_assert_eq!(short.blind(period).id(), long.address().blind(period));
+        }
+
+        #[test]
+        fn every_bit_of_the_prefix_reaches_the_nonce(seed: [u8; 32], bit in 256..512_usize) {
+            let mut other = expand(&seed);
+            other[bit / 8] ^= 1 << (bit % 8);
+            let [one, two] = [expand(&seed), other].map(|bytes| IdentityKey::from_expanded(&bytes).unwrap().blind(PERIOD));
+            prop_assert_eq!(one.id(), two.id());
+            prop_assert_ne!(&one.0.sign(b"m")[..32], &two.0.sign(b"m")[..32]);
+        }
+    }
+}

@@ -1,0 +1,26 @@
+use std::fmt;
+
+use data_encoding::HEXUPPER_PERMISSIVE;
+
+/// The digest of a relay's RSA identity key. Shown as its fingerprint: 40 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RelayId(pub [u8; 20]);
+
+impl RelayId {
+    pub fn from_hex(text: &[u8]) -> Option<Self> {
+        let mut id = [0; 20];
+        (text.len() == 40 && HEXUPPER_PERMISSIVE.decode_mut(text, &mut id).is_ok()).then_some(Self(id))
+    }
+}
+
+impl fmt::Display for RelayId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        HEXUPPER_PERMISSIVE.encode_write(&self.0, f)
+    }
+}
+
+impl fmt::Debug for RelayId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,165 @@
+//! Sizes, reuse of signatures, and what the reader makes of validly signed but faulty contents.
+//! Agreement with real tor is tested on the fixtures and on the private network.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+use super::*;
+use crate::crypto::{CertError, RelayId};
+use crate::descriptor::{DEFAULT_SIZE_LIMIT, Descriptor, DescriptorError, DescriptorReader};
+
+const PERIOD: TimePeriod = TimePeriod { number: 20_000, minutes: 1440 };
+const NOW: UnixTime = UnixTime(1_728_043_205);
+
+fn setup() -> (DescriptorSigner, DescriptorReader, StdRng) {
+    let (key, mut rng) = (IdentityKey::from_seed(&[1; 32]), StdRng::seed_from_u64(1));
+    (DescriptorSigner::new(&key, PERIOD, NOW, &mut rng), DescriptorReader::new(&key.address(), PERIOD), rng)
+}
+
+fn point(n: u8) -> IntroPoint {
+    IntroPoint {
+        auth_key: [n; 32],
+        relay: RelayId([n; 20]),
+        link_specifiers: [&[3, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[n; 20], &[3, 32], &[n; 32]]
+            .concat()
+            .into(),
+        onion_key: [1; 32],
+        enc_key: [2; 32],
+        enc_key_edwards: [3; 32],
+    }
+}
+
+fn listing(points: u8) -> Listing {
+    Listing { points: (0..points).map(point).collect(), ..Listing::default() }
+}
+
+/// Verifies a descriptor whose inner layer is `header` and `points` points, each passed through `edit`.
+fn crafted(
+    header: &str,
+    points: u8,
+    edit: impl Fn(u8, String) -> String,
+) -> Result<Descriptor, DescriptorError> {
+    let (signer, reader, mut rng) = setup();
+    let lines = |n| edit(n, String::from_utf8(point(n).encode(&signer.key, NOW).into()).unwrap());
+    let inner = header.to_owned() + &(0..points).map(lines).collect::<String>();
+    reader.verify(&signer.wrap(inner.as_bytes(), 1, &mut rng), NOW)
+}
+
+#[test]
+fn sizes_are_those_of_tor() {
+    let (mut signer, _, mut rng) = setup();
+    for (points, size) in [(1, 14_111), (8, 14_111), (9, 27_651), (18, 27_651), (19, 41_191), (20, 41_191)] {
+        let text = signer.build(&listing(points), 1_000_000_000, DEFAULT_SIZE_LIMIT, &mut rng).unwrap();
+        assert_eq!(text.len(), size, "{points} points");
+    }
+}
+
+#[test]
+fn limits_on_points_and_size_hold() {
+    let (mut signer, reader, mut rng) = setup();
+    let mut listed = |limit| {
+        let text = signer.build(&listing(30), 1_000_000_000, limit, &mut rng)?;
+        Some(reader.verify(&text, NOW).unwrap().listing.points.len())
+    };
+    assert_eq!([50_000, 41_191, 14_112, 14_111].map(&mut listed), [Some(20), Some(18), Some(8), None]);
+}
+
+#[test]
+fn unchanged_points_are_not_signed_again() {
+    let (mut signer, _, mut rng) = setup();
+    signer.build(&listing(2), 1, DEFAULT_SIZE_LIMIT, &mut rng);
+    let kept = signer.signed_points[1].1.as_ptr();
+    signer.build(
+        &Listing { points: vec![point(1), point(7)], ..listing(0) },
+        2,
+        DEFAULT_SIZE_LIMIT,
+        &mut rng,
+    );
+    assert_eq!(signer.signed_points[0].1.as_ptr(), kept);
+    assert!(
+        signer.is_good_at(NOW + Duration::from_hours(48)),
+        "a period's descriptor is served for two days"
+    );
+    assert!(!signer.is_good_at(NOW + Duration::from_hours(51)));
+}
+
+#[test]
+fn another_period_or_an_expired_key_is_refused() {
+    let (mut signer, reader, mut rng) = setup();
+    let text = signer.build(&listing(1), 1, DEFAULT_SIZE_LIMIT, &mut rng).unwrap();
+    let next = DescriptorReader::new(
+        &IdentityKey::from_seed(&[1; 32]).address(),
+        TimePeriod { number: 20_001, ..PERIOD },
+    );
+    assert!(matches!(next.verify(&text, NOW), Err(DescriptorError::Certificate(_, CertError::WrongSigner))));
+    let late = reader.verify(&text, NOW + Duration::from_hours(56));
+    assert!(matches!(late, Err(DescriptorError::Certificate(_, CertError::Expired(_)))));
+    assert_eq!(
+        reader.verify(&[&text[..], b"extra line\n"].concat(), NOW),
+        Err(DescriptorError::Field("signature"))
+    );
+}
+
+#[test]
+fn a_faulty_point_is_left_out_and_the_rest_kept() {
+    let stranger = DescriptorKey::generate(&mut StdRng::seed_from_u64(9));
+    let edits: [&dyn Fn(String) -> String; 5] = [
+        &|lines| lines + "legacy-key\n-----BEGIN RSA PUBLIC KEY-----\nAAAA\n-----END RSA PUBLIC KEY-----\n",
+        &|lines| lines.replace("enc-key ntor", "enc-key other"),
+        &|lines| lines + "auth-key\n",
+        &|lines| {
+            lines.replace("auth-key", "@").replace("enc-key-cert", "auth-key").replace('@', "enc-key-cert")
+        },
+        &|_| String::from_utf8(point(1).encode(&stranger, NOW).into()).unwrap(),
+    ];
+    for edit in edits {
+        let read = crafted("create2-formats 2\n", 3, |n, lines| if n == 1 { edit(lines) } else { lines });
+        assert_eq!(read.unwrap().listing.points, [point(0), point(2)]);
+    }
+}
+
+#[test]
+fn a_faulty_inner_layer_is_refused_whole() {
+    for (header, points, error) in [
+        ("create2-formats 2\n", 21, DescriptorError::TooManyPoints),
+        ("create2-formats 1\n", 1, DescriptorError::Field("create2-formats")),
+        ("other\ncreate2-formats 2\n", 1, DescriptorError::Field("create2-formats")),
+        ("create2-formats 2\nflow-control 1-2 0\n", 1, DescriptorError::Field("flow-control")),
+        ("create2-formats 2\nintro-auth-required x\n", 1, DescriptorError::Field("intro-auth-required")),
+        ("create2-formats 2\nx\n-----BEGIN A-----\nAAAA\n-----END B-----\n", 1, DescriptorError::BrokenBlock),
+    ] {
+        assert_eq!(crafted(header, points, |_, lines| lines), Err(error));
+    }
+}
+
+#[test]
+fn unknown_lines_and_old_flow_control_are_passed_over() {
+    let header =
+        "create2-formats 2 3\nflow-control 1 31\nnew-thing\n-----BEGIN X-----\nAAAA\n-----END X-----\n";
+    assert_eq!(crafted(header, 2, |_, lines| lines + "onion-key future AAAA\n").unwrap().listing, listing(2));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+
+    #[test]
+    fn what_is_listed_is_read_back(points in 1..=20_u8, revision: u64, flow in prop::option::of(1..=254_u8), single_onion: bool) {
+        let (mut signer, reader, mut rng) = setup();
+        let listing = Listing { flow_control: flow, single_onion, ..listing(points) };
+        let read = reader.verify(&signer.build(&listing, revision, DEFAULT_SIZE_LIMIT, &mut rng).unwrap(), NOW).unwrap();
+        prop_assert_eq!((read.revision, read.listing), (revision, listing));
+    }
+
+    #[test]
+    fn signed_garbage_never_yields_a_false_point(at in 0..700_usize, cut in 0..40_usize, junk in "[ -~\n]{0,12}") {
+        let read = crafted("create2-formats 2\n", 1, |_, mut lines| {
+            lines.replace_range(at..at + cut, &junk);
+            lines
+        });
+        for found in read.map(|descriptor| descriptor.listing.points).unwrap_or_default() {
+            prop_assert_eq!(found.auth_key, point(0).auth_key);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The syntax that all three layers share: keyword lines, each with an optional base64 block.
+
+use super::DescriptorError;
+use crate::encoding::{self, take_line, words};
+
+pub(super) struct Item<'a> {
+    pub keyword: &'a [u8],
+    /// Where the keyword line starts in the layer's text.
+    pub offset: usize,
+    line: &'a [u8],
+    block: Option<(&'a [u8], Vec<u8>)>,
+}
+
+impl<'a> Item<'a> {
+    pub fn args(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        words(self.line).skip(1)
+    }
+
+    pub fn arg(&self, index: usize) -> Option<&'a [u8]> {
+        self.args().nth(index)
+    }
+
+    pub fn is(&self, keyword: &str) -> bool {
+        self.keyword == keyword.as_bytes()
+    }
+
+    pub fn block(&self, label: &str) -> Option<&[u8]> {
+        self.block.as_ref().filter(|(found, _)| *found == label.as_bytes()).map(|(_, bytes)| &bytes[..])
+    }
+}
+
+pub(super) fn parse(mut text: &[u8]) -> Result<Vec<Item<'_>>, DescriptorError> {
+    let length = text.len();
+    let mut items = Vec::new();
+    while !text.is_empty() {
+        let offset = length - text.len();
+        let line = take_line(&mut text);
+        let Some(keyword) = words(line).next() else { continue };
+        let block = match text.starts_with(BEGIN) {
+            true => Some(take_block(&mut text).ok_or(DescriptorError::BrokenBlock)?),
+            false => None,
+        };
+        items.push(Item { keyword, offset, line, block });
+    }
+    Ok(items)
+}
+
+/// Reads the item that must occur exactly once.
+pub(super) fn one<'i, 'a, T>(
+    items: &'i [Item<'a>],
+    keyword: &'static str,
+    read: impl FnOnce(&'i Item<'a>) -> Option<T>,
+) -> Result<T, DescriptorError> {
+    optional(items, keyword)?.and_then(read).ok_or(DescriptorError::Field(keyword))
+}
+
+/// The item that may occur at most once.
+pub(super) fn optional<'i, 'a>(
+    items: &'i [Item<'a>],
+    keyword: &'static str,
+) -> Result<Option<&'i Item<'a>>, DescriptorError> {
+    let mut found = items.iter().filter(|item| item.is(keyword));
+    match (found.next(), found.next()) {
+        (first, None) => Ok(first),
+        _ => Err(DescriptorError::Field(keyword)),
+    }
+}
+
+/// Appends a block, without the LF after its END line.
+pub(super) fn write_block(out: &mut Vec<u8>, label: &str, bytes: &[u8]) {
+    let text = encoding::padded(bytes);
+    out.reserve(text.len() + text.len() / 64 + 256);
+    write(out, &["-----BEGIN ", label, "-----\n"]);
+    for line in text.as_bytes().chunks(64) {
+        out.extend_from_slice(line);
+        out.push(b'\n');
+    }
+    write(out, &["-----END ", label, "-----"]);
+}
+
+pub(super) fn write(out: &mut Vec<u8>, parts: &[&str]) {
+    for part in parts {
+        out.extend_from_slice(part.as_bytes());
+    }
+}
+
+fn take_block<'a>(text: &mut &'a [u8]) -> Option<(&'a [u8], Vec<u8>)> {
+    let label = take_line(text).strip_prefix(BEGIN)?.strip_suffix(DASHES)?;
+    let body;
+    (body, *text) = text.split_at(memchr::memchr(b'-', text)?);
+    if take_line(text).strip_prefix(b"-----END ")?.strip_suffix(DASHES)? != label {
+        return None;
+    }
+    let mut joined = Vec::with_capacity(body.len());
+    encoding::lines(body).for_each(|line| joined.extend_from_slice(line));
+    Some((label, encoding::decode(&joined)?))
+}
+
+const BEGIN: &[u8] = b"-----BEGIN ";
+const DASHES: &[u8] = b"-----";

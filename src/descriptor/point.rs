@@ -1,0 +1,126 @@
+use super::items::{self, Item, write, write_block};
+use super::{CERT_LABEL, DescriptorError};
+use crate::crypto::{CertKind, DescriptorKey, DescriptorVerifier, RelayId};
+use crate::encoding;
+use crate::time::UnixTime;
+
+/// A relay at which a backend waits for visitors, with the keys that a visitor needs there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IntroPoint {
+    /// Identifies the point: a backend that starts again on the same relay has a new one.
+    pub auth_key: [u8; 32],
+    pub relay: RelayId,
+    /// How to reach the relay, passed on byte for byte.
+    pub link_specifiers: Box<[u8]>,
+    /// The relay's X25519 key.
+    pub onion_key: [u8; 32],
+    /// The backend's X25519 key.
+    pub enc_key: [u8; 32],
+    /// `enc_key` as an Edwards point, the form that its certificate holds.
+    pub enc_key_edwards: [u8; 32],
+}
+
+impl IntroPoint {
+    /// Reads the items from one `introduction-point` line up to the next. Also returns when the earlier of
+    /// its certificates expires.
+    pub(super) fn parse(
+        items: &[Item<'_>],
+        signer: &DescriptorVerifier,
+        now: UnixTime,
+    ) -> Result<(Self, UnixTime), DescriptorError> {
+        // Only the backend's RSA key could certify such a point for our signing key.
+        if items.iter().any(|item| item.is("legacy-key")) {
+            return Err(DescriptorError::Field("legacy-key"));
+        }
+        let (relay, link_specifiers) = items::one(items, "introduction-point", |item| {
+            let bytes = encoding::decode(item.arg(0)?)?;
+            Some((reachable_relay(&bytes)?, bytes.into()))
+        })?;
+        let (onion_key, enc_key) = (ntor_key(items, "onion-key")?, ntor_key(items, "enc-key")?);
+        let certified = |keyword, kind| {
+            let bytes = items::one(items, keyword, |item| item.block(CERT_LABEL))?;
+            signer.check(kind, bytes, now).map_err(|error| DescriptorError::Certificate(keyword, error))
+        };
+        let (auth, enc) =
+            (certified("auth-key", CertKind::AuthKey)?, certified("enc-key-cert", CertKind::EncKey)?);
+        let point = Self {
+            auth_key: auth.subject,
+            relay,
+            link_specifiers,
+            onion_key,
+            enc_key,
+            enc_key_edwards: enc.subject,
+        };
+        Ok((point, auth.expires.min(enc.expires)))
+    }
+
+    /// The point's lines, with its two keys certified by `signer`.
+    pub(super) fn encode(&self, signer: &DescriptorKey, expires: UnixTime) -> Box<[u8]> {
+        let mut out = Vec::new();
+        write(&mut out, &["introduction-point ", &encoding::padded(&self.link_specifiers)]);
+        write(&mut out, &["\nonion-key ntor ", &encoding::padded(&self.onion_key), "\nauth-key\n"]);
+        write_block(&mut out, CERT_LABEL, &signer.certify(CertKind::AuthKey, &self.auth_key, expires));
+        write(&mut out, &["\nenc-key ntor ", &encoding::padded(&self.enc_key), "\nenc-key-cert\n"]);
+        write_block(&mut out, CERT_LABEL, &signer.certify(CertKind::EncKey, &self.enc_key_edwards, expires));
+        out.push(b'\n');
+        out.into()
+    }
+}
+
+/// The one `ntor` key under `keyword`. Keys of other types may stand beside it.
+fn ntor_key(items: &[Item<'_>], keyword: &'static str) -> Result<[u8; 32], DescriptorError> {
+    let mut found = items.iter().filter(|item| item.is(keyword) && item.arg(0) == Some(b"ntor"));
+    match (found.next(), found.next()) {
+        (Some(item), None) => item.arg(1).and_then(encoding::decode_array),
+        _ => None,
+    }
+    .ok_or(DescriptorError::Field(keyword))
+}
+
+/// The relay that the link specifiers name, if they are well formed and hold all that a client needs.
+fn reachable_relay(bytes: &[u8]) -> Option<RelayId> {
+    if bytes.len() > MAX_LINK_SPECIFIERS {
+        return None;
+    }
+    let (&count, mut rest) = bytes.split_first()?;
+    let (mut has_ipv4, mut relay) = (false, None);
+    for _ in 0..count {
+        let (&[kind, length], body) = rest.split_first_chunk()?;
+        let data;
+        (data, rest) = body.split_at_checked(length.into())?;
+        match (kind, length) {
+            (IPV4, 6) => has_ipv4 = true,
+            // A second identity could get round the rule of one point per relay.
+            (RSA_ID, _) if relay.is_none() => relay = Some(RelayId(data.try_into().ok()?)),
+            (IPV6, 18) | (ED25519_ID, 32) => {}
+            (IPV4 | IPV6 | RSA_ID | ED25519_ID, _) => return None,
+            _ => {}
+        }
+    }
+    relay.filter(|_| has_ipv4 && rest.is_empty())
+}
+
+const IPV4: u8 = 0;
+const IPV6: u8 = 1;
+const RSA_ID: u8 = 2;
+const ED25519_ID: u8 = 3;
+/// tor writes 85 bytes at most. At this cap 20 points still fit, so no backend can crowd out the others.
+const MAX_LINK_SPECIFIERS: usize = 256;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn link_specifiers_need_an_ipv4_address_and_one_identity() {
+        let (ipv4, id) = (&[0, 6, 127, 0, 0, 1, 0, 80][..], &[&[2, 20][..], &[7; 20]].concat()[..]);
+        let relay = |parts: &[&[u8]]| reachable_relay(&[&[parts.len() as u8][..], &parts.concat()].concat());
+        assert_eq!(relay(&[ipv4, id, &[99, 1, 0]]), Some(RelayId([7; 20])));
+        assert_eq!(relay(&[ipv4]), None);
+        assert_eq!(relay(&[id]), None);
+        assert_eq!(relay(&[ipv4, id, id]), None);
+        assert_eq!(relay(&[ipv4, id, &[3, 1, 0]]), None);
+        assert_eq!(relay(&[ipv4, id, &[99, 9, 0]]), None);
+        assert_eq!(relay(&[ipv4, id, &[&[99, 255][..], &[0; 255]].concat()]), None);
+    }
+}

@@ -1,0 +1,5 @@
+pub mod crypto;
+pub mod descriptor;
+pub mod directory;
+pub mod encoding;
+pub mod time;
