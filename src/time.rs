@@ -5,6 +5,7 @@ use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use jiff::{Timestamp, civil, tz::Offset};
+use rand::{Rng, RngExt};
 
 /// One reading of both clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,11 +90,28 @@ impl fmt::Display for Roughly {
     }
 }
 
-/// The wait before the next try: `first`, doubled for each further failure up to `longest`, less up to a
-/// quarter at random so that retries do not march in step.
-pub fn backoff(first: Duration, longest: Duration, failures: u32, rng: &mut impl rand::Rng) -> Duration {
-    let doubled = first.saturating_mul(1 << failures.saturating_sub(1).min(20));
-    doubled.min(longest).mul_f64(rand::RngExt::random_range(rng, 0.75..=1.0))
+/// Waits between tries, which double with each failure.
+#[derive(Clone, Copy)]
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub fn after(self, failures: u32, jitter: Jitter) -> Duration {
+        let doubled = self.first.saturating_mul(1 << failures.saturating_sub(1).min(20));
+        doubled.min(self.longest).mul_f64(jitter.0)
+    }
+}
+
+/// Shortens a wait by up to a quarter, so that retries do not march in step.
+#[derive(Clone, Copy)]
+pub struct Jitter(f64);
+
+impl Jitter {
+    pub fn draw(rng: &mut impl Rng) -> Self {
+        Self(rng.random_range(0.75..=1.0))
+    }
 }
 
 #[cfg(test)]

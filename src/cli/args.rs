@@ -1,0 +1,149 @@
+//! The command line.
+
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+use zeroize::Zeroizing;
+
+use crate::config::read_secret;
+use crate::control::Access;
+use crate::directory::NetworkKind;
+use crate::report::log::{Format, Level};
+
+/// Spreads one Tor onion address over many servers.
+///
+/// With no command it runs the daemon, with onionbalance's flags, variables and config file.
+// Like Python's argparse, take abbreviated flags and let the last of a repeated flag win.
+#[derive(Parser)]
+#[command(
+    name = "onionbraid",
+    version,
+    infer_long_args = true,
+    args_override_self = true,
+    max_term_width = 110
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub daemon: DaemonArgs,
+}
+
+#[derive(Args)]
+pub struct DaemonArgs {
+    #[command(flatten)]
+    pub config: ConfigArg,
+
+    /// The least that is logged, in any letter case
+    #[arg(
+        short,
+        long,
+        value_name = "LEVEL",
+        env = "ONIONBALANCE_LOG_LEVEL",
+        default_value = "info",
+        ignore_case = true
+    )]
+    pub verbosity: Level,
+
+    /// Log lines for people or for machines
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        env = "ONIONBRAID_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    pub log_format: Format,
+
+    /// The onion service version; there is only one
+    #[arg(long, value_name = "VERSION", value_parser = ["v3"])]
+    pub hs_version: Option<String>,
+
+    #[command(flatten)]
+    pub tor: TorArgs,
+}
+
+#[derive(Args)]
+pub struct ConfigArg {
+    /// The config file, in YAML or JSON
+    #[arg(
+        id = "config",
+        short,
+        long,
+        value_name = "FILE",
+        env = "ONIONBALANCE_CONFIG",
+        default_value = "config.yaml"
+    )]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reaching tor")]
+pub struct TorArgs {
+    /// tor's control socket, which is tried first
+    #[arg(
+        short,
+        long,
+        value_name = "PATH",
+        env = "ONIONBALANCE_TOR_CONTROL_SOCKET",
+        default_value = "/var/run/tor/control"
+    )]
+    // Not a `PathBuf`, which would refuse the empty value that turns the socket off.
+    socket: std::ffi::OsString,
+
+    /// The address or host name of tor's control port, which is tried next
+    #[arg(short, long, default_value = "127.0.0.1")]
+    ip: String,
+
+    /// tor's control port; 0 to use only the socket
+    #[arg(short, long, default_value_t = 9051)]
+    port: u16,
+
+    /// A file that holds the control password; or put the password in ONIONBRAID_TOR_PASSWORD
+    #[arg(long, value_name = "FILE", env = "ONIONBRAID_TOR_PASSWORD_FILE")]
+    tor_password_file: Option<PathBuf>,
+
+    /// tor's cookie file, if it is not where tor says, as in another container
+    #[arg(long, value_name = "FILE", env = "ONIONBRAID_TOR_COOKIE_FILE")]
+    tor_cookie_file: Option<PathBuf>,
+
+    /// Assume a test network if tor will not say; otherwise not needed
+    #[arg(long)]
+    is_testnet: bool,
+}
+
+impl TorArgs {
+    pub fn access(&self) -> Result<Access, String> {
+        let access = Access {
+            socket: (!self.socket.is_empty()).then(|| self.socket.clone().into()),
+            tcp: (self.port != 0).then(|| (self.ip.trim_matches(['[', ']']).to_owned(), self.port)),
+            password: self.password()?,
+            cookie_file: self.tor_cookie_file.clone(),
+        };
+        match (&access.socket, &access.tcp) {
+            (None, None) => {
+                Err("an empty --socket and --port 0 leave no way to reach tor; give one of them".to_owned())
+            }
+            _ => Ok(access),
+        }
+    }
+
+    pub fn assumed_network(&self) -> NetworkKind {
+        if self.is_testnet { NetworkKind::Testing } else { NetworkKind::Public }
+    }
+
+    /// Never an argument, which every user of the machine could see.
+    fn password(&self) -> Result<Option<Zeroizing<Vec<u8>>>, String> {
+        let Some(path) = &self.tor_password_file else {
+            let variable =
+                std::env::var_os("ONIONBRAID_TOR_PASSWORD").filter(|password| !password.is_empty());
+            return Ok(variable.map(|password| Zeroizing::new(password.into_vec())));
+        };
+        let unusable = |why| format!("cannot use the password file {}: {why}", path.display());
+        let mut password = read_secret(path).map_err(unusable)?;
+        while password.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
+        match password.is_empty() {
+            true => Err(unusable("it is empty; write the password in it".to_owned())),
+            false => Ok(Some(password)),
+        }
+    }
+}

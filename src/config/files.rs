@@ -1,0 +1,111 @@
+//! Reading files of bounded size, and remembering which were read.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use zeroize::Zeroizing;
+
+use super::ConfigError;
+use crate::crypto::IdentityKey;
+
+/// One pass over the operator's files.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// What was odd but did not stop the reading.
+    pub warnings: Vec<String>,
+    /// Every file and folder looked at, even in vain. A change to any of them calls for a new reading.
+    pub paths: BTreeSet<PathBuf>,
+}
+
+impl Reading {
+    pub fn key(&mut self, path: &Path) -> Result<IdentityKey, ConfigError> {
+        self.paths.insert(path.to_owned());
+        let shown = path.display();
+        let bytes = read_secret(path)
+            .map_err(|why| ConfigError(format!("cannot read the key file {shown}: {why}")))?;
+        let key = IdentityKey::from_file_bytes(&bytes)
+            .map_err(|why| ConfigError(format!("cannot use the key file {shown}: {why}")))?;
+        if fs::metadata(path).is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0) {
+            self.warn(|| {
+                format!("every user of this machine can read the key file {shown}; run `chmod 600` on it")
+            });
+        }
+        Ok(key)
+    }
+
+    /// `what` is the file's role, for the error.
+    pub(super) fn text(&mut self, what: &str, path: &Path) -> Result<String, ConfigError> {
+        self.paths.insert(path.to_owned());
+        match read(path, MAX_TEXT) {
+            Ok(bytes) => Ok(decode(&bytes)),
+            Err(why) => Err(ConfigError(format!("cannot read the {what} {}: {why}", path.display()))),
+        }
+    }
+
+    /// The text is made only if it will be shown, since finding its line number is costly.
+    pub fn warn(&mut self, text: impl FnOnce() -> String) {
+        match self.warnings.len() {
+            ..MAX_WARNINGS => self.warnings.push(text()),
+            MAX_WARNINGS => self.warnings.push("further warnings are left out".to_owned()),
+            _ => {}
+        }
+    }
+}
+
+/// Reads a key, cookie or password. The error gives the cause and the cure.
+pub fn read_secret(path: &Path) -> Result<Zeroizing<Vec<u8>>, String> {
+    read(path, MAX_SECRET).map(Zeroizing::new)
+}
+
+fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+    // Asked before opening, since opening a pipe would block.
+    let metadata = fs::metadata(path).map_err(|error| explain(&error))?;
+    if metadata.is_dir() {
+        return Err("it is a folder; name the file inside it".to_owned());
+    } else if !metadata.is_file() {
+        return Err("it is a device, pipe or socket; name a regular file".to_owned());
+    }
+    // Sized up front, since growing would leave copies of a secret behind.
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize + 1);
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|error| explain(&error))?;
+    if bytes.len() as u64 > limit {
+        return Err(format!("it is over the limit of {} KiB; check that it is the right file", limit / 1024));
+    }
+    Ok(bytes)
+}
+
+pub(super) fn explain(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "it does not exist; check the path".to_owned(),
+        io::ErrorKind::PermissionDenied => {
+            "permission denied; let the user that onionbraid runs as read it and the folders above it"
+                .to_owned()
+        }
+        _ => error.to_string(),
+    }
+}
+
+/// UTF-8, or UTF-16 as Windows tools write it, with LF line ends. Bytes of other encodings can only be in
+/// comments and names, where a replacement character does no harm.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&body.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
+        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    // Word processors and web pages slip in no-break spaces; DOS tools end a file with Ctrl-Z.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ")
+}
+
+const MAX_TEXT: u64 = 16 << 20;
+const MAX_SECRET: u64 = 64 << 10;
+const MAX_WARNINGS: usize = 20;

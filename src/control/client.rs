@@ -1,0 +1,137 @@
+//! The commands that we give tor.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::timeout;
+use tracing::debug;
+
+use super::session::{Command, Recipient};
+use super::{SessionError, events, wire};
+use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
+use crate::crypto::{OnionAddress, RelayId};
+
+/// A handle on a [`Session`](super::Session). Once that has ended, commands go nowhere.
+#[derive(Clone)]
+pub struct Client {
+    commands: mpsc::UnboundedSender<Command>,
+    consensus_arrived: Arc<Notify>,
+}
+
+/// Gathers what it needs from a reply, as it streams in.
+pub(super) trait Collector: Send + 'static {
+    fn line(&mut self, _text: &str) {}
+    fn data(&mut self, _lines: &[u8]) {}
+}
+
+impl Client {
+    pub(super) fn new(commands: mpsc::UnboundedSender<Command>, consensus_arrived: Arc<Notify>) -> Self {
+        Self { commands, consensus_arrived }
+    }
+
+    pub async fn subscribe(&self) -> Result<(), SessionError> {
+        match self.request(events::SUBSCRIPTION, FirstLine(None)).await? {
+            (OK, _) => Ok(()),
+            (code, _) => Err(SessionError::Refused("SETEVENTS", code)),
+        }
+    }
+
+    /// Naming the HSDir bypasses tor's cache, and its rule against asking one twice in 15 minutes.
+    pub fn fetch(&self, address: OnionAddress, hsdir: RelayId) {
+        let result = Err(FetchFailure::Refused);
+        let refused = move |_| Input::Fetched { address: *address.as_bytes(), hsdir, blinded: None, result };
+        self.send(format!("HSFETCH {} SERVER={hsdir}\r\n", address.bare()).into(), OnRefusal(refused));
+    }
+
+    pub fn upload(&self, Upload { tag, hsdirs, text }: &Upload) {
+        let mut line = "+HSPOST".to_owned();
+        hsdirs.iter().for_each(|hsdir| _ = write!(line, " SERVER={hsdir}"));
+        // Without HSADDRESS tor sends no reply at all.
+        let mut bytes = format!("{line} HSADDRESS={}\r\n", tag.bare()).into_bytes();
+        wire::append_block(&mut bytes, text);
+        let tag = *tag.as_bytes();
+        let refused = move |code| {
+            let failure = if code == UNKNOWN { UploadFailure::UnknownRelay } else { UploadFailure::Failed };
+            Input::UploadRefused { tag, failure }
+        };
+        self.send(bytes, OnRefusal(refused));
+    }
+
+    /// A one-line `GETINFO` value; `None` if tor has none.
+    pub async fn info(&self, key: &str) -> Result<Option<String>, SessionError> {
+        self.value(&format!("GETINFO {key}")).await
+    }
+
+    /// The value in a reply of the form `key=value`; `None` if tor refuses the command.
+    pub(super) async fn value(&self, command: &str) -> Result<Option<String>, SessionError> {
+        let (code, FirstLine(line)) = self.request(command, FirstLine(None)).await?;
+        Ok(line.filter(|_| code == OK).and_then(|line| Some(line.split_once('=')?.1.to_owned())))
+    }
+
+    pub(super) async fn request<C: Collector>(
+        &self,
+        command: &str,
+        collector: C,
+    ) -> Result<(u16, C), SessionError> {
+        let (done, reply) = oneshot::channel();
+        self.send(format!("{command}\r\n").into(), Awaited { collector, done });
+        timeout(REPLY_TIMEOUT, reply).await.ok().and_then(Result::ok).ok_or(SessionError::Silent)
+    }
+
+    pub(super) async fn consensus_arrived(&self) {
+        self.consensus_arrived.notified().await;
+    }
+
+    fn send(&self, bytes: Vec<u8>, recipient: impl Recipient + 'static) {
+        _ = self.commands.send(Command { bytes, recipient: Box::new(recipient) });
+    }
+}
+
+struct FirstLine(Option<String>);
+
+impl Collector for FirstLine {
+    fn line(&mut self, text: &str) {
+        self.0.get_or_insert_with(|| text.to_owned());
+    }
+}
+
+struct Awaited<C> {
+    collector: C,
+    done: oneshot::Sender<(u16, C)>,
+}
+
+impl<C: Collector> Recipient for Awaited<C> {
+    fn line(&mut self, text: &str) {
+        self.collector.line(text);
+    }
+
+    fn data(&mut self, lines: &[u8]) {
+        self.collector.data(lines);
+    }
+
+    fn end(self: Box<Self>, code: u16) -> Option<Input> {
+        _ = self.done.send((code, self.collector));
+        None
+    }
+}
+
+/// For a command whose `250 OK` means only "started": its outcome comes later, as an event.
+struct OnRefusal<F>(F);
+
+impl<F: FnOnce(u16) -> Input + Send> Recipient for OnRefusal<F> {
+    fn line(&mut self, text: &str) {
+        if text != "OK" {
+            debug!("tor turned down a request: {text}");
+        }
+    }
+
+    fn end(self: Box<Self>, code: u16) -> Option<Input> {
+        (code != OK).then(|| self.0(code))
+    }
+}
+
+pub(super) const OK: u16 = 250;
+pub(super) const UNKNOWN: u16 = 552;
+const REPLY_TIMEOUT: Duration = Duration::from_secs(45);

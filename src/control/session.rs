@@ -1,0 +1,146 @@
+//! One logged-in connection: commands out, replies to whoever waits for them, events to the daemon.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+
+use tokio::io::{AsyncWriteExt, ReadHalf};
+use tokio::sync::{Notify, mpsc};
+use tracing::warn;
+
+use super::login::Stream;
+use super::wire::{Next, Reader};
+use super::{Client, News, events};
+use crate::balancer::Input;
+
+pub struct Session {
+    stream: Stream,
+    commands: mpsc::UnboundedReceiver<Command>,
+    consensus_arrived: Arc<Notify>,
+    news: mpsc::Sender<News>,
+}
+
+pub(super) struct Command {
+    pub bytes: Vec<u8>,
+    pub recipient: Box<dyn Recipient>,
+}
+
+/// Takes one reply as it streams in.
+pub(super) trait Recipient: Send {
+    /// Every line, the last included.
+    fn line(&mut self, _text: &str) {}
+    /// Whole lines of the data block that the last line opened.
+    fn data(&mut self, _lines: &[u8]) {}
+    /// Returns what the balancer should hear of it.
+    fn end(self: Box<Self>, code: u16) -> Option<Input>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("tor stopped answering")]
+    Silent,
+    #[error("tor answered `{0}` with error {1}")]
+    Refused(&'static str, u16),
+}
+
+impl Session {
+    pub fn new(stream: Stream, news: mpsc::Sender<News>) -> (Self, Client) {
+        let ((sender, commands), consensus_arrived) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
+        let client = Client::new(sender, consensus_arrived.clone());
+        (Self { stream, commands, consensus_arrived, news }, client)
+    }
+
+    /// Writes and reads side by side, so that a large upload cannot block tor's answers or the reverse.
+    pub async fn run(mut self) -> Result<Infallible, SessionError> {
+        let (input, mut output) = tokio::io::split(self.stream);
+        let (waiting, recipients) = mpsc::unbounded_channel();
+        let write = async {
+            while let Some(Command { bytes, recipient }) = self.commands.recv().await {
+                _ = waiting.send(recipient);
+                output.write_all(&bytes).await?;
+            }
+            std::future::pending().await
+        };
+        let inbound = Inbound {
+            reader: Reader::new(input),
+            recipients,
+            consensus_arrived: self.consensus_arrived,
+            news: self.news,
+        };
+        tokio::select! {
+            ended = write => ended,
+            ended = inbound.run() => ended,
+        }
+    }
+}
+
+struct Inbound {
+    reader: Reader<ReadHalf<Stream>>,
+    /// In the order of their commands, which is that of the replies.
+    recipients: mpsc::UnboundedReceiver<Box<dyn Recipient>>,
+    consensus_arrived: Arc<Notify>,
+    news: mpsc::Sender<News>,
+}
+
+impl Inbound {
+    async fn run(mut self) -> Result<Infallible, SessionError> {
+        let mut current = None;
+        loop {
+            let Some(line) = self.reader.line().await? else {
+                warn!("skipped a line from tor that is not in the control protocol's form");
+                continue;
+            };
+            let (code, next) = (line.code, line.next);
+            if code == EVENT {
+                let text = line.text.to_owned();
+                self.event(&text, next).await?;
+                continue;
+            }
+            let mut recipient =
+                current.take().or_else(|| self.recipients.try_recv().ok()).unwrap_or_else(|| {
+                    warn!("skipped a reply from tor that answers no command");
+                    Box::new(Nobody)
+                });
+            recipient.line(line.text);
+            if next == Next::Block {
+                self.reader.block(|lines| recipient.data(lines)).await?;
+            }
+            if next != Next::Nothing {
+                current = Some(recipient);
+            } else if let Some(input) = recipient.end(code) {
+                _ = self.news.send(News::Input(input)).await;
+            }
+        }
+    }
+
+    async fn event(&mut self, line: &str, next: Next) -> io::Result<()> {
+        let mut block = Vec::new();
+        if next == Next::Block {
+            // What is cut short fails verification, and is reported there.
+            let keep =
+                |lines: &[u8]| block.extend_from_slice(&lines[..lines.len().min(MAX_EVENT - block.len())]);
+            self.reader.block(keep).await?;
+        }
+        if events::announces_consensus(line) {
+            self.consensus_arrived.notify_one();
+        }
+        for input in events::inputs(line, block) {
+            _ = self.news.send(News::Input(input)).await;
+        }
+        Ok(())
+    }
+}
+
+struct Nobody;
+
+impl Recipient for Nobody {
+    fn end(self: Box<Self>, _code: u16) -> Option<Input> {
+        None
+    }
+}
+
+const EVENT: u16 = 650;
+/// Five times the size of the largest descriptor.
+const MAX_EVENT: usize = 256 << 10;
