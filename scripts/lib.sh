@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Shared by the scripts here: moves to the project's root and gets missing tools.
+#
+# Debian packages are unpacked under target/tools, not installed. That needs no root, and no package gets to
+# start or enable a system service.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+tools=$PWD/target/tools
+PATH=$tools/bin:$PATH
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# apt-get with package lists and a cache of its own.
+private_apt() {
+    apt-get -qq -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)" \
+        -o "Dir::State::Lists=$tools/apt/lists" -o "Dir::Cache=$tools/apt/cache" "$@"
+}
+
+# unpack PACKAGE: downloads it, and those of its dependencies that are not installed.
+unpack() {
+    local archives=$tools/apt/cache/archives deb
+    have apt-get && mkdir -p "$tools/bin" "$tools/apt/lists/partial" "$archives/partial" || return 1
+    if [ -z "${apt_is_fresh:-}" ]; then
+        # One unreachable source fails the update, though the others may well have the package.
+        private_apt update || true
+        apt_is_fresh=1
+    fi
+    private_apt install -y --download-only --reinstall --no-install-recommends "$1" >/dev/null || return 1
+    for deb in "$archives"/*.deb; do
+        dpkg-deb -x "$deb" "$tools/root" && rm "$deb" || return 1
+    done
+}
+
+# need PACKAGE PROGRAM...: makes sure that each program is on PATH.
+need() {
+    local package=$1 program missing=()
+    shift
+    for program; do have "$program" || missing+=("$program"); done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "getting $package"
+    unpack "$package" || die "cannot get ${missing[*]}; install the package '$package' and run this again"
+    local libraries
+    libraries=$(find "$tools/root" -name 'lib*.so*' -printf '%h\n' | sort -u | paste -sd:)
+    for program in "${missing[@]}"; do
+        [ -x "$tools/root/usr/bin/$program" ] || die "the package '$package' has no $program; install it by hand"
+        printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+            "$libraries" "$tools/root/usr/bin/$program" >"$tools/bin/$program"
+        chmod +x "$tools/bin/$program"
+    done
+}
+
+need_rust() {
+    have cargo || die "cargo is not on PATH; install Rust 1.95 or later from https://rustup.rs"
+    have cc || die "Rust needs a linker; install the package 'build-essential' and run this again"
+}

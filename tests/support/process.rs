@@ -1,0 +1,97 @@
+//! Child processes that end with their owner.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+
+use super::wait_for;
+
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Both of its outputs go to the file `log`.
+    pub fn spawn(command: &mut Command, log: &Path) -> Self {
+        let file = File::create(log).unwrap();
+        let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
+        let child =
+            child.unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test gets what is missing"));
+        Self { child, log: log.to_owned() }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits until the log holds `text` at least `times` times.
+    #[track_caller]
+    pub fn await_log(&self, text: &str, times: usize, seconds: u64) {
+        super::wait_until(&format!("{times} of {text:?} in the log"), seconds, || {
+            self.log().matches(text).count() >= times
+        });
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    #[track_caller]
+    pub fn exit_status(&mut self) -> ExitStatus {
+        wait_for("the process to end", 30, || self.child.try_wait().unwrap())
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() && !super::INTERRUPTED.load(Ordering::Relaxed) {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "--- end of {}\n{}",
+                self.log.display(),
+                lines[lines.len().saturating_sub(25)..].join("\n")
+            );
+        }
+    }
+}
+
+/// Runs a command that must succeed, and returns its output.
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test gets what is missing"));
+    let [out, err] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(output.status.success(), "{command:?} failed:\n{out}{err}");
+    out
+}
+
+/// A free loopback port, from below the range that the kernel hands out by itself.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let candidate =
+        || 10_000 + ((std::process::id() % 200 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
+    std::iter::repeat_with(candidate).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}

@@ -1,0 +1,243 @@
+//! A scripted control port in front of a synthetic network, for faults that real tor will not show on demand.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use onionbraid::clock;
+use onionbraid::crypto::{OnionAddress, RelayId};
+use onionbraid::descriptor::{DescriptorReader, Listing};
+use onionbraid::directory::NetworkView;
+use onionbraid::encoding;
+use tempfile::TempDir;
+
+use super::synthetic::{self, Backend, Relays, Stores};
+
+pub struct ScriptedTor {
+    state: Arc<Mutex<State>>,
+    dir: TempDir,
+}
+
+/// Sees each command line first, and may give the whole answer in place of the usual one.
+type Script = Box<dyn FnMut(&str) -> Option<String> + Send>;
+
+pub struct State {
+    pub relays: Relays,
+    pub view: Arc<NetworkView>,
+    /// Relays whose microdescriptor tor has not got yet.
+    pub late: BTreeSet<RelayId>,
+    /// Backends' descriptors by bare address, which every HSDir serves.
+    pub descriptors: BTreeMap<String, Vec<u8>>,
+    pub stores: Stores,
+    /// Every command line so far.
+    pub commands: Vec<String>,
+    pub script: Script,
+    consensus: String,
+    connections: Vec<UnixStream>,
+}
+
+impl ScriptedTor {
+    pub fn start(relays: u64, backends: &[Backend]) -> Self {
+        let tor = Self::stopped(relays, backends);
+        tor.listen();
+        tor
+    }
+
+    pub fn stopped(relays: u64, backends: &[Backend]) -> Self {
+        let relays = Relays::new(relays, clock::wall());
+        let mut state = State {
+            view: relays.view(),
+            consensus: relays.consensus(),
+            relays,
+            late: BTreeSet::new(),
+            descriptors: BTreeMap::new(),
+            stores: Stores::default(),
+            commands: Vec::new(),
+            script: Box::new(|_| None),
+            connections: Vec::new(),
+        };
+        backends.iter().for_each(|backend| state.serve(backend));
+        Self { state: Arc::new(Mutex::new(state)), dir: super::scratch() }
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.dir.path().join("control")
+    }
+
+    pub fn listen(&self) {
+        self.listen_at(&self.socket());
+    }
+
+    pub fn listen_at(&self, path: &Path) {
+        let (listener, state) = (UnixListener::bind(path).unwrap(), self.state.clone());
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                state.lock().unwrap().connections.push(stream.try_clone().unwrap());
+                let state = state.clone();
+                std::thread::spawn(move || converse(&stream, &state));
+            }
+        });
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn script(&self, script: impl FnMut(&str) -> Option<String> + Send + 'static) {
+        self.state().script = Box::new(script);
+    }
+
+    pub fn count(&self, command: &str) -> usize {
+        self.state().commands.iter().filter(|line| line.starts_with(command)).count()
+    }
+
+    /// Waits until every responsible HSDir of both periods lists two or more points of each backend, and no others.
+    #[track_caller]
+    pub fn await_published(&self, frontend: &OnionAddress, backends: &[Backend]) -> Listing {
+        super::wait_for("complete publication", 30, || {
+            let listing = self.state().published(frontend)?;
+            let counts = || backends.iter().map(|backend| backend.points_in(&listing));
+            (counts().all(|count| count >= 2) && counts().sum::<usize>() == listing.points.len())
+                .then_some(listing)
+        })
+    }
+}
+
+impl State {
+    pub fn serve(&mut self, backend: &Backend) {
+        self.descriptors
+            .insert(backend.address().bare(), backend.descriptor(self.view.current_ring().slot.period));
+    }
+
+    /// Makes a consensus of `relays` as they now are, and announces it.
+    pub fn vote(&mut self) {
+        self.relays.valid_after.0 += 1;
+        (self.view, self.consensus) = (self.relays.view(), self.relays.consensus());
+        self.emit("650 STATUS_CLIENT NOTICE CONSENSUS_ARRIVED\r\n");
+    }
+
+    pub fn emit(&mut self, text: &str) {
+        self.connections.retain(|mut stream| stream.write_all(text.as_bytes()).is_ok());
+    }
+
+    pub fn disconnect(&mut self) {
+        self.connections.drain(..).for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+    }
+
+    /// The listing, if all the responsible HSDirs of both periods hold the same one.
+    pub fn published(&self, frontend: &OnionAddress) -> Option<Listing> {
+        let mut listings = Vec::new();
+        for ring in &self.view.rings {
+            let reader = DescriptorReader::new(frontend, ring.slot.period);
+            let held = ring
+                .store_set(reader.blinded())
+                .into_iter()
+                .map(|hsdir| self.stores.0.get(&(*reader.blinded(), hsdir)));
+            for text in held.collect::<Option<BTreeSet<_>>>()? {
+                listings.push(reader.verify(text, clock::wall()).unwrap().listing);
+            }
+        }
+        listings.dedup();
+        listings.pop().filter(|_| listings.is_empty())
+    }
+
+    fn answer(&mut self, line: &str, data: &str) -> String {
+        let words: Vec<_> = line.split(' ').collect();
+        let mut servers =
+            words.iter().filter_map(|word| RelayId::from_hex(word.strip_prefix("SERVER=")?.as_bytes()));
+        let value = |value: &str| format!("250-{}={value}\r\n250 OK\r\n", words[1]);
+        match words[..] {
+            ["PROTOCOLINFO", ..] => protocol_info("METHODS=NULL"),
+            ["AUTHENTICATE" | "SETEVENTS" | "SIGNAL", ..] => OK.to_owned(),
+            ["GETCONF", "TestingTorNetwork"] => "250 TestingTorNetwork=0\r\n".to_owned(),
+            ["GETINFO", "dormant"] => value("0"),
+            ["GETINFO", "status/enough-dir-info"] => value("1"),
+            ["GETINFO", "status/bootstrap-phase"] => {
+                value("NOTICE BOOTSTRAP PROGRESS=100 TAG=done SUMMARY=\"Done\"")
+            }
+            ["GETINFO", "consensus/valid-after"] => value(&self.relays.valid_after.to_string()),
+            ["GETINFO", key @ "dir/status-vote/current/consensus-microdesc"] => {
+                format!("250+{key}=\r\n{}{OK}", block(&self.consensus))
+            }
+            ["GETINFO", first, ..] if first.starts_with("md/id/") => self.microdescs(&words[1..]),
+            ["HSFETCH", address, ..] => {
+                let hsdir = servers.next().unwrap();
+                let blinded =
+                    address.parse::<OnionAddress>().unwrap().blind(self.view.current_ring().slot.period);
+                let id = encoding::unpadded(&blinded.0);
+                let (action, reason, text) =
+                    match self.descriptors.get(address).or(self.stores.0.get(&(blinded, hsdir))) {
+                        Some(text) => ("RECEIVED", "", block(&String::from_utf8_lossy(text))),
+                        None => ("FAILED", " REASON=NOT_FOUND", block("\n")),
+                    };
+                format!(
+                    "{OK}650 HS_DESC REQUESTED {address} NO_AUTH ${hsdir}~r {id}\r\n650 HS_DESC {action} {address} NO_AUTH \
+                     ${hsdir}~r {id}{reason}\r\n650+HS_DESC_CONTENT {address} {id} ${hsdir}~r\r\n{text}650 OK\r\n"
+                )
+            }
+            ["+HSPOST", ..] => {
+                let address = line.split_once("HSADDRESS=").unwrap().1;
+                let id = encoding::unpadded(&synthetic::blinded_id(data.as_bytes()).0);
+                let events = servers.map(|hsdir| match self.stores.offer(hsdir, data.as_bytes()) {
+                    true => format!("650 HS_DESC UPLOADED {address} UNKNOWN ${hsdir}~r\r\n"),
+                    false => format!(
+                        "650 HS_DESC FAILED {address} NO_AUTH ${hsdir}~r {id} REASON=UPLOAD_REJECTED\r\n"
+                    ),
+                });
+                OK.to_owned() + &events.collect::<String>()
+            }
+            _ => "552 Unrecognized\r\n".to_owned(),
+        }
+    }
+
+    fn microdescs(&self, keys: &[&str]) -> String {
+        let known: BTreeMap<_, _> =
+            self.relays.all.iter().map(|relay| (relay.id, &relay.microdesc)).collect();
+        let find = |key: &str| {
+            known.get(&RelayId::from_hex(&key.as_bytes()[6..]).filter(|id| !self.late.contains(id))?)
+        };
+        let unknown: Vec<_> = keys.iter().filter(|key| find(key).is_none()).collect();
+        match unknown.split_last() {
+            None => {
+                keys.iter()
+                    .map(|key| format!("250+{key}=\r\n{}", block(find(key).unwrap())))
+                    .collect::<String>()
+                    + OK
+            }
+            Some((last, others)) => {
+                let line = |separator, key| format!("552{separator}Unrecognized key \"{key}\"\r\n");
+                others.iter().map(|key| line('-', key)).collect::<String>() + &line(' ', last)
+            }
+        }
+    }
+}
+
+fn converse(mut stream: &UnixStream, state: &Mutex<State>) {
+    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    while let Some(line) = lines.next() {
+        let data: String = match line.starts_with('+') {
+            true => lines.by_ref().take_while(|line| line != ".").map(|line| line + "\n").collect(),
+            false => String::new(),
+        };
+        // Held while writing, so that no event lands inside a reply.
+        let mut state = state.lock().unwrap();
+        let answer = (state.script)(&line).unwrap_or_else(|| state.answer(&line, &data));
+        state.commands.push(line);
+        if stream.write_all(answer.as_bytes()).is_err() {
+            return;
+        }
+    }
+}
+
+pub fn protocol_info(auth: &str) -> String {
+    format!("250-PROTOCOLINFO 1\r\n250-AUTH {auth}\r\n250-VERSION Tor=\"0.4.9.11\"\r\n{OK}")
+}
+
+pub fn block(text: &str) -> String {
+    text.replace('\n', "\r\n") + ".\r\n"
+}
+
+pub const OK: &str = "250 OK\r\n";

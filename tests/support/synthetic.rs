@@ -1,0 +1,195 @@
+//! A made-up directory, backends and HSDirs, for faults and scale.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use onionbraid::crypto::{BlindedId, IdentityKey, OnionAddress, RelayId, TimePeriod, sha3};
+use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorSigner, IntroPoint, Listing};
+use onionbraid::directory::{ConsensusParser, Directory, MicrodescParser, NetworkKind, NetworkView};
+use onionbraid::encoding;
+use onionbraid::time::UnixTime;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use sha2::{Digest, Sha256};
+
+/// A network with the public one's timing. Its entries have live sizes: 9,000 relays make about 3 MB of
+/// consensus and 11 MB of microdescriptors.
+#[derive(Clone)]
+pub struct Relays {
+    pub valid_after: UnixTime,
+    pub params: String,
+    pub all: Vec<Relay>,
+}
+
+#[derive(Clone)]
+pub struct Relay {
+    pub id: RelayId,
+    pub hsdir: bool,
+    pub microdesc: String,
+}
+
+fn bytes<const N: usize>(purpose: &str, number: u64) -> [u8; N] {
+    sha3(&[purpose.as_bytes(), &number.to_be_bytes()])[..N].try_into().unwrap()
+}
+
+impl Relay {
+    pub fn new(number: u64) -> Self {
+        let key = encoding::padded(&[bytes::<28>("rsa", number); 5].concat());
+        let mut microdesc = format!(
+            "onion-key\n-----BEGIN RSA PUBLIC KEY-----\n{}\n{}\n{}\n",
+            &key[..64],
+            &key[64..128],
+            &key[128..]
+        );
+        microdesc += &format!(
+            "-----END RSA PUBLIC KEY-----\nntor-onion-key {}\nfamily",
+            encoding::unpadded(&bytes::<32>("ntor", number))
+        );
+        microdesc += &format!(" ${}", RelayId(bytes("family", number))).repeat(20);
+        microdesc += &format!("\nid ed25519 {}\n", encoding::unpadded(&bytes::<32>("ed25519", number)));
+        Self { id: RelayId(bytes("id", number)), hsdir: number.is_multiple_of(2), microdesc }
+    }
+}
+
+impl Relays {
+    /// Every second relay is an HSDir.
+    pub fn new(count: u64, now: UnixTime) -> Self {
+        Self {
+            valid_after: UnixTime(now.0 / 3600 * 3600),
+            params: "cc_alg=2".to_owned(),
+            all: (0..count).map(Relay::new).collect(),
+        }
+    }
+
+    pub fn consensus(&self) -> String {
+        let (after, day) = (self.valid_after, self.valid_after.0 / 86_400);
+        let [fresh, until] = [1, 3].map(|hours| after + Duration::from_hours(hours));
+        let [previous, current] = [day - 1, day].map(|day| encoding::padded(&bytes::<32>("srv", day)));
+        let mut text = format!(
+            "network-status-version 3 microdesc\nvote-status consensus\nconsensus-method 32\nvalid-after {after}\n\
+             fresh-until {fresh}\nvalid-until {until}\nvoting-delay 300 300\nknown-flags Fast Guard HSDir Running \
+             Stable V2Dir Valid\nparams {}\nshared-rand-previous-value 9 {previous}\nshared-rand-current-value 9 {current}\n",
+            self.params
+        );
+        for (number, relay) in self.all.iter().enumerate() {
+            let (id, digest) =
+                (encoding::unpadded(&relay.id.0), encoding::unpadded(&Sha256::digest(&relay.microdesc)));
+            let flag = if relay.hsdir { " HSDir" } else { "" };
+            _ = write!(
+                text,
+                "r relay{number} {id} 2038-01-01 00:00:00 127.0.0.1 9001 0\nm {digest}\ns Fast Guard{flag} Running Stable \
+                 V2Dir Valid\nv Tor 0.4.8.12\npr Conflux=1 Cons=1-2 Desc=1-2 DirCache=2 FlowCtrl=1-2 HSDir=2 HSIntro=4-5 \
+                 HSRend=1-2 Link=1-5 LinkAuth=1,3 Microdesc=1-2 Padding=2 Relay=1-4\nw Bandwidth=9000\n"
+            );
+        }
+        text + "directory-footer\n"
+    }
+
+    pub fn view(&self) -> Arc<NetworkView> {
+        let microdescs = self.all.iter().filter(|relay| relay.hsdir).map(|relay| relay.microdesc.as_str());
+        Arc::new(directory(&self.consensus(), microdescs).view(NetworkKind::Public).unwrap())
+    }
+}
+
+pub fn directory<'a>(consensus: &str, microdescs: impl IntoIterator<Item = &'a str>) -> Directory {
+    let (mut directory, mut parser) = (Directory::default(), ConsensusParser::default());
+    parser.feed(consensus.as_bytes());
+    directory.set_consensus(parser.finish().unwrap());
+    for text in microdescs {
+        let mut parser = MicrodescParser::default();
+        parser.feed(text.as_bytes());
+        directory.learn(parser.finish());
+    }
+    directory
+}
+
+/// Different numbers give different keys and relays.
+pub fn point(number: u64) -> IntroPoint {
+    let relay = RelayId(bytes("intro", number));
+    let link =
+        [&[3, 0, 6, 127, 0, 0, 1, 35, 41, 2, 20][..], &relay.0, &[3, 32], &bytes::<32>("link", number)];
+    let [auth_key, onion_key, enc_key, enc_key_edwards] =
+        ["auth", "onion", "enc", "edwards"].map(|key| bytes(key, number));
+    IntroPoint { auth_key, relay, link_specifiers: link.concat().into(), onion_key, enc_key, enc_key_edwards }
+}
+
+pub fn identity(number: u64) -> Arc<IdentityKey> {
+    Arc::new(IdentityKey::from_seed(&bytes("identity", number)))
+}
+
+#[derive(Clone)]
+pub struct Backend {
+    pub key: Arc<IdentityKey>,
+    pub listing: Listing,
+    pub revision: u64,
+    /// When it last uploaded.
+    pub signed: UnixTime,
+    next_point: u64,
+}
+
+impl Backend {
+    pub fn new(number: u64, now: UnixTime) -> Self {
+        let listing = Listing { flow_control: Some(31), ..Listing::default() };
+        let mut backend =
+            Self { key: identity(number), listing, revision: 0, signed: now, next_point: number << 32 };
+        backend.restart(now);
+        backend
+    }
+
+    pub fn address(&self) -> OnionAddress {
+        self.key.address()
+    }
+
+    /// Replaces every point.
+    pub fn restart(&mut self, now: UnixTime) {
+        self.listing.points = (self.next_point..self.next_point + 3).map(point).collect();
+        self.next_point += 3;
+        self.renew(now);
+    }
+
+    pub fn renew(&mut self, now: UnixTime) {
+        (self.revision, self.signed) = (self.revision + 1, now);
+    }
+
+    /// The same bytes each time, until the next renewal.
+    pub fn descriptor(&self, period: TimePeriod) -> Vec<u8> {
+        let rng = &mut StdRng::from_seed(sha3(&[self.address().as_bytes(), &self.revision.to_be_bytes()]));
+        let mut signer = DescriptorSigner::new(&self.key, period, self.signed, rng);
+        signer.build(&self.listing, self.revision, DEFAULT_SIZE_LIMIT, rng).unwrap()
+    }
+
+    pub fn points_in(&self, listing: &Listing) -> usize {
+        self.listing.points.iter().filter(|point| listing.points.contains(point)).count()
+    }
+}
+
+/// What all HSDirs hold.
+#[derive(Default)]
+pub struct Stores(pub BTreeMap<(BlindedId, RelayId), Vec<u8>>);
+
+impl Stores {
+    /// Like tor, takes only a higher revision than the one it holds.
+    pub fn offer(&mut self, hsdir: RelayId, text: &[u8]) -> bool {
+        let slot = (blinded_id(text), hsdir);
+        let newer = self.0.get(&slot).is_none_or(|held| revision(held) < revision(text));
+        if newer {
+            self.0.insert(slot, text.to_vec());
+        }
+        newer
+    }
+
+    pub fn holders(&self, blinded: &BlindedId) -> Vec<RelayId> {
+        self.0.keys().filter(|(id, _)| id == blinded).map(|(_, hsdir)| *hsdir).collect()
+    }
+}
+
+pub fn blinded_id(text: &[u8]) -> BlindedId {
+    let cert = encoding::lines(text).skip(4).take(3).collect::<Vec<_>>().concat();
+    BlindedId(encoding::decode(&cert).unwrap()[44..76].try_into().unwrap())
+}
+
+pub fn revision(text: &[u8]) -> u64 {
+    encoding::lines(text).find_map(|line| encoding::number(line.strip_prefix(b"revision-counter ")?)).unwrap()
+}

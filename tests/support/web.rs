@@ -1,0 +1,46 @@
+//! A one-page web server for backends, and a visitor who comes through tor.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+/// Answers every request with `page`, for as long as this process runs. Returns its port.
+pub fn serve(page: String) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let answer = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{page}\n", page.len() + 1);
+            std::thread::spawn(move || {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                _ = stream.write_all(answer.as_bytes());
+            });
+        }
+    });
+    port
+}
+
+/// Requests the front page on a circuit of its own, and so with its own choice of introduction point.
+pub fn visit(socks_port: u16, host: &str) -> io::Result<String> {
+    let mut stream = TcpStream::connect(("127.0.0.1", socks_port))?;
+    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    // SOCKS 4a. tor keeps the streams of different user names apart.
+    write!(stream, "\x04\x01\0\x50\0\0\0\x01{}\0{host}\0", rand::random::<u64>())?;
+    let mut reply = [0; 8];
+    stream.read_exact(&mut reply)?;
+    if reply[1] != 0x5a {
+        return Err(io::Error::other("tor could not connect"));
+    }
+    match exchange(stream, "GET", host, "/")? {
+        (200, body) => Ok(body.trim().to_owned()),
+        (status, _) => Err(io::Error::other(format!("HTTP {status}"))),
+    }
+}
+
+/// Makes one HTTP request, and returns the status and the body.
+pub fn exchange(mut stream: TcpStream, method: &str, host: &str, path: &str) -> io::Result<(u16, String)> {
+    stream.write_all(format!("{method} {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes())?;
+    let answer = io::read_to_string(stream)?;
+    let parsed = || Some((answer.get(9..12)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.to_owned()));
+    parsed().ok_or_else(|| io::Error::other("not an HTTP answer"))
+}

@@ -1,0 +1,100 @@
+//! What `scripts/demo` runs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use support::daemon::Install;
+use support::keys::{KeyFile, KeyFormat};
+use support::network::{Network, RELAYS};
+use support::{INTERRUPTED, wait_for, wait_until, web};
+use tokio::signal::unix::{SignalKind, signal};
+
+const VISITS: usize = 48;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    for mut signal in kinds.map(|kind| signal(kind).unwrap()) {
+        tokio::spawn(async move {
+            signal.recv().await;
+            // Ctrl-C reaches the tors too, so whatever was talking to one fails. That is no news.
+            std::panic::set_hook(Box::new(|_| {}));
+            INTERRUPTED.store(true, Ordering::Relaxed);
+        });
+    }
+    let outcome = tokio::task::spawn_blocking(|| demo(std::env::args().any(|arg| arg == "--keep"))).await;
+    println!("\nStopped every process and removed their files.");
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if INTERRUPTED.load(Ordering::Relaxed) => ExitCode::from(130),
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+fn demo(keep: bool) {
+    let start = Instant::now();
+    let say = |text: &str| println!("[{:3} s] {text}", start.elapsed().as_secs());
+
+    say(&format!(
+        "Starting a private Tor network of {RELAYS} relays on loopback. Its first votes take under a minute."
+    ));
+    let (network, mut shown) = (Network::launch(), Instant::now());
+    network.await_ready(|hsdirs| {
+        if hsdirs == RELAYS || shown.elapsed().as_secs() >= 5 {
+            say(&format!("  {hsdirs} of {RELAYS} relays are in the consensus"));
+            shown = Instant::now();
+        }
+    });
+
+    say("Starting three backends, a tor for the daemon and a client.");
+    let key = KeyFile::new(KeyFormat::Pem);
+    let sites = ["web1", "web2", "web3"].map(|name| network.site(name, &[key.address]));
+    let _backends = sites.each_ref().map(|site| network.host(std::slice::from_ref(site)));
+    let (tor, client) = (network.start("balancer", ""), network.client());
+    for site in &sites {
+        client.await_descriptor(&site.address);
+        say(&format!("  {} is up at {}", site.name, site.address));
+    }
+    tor.await_bootstrap();
+
+    say(&format!("Starting onionbraid for {}", key.address));
+    let install = Install::new(&[(&key, &sites.each_ref().map(|site| site.address))]);
+    let launched = Instant::now();
+    let daemon = install.start(&tor.socket());
+    daemon.await_log("published for period", 2, 60);
+    client.await_descriptor(&key.address);
+    let took = launched.elapsed();
+    daemon.log().lines().for_each(|line| println!("        {line}"));
+    say(&format!("The client had its descriptor {took:.1?} after the start. Visiting {VISITS} times."));
+
+    let (port, host, mut served) =
+        (client.socks_port(), key.address.to_string(), BTreeMap::<_, usize>::new());
+    let mut failed = 0;
+    for _ in 0..VISITS {
+        let page = wait_for("an answer", 120, || web::visit(port, &host).inspect_err(|_| failed += 1).ok());
+        *served.entry(page).or_default() += 1;
+    }
+    println!();
+    for (name, count) in &served {
+        println!("  {name} answered {count:2} times  {}", "#".repeat(*count));
+    }
+    if failed > 0 {
+        println!("  {failed} requests failed and were made again");
+    }
+    assert_eq!(served.len(), sites.len(), "a backend never answered");
+
+    if keep {
+        println!(
+            "\nStill running. In another terminal, try this; each user name gets a circuit of its own:\n"
+        );
+        println!(
+            "  curl --proxy \"socks5h://$RANDOM:x@127.0.0.1:{port}\" http://{host}/\n\nCtrl-C stops it all."
+        );
+        wait_until("Ctrl-C", u64::MAX, || false);
+    }
+}
