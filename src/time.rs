@@ -16,6 +16,13 @@ pub struct Now {
     pub wall: UnixTime,
 }
 
+impl Now {
+    /// By whichever clock has moved further, since the monotonic one stands still while a machine sleeps.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.moment.since(earlier.moment).max(self.wall.since(earlier.wall))
+    }
+}
+
 /// A point on the monotonic clock, counted from any fixed origin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(pub Duration);

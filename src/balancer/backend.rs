@@ -199,7 +199,7 @@ impl Backend {
             cx.report(Notice::Backend(self.named.clone(), notice));
         }
         // Keep the most telling reason.
-        if is_bad || matches!(round.failure, FetchFailure::Unanswered | FetchFailure::Refused) {
+        if is_bad || round.failure.is_silence() {
             round.failure = failure;
         }
         if !round.untried.is_empty() {
@@ -236,8 +236,9 @@ impl Backend {
             (Ok(None), Some(held)) => held.received = cx.now.wall,
             _ => {}
         }
-        // Judged only when a round has just looked for a newer one, so that our own downtime drops nobody.
-        if let Some(held) = &mut self.held {
+        // Judged only when an HSDir has just been heard from, so that an outage on our side drops nobody.
+        let heard = !self.failure.as_ref().is_some_and(FetchFailure::is_silence);
+        if let Some(held) = self.held.as_mut().filter(|_| heard) {
             held.stale = cx.now.moment >= held.renewed + STALE_AFTER || cx.now.wall > held.descriptor.expires;
             if !held.stale {
                 next_round = next_round.min(held.renewed + STALE_AFTER);
@@ -256,8 +257,9 @@ impl Backend {
             // A dead backend's descriptor for the next period is new to us but no sign of life. tor dates the
             // signing key's certificate from the upload, to the hour, which bounds how much younger it is.
             if old.period != period {
-                let younger = (descriptor.signing_key_expires + Duration::from_hours(1))
-                    .since(old.descriptor.signing_key_expires);
+                let doubt = if old.stale { Duration::ZERO } else { Duration::from_hours(1) };
+                let younger =
+                    (descriptor.signing_key_expires + doubt).since(old.descriptor.signing_key_expires);
                 renewed = renewed.min(old.renewed + younger);
             }
             let (was, is) = (&old.descriptor.listing.points, &descriptor.listing.points);

@@ -296,7 +296,7 @@ impl Balancer {
             return;
         };
         self.upload_queue.push_front(address);
-        self.timers.set(Timer::Flight(upload.tag), Some(flight.sent + UPLOAD_TIMEOUT));
+        self.timers.set(Timer::Flight(upload.tag), Some(flight.sent.moment + UPLOAD_TIMEOUT));
         self.uploads_in_flight += flight.waiting.len();
         self.flights.insert(upload.tag, flight);
         self.cx.actions.push_back(Action::Upload(upload));

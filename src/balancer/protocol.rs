@@ -64,6 +64,13 @@ pub enum FetchFailure {
     Unanswered,
 }
 
+impl FetchFailure {
+    /// It says nothing about the backend.
+    pub fn is_silence(&self) -> bool {
+        matches!(self, Self::Refused | Self::Unanswered)
+    }
+}
+
 impl fmt::Display for FetchFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -10,7 +10,7 @@ use super::{Context, PeriodSnapshot, Reason, ServiceNotice, Upload, UploadFailur
 use crate::crypto::{IdentityKey, OnionAddress, RelayId, RevisionCounter, TimePeriod};
 use crate::descriptor::{DescriptorSigner, LIFETIME};
 use crate::directory::{Ring, Slot};
-use crate::time::{Backoff, Jitter, Moment, UnixTime};
+use crate::time::{Backoff, Jitter, Moment, Now, UnixTime};
 
 pub(super) struct Publication {
     slot: Slot,
@@ -26,7 +26,8 @@ pub(super) struct Publication {
 /// One selection on its way to every HSDir.
 struct Round {
     selection: Arc<Selection>,
-    renew_at: Moment,
+    started: Now,
+    renew_after: Duration,
     reason: Reason,
     announcement: Announcement,
 }
@@ -44,7 +45,7 @@ struct Delivery {
     /// It is in the fetch set.
     asked_by_clients: bool,
     /// What it last confirmed, and when that was sent.
-    holds: Option<(Arc<Selection>, Moment)>,
+    holds: Option<(Arc<Selection>, Now)>,
     progress: Progress,
     failures: u32,
     /// It gets a command of its own, because tor refused one that named it among others.
@@ -65,7 +66,7 @@ pub(super) struct Flight {
     pub tag: OnionAddress,
     pub service: OnionAddress,
     pub period: TimePeriod,
-    pub sent: Moment,
+    pub sent: Now,
     /// The HSDirs that have not answered.
     pub waiting: Vec<RelayId>,
     shared: bool,
@@ -121,10 +122,11 @@ impl Publication {
     /// Starts a round to every HSDir, or with `None` stops uploading.
     pub fn publish(&mut self, selection: Option<Arc<Selection>>, reason: Reason, cx: &mut Context) {
         // tor's own rhythm, well inside the descriptor's lifetime.
-        let renew_at = cx.now.moment + Duration::from_secs(cx.rng.random_range(60 * 60..=120 * 60));
+        let renew_after = Duration::from_secs(cx.rng.random_range(60 * 60..=120 * 60));
         self.round = selection.map(|selection| Round {
             selection,
-            renew_at,
+            started: cx.now,
+            renew_after,
             reason,
             announcement: Announcement::NothingConfirmed,
         });
@@ -149,12 +151,12 @@ impl Publication {
             Announcement::DueAt(at) => Some(at),
             _ => None,
         };
-        due.chain(announce).chain([round.renew_at]).min()
+        due.chain(announce).chain([round.started.moment + round.renew_after]).min()
     }
 
     pub fn wake(&mut self, cx: &mut Context) -> Option<ServiceNotice> {
         let now = cx.now.moment;
-        if let Some(round) = self.round.take_if(|round| round.renew_at <= now) {
+        if let Some(round) = self.round.take_if(|round| cx.now.since(round.started) >= round.renew_after) {
             self.publish(Some(round.selection), Reason::Renewal, cx);
         }
         for delivery in &mut self.deliveries {
@@ -162,7 +164,7 @@ impl Publication {
                 delivery.progress = Progress::Queued;
             }
         }
-        let (confirmed, hsdirs) = (self.confirmed(now), self.deliveries.len());
+        let (confirmed, hsdirs) = (self.confirmed(cx.now), self.deliveries.len());
         let round = self
             .round
             .as_mut()
@@ -218,7 +220,7 @@ impl Publication {
             tag,
             service: key.address(),
             period: self.slot.period,
-            sent: cx.now.moment,
+            sent: cx.now,
             waiting: hsdirs.clone(),
             shared: hsdirs.len() > 1,
             jitter: Jitter::draw(&mut cx.rng),
@@ -236,7 +238,8 @@ impl Publication {
     ) -> Option<ServiceNotice> {
         let now = cx.now.moment;
         let delivery = self.deliveries.iter_mut().find(|delivery| delivery.hsdir == hsdir)?;
-        if result.is_ok() && delivery.holds.as_ref().is_none_or(|(_, sent)| *sent <= flight.sent) {
+        if result.is_ok() && delivery.holds.as_ref().is_none_or(|(_, sent)| sent.moment <= flight.sent.moment)
+        {
             delivery.holds = Some((flight.selection.clone(), flight.sent));
         }
         // A newer round may have taken over.
@@ -266,7 +269,7 @@ impl Publication {
                 delivery.failures += 1;
                 // Counted from the sending, so that HSDirs which failed together share one command again.
                 delivery.progress =
-                    Progress::DueAt(flight.sent + RETRY.after(delivery.failures, flight.jitter));
+                    Progress::DueAt(flight.sent.moment + RETRY.after(delivery.failures, flight.jitter));
                 let period = self.slot.period.number;
                 (delivery.failures == FAILURES_TO_WARN).then_some(ServiceNotice::UploadsFailing {
                     period,
@@ -277,7 +280,7 @@ impl Publication {
         }
     }
 
-    pub fn snapshot(&self, now: Moment) -> PeriodSnapshot {
+    pub fn snapshot(&self, now: Now) -> PeriodSnapshot {
         let findable = |delivery: &Delivery| delivery.asked_by_clients && delivery.holding(now).is_some();
         PeriodSnapshot {
             period: self.slot.period.number,
@@ -290,15 +293,15 @@ impl Publication {
     }
 
     /// How many HSDirs hold what we list now.
-    fn confirmed(&self, now: Moment) -> usize {
+    fn confirmed(&self, now: Now) -> usize {
         let Some(round) = &self.round else { return 0 };
         self.deliveries.iter().filter(|delivery| delivery.holding(now) == Some(&round.selection)).count()
     }
 }
 
 impl Delivery {
-    fn holding(&self, now: Moment) -> Option<&Arc<Selection>> {
-        self.holds.as_ref().filter(|(_, sent)| now < *sent + LIFETIME).map(|(selection, _)| selection)
+    fn holding(&self, now: Now) -> Option<&Arc<Selection>> {
+        self.holds.as_ref().filter(|(_, sent)| now.since(*sent) < LIFETIME).map(|(selection, _)| selection)
     }
 }
 

@@ -24,8 +24,8 @@ impl Selection {
         increment: Option<u8>,
         previous: Option<&Self>,
     ) -> Self {
-        let mut selection = Self::default();
-        for (backend, point) in Matching::fill(offers, max_points) {
+        let (mut selection, candidates) = (Self::default(), uncontested(offers, previous));
+        for (backend, point) in Matching::fill(&candidates, max_points) {
             selection.owners.push(offers[backend].0);
             selection.listing.points.push(point.clone());
         }
@@ -62,16 +62,42 @@ impl Selection {
     }
 }
 
+/// Each backend's points, less those whose auth key is offered twice. Clients look a point up by that key, so
+/// one backend could spoil another's point by copying it. The key stays only with whoever had it listed.
+fn uncontested<'a>(
+    offers: &[(OnionAddress, &'a Listing)],
+    previous: Option<&Selection>,
+) -> Vec<Vec<&'a IntroPoint>> {
+    let mut claims = BTreeMap::<_, usize>::new();
+    offers
+        .iter()
+        .flat_map(|(_, offer)| &offer.points)
+        .for_each(|point| *claims.entry(&point.auth_key).or_default() += 1);
+    let was_listed = |backend, point| {
+        previous.is_some_and(|previous| {
+            previous.owners.iter().zip(&previous.listing.points).any(|pair| pair == (backend, point))
+        })
+    };
+    let of_backend = offers.iter().map(|(backend, offer)| {
+        offer
+            .points
+            .iter()
+            .filter(|point| claims[&point.auth_key] == 1 || was_listed(backend, *point))
+            .collect()
+    });
+    of_backend.collect()
+}
+
 /// Gives relays to backends. A client finds a point by its relay and always gets the first entry, so a second
 /// point on one relay would get no visitors and could keep clients from ever fetching a newer descriptor.
 struct Matching<'a> {
-    offers: &'a [(OnionAddress, &'a Listing)],
+    offers: &'a [Vec<&'a IntroPoint>],
     taken: BTreeMap<RelayId, (usize, &'a IntroPoint)>,
 }
 
 impl<'a> Matching<'a> {
     /// Returns every backend's first point, then every backend's second, so that any prefix is fair.
-    fn fill(offers: &'a [(OnionAddress, &'a Listing)], max_points: usize) -> Vec<(usize, &'a IntroPoint)> {
+    fn fill(offers: &'a [Vec<&'a IntroPoint>], max_points: usize) -> Vec<(usize, &'a IntroPoint)> {
         let mut matching = Self { offers, taken: BTreeMap::new() };
         // A second point for only some backends would double their share.
         let each = if offers.len() * POINTS_EACH <= max_points { POINTS_EACH } else { 1 };
@@ -94,7 +120,7 @@ impl<'a> Matching<'a> {
 
     /// Finds the backend one more relay, moving other backends to their spare points if that frees one.
     fn add_point(&mut self, backend: usize, tried: &mut BTreeSet<RelayId>) -> bool {
-        let points = &self.offers[backend].1.points;
+        let points = &self.offers[backend];
         let free = points.iter().find(|point| !self.taken.contains_key(&point.relay));
         let found = free.or_else(|| {
             points.iter().find(|point| match self.taken.get(&point.relay) {
@@ -193,6 +219,22 @@ mod tests {
     }
 
     #[test]
+    fn a_backend_cannot_take_over_anothers_auth_key() {
+        let (honest, mut thief) = (offer(2, &[4, 5, 6]), offer(1, &[1, 2, 3]));
+        let before = select(&[thief.clone(), honest.clone()], 20, None);
+        thief.1.points[0].auth_key = honest.1.points[0].auth_key;
+        let copies = |selection: Selection| -> Vec<_> {
+            let points = selection.listing.points.iter();
+            points
+                .filter(|point| point.auth_key == honest.1.points[0].auth_key)
+                .map(|point| point.relay.0[0])
+                .collect()
+        };
+        assert_eq!(copies(select(&[thief.clone(), honest.clone()], 20, Some(&before))), [4]);
+        assert_eq!(copies(select(&[thief, honest.clone()], 20, None)), [0; 0]);
+    }
+
+    #[test]
     fn a_change_to_an_unlisted_point_changes_nothing() {
         let before = select(&[offer(1, &[1, 2, 3]), offer(2, &[4, 5, 6])], 20, None);
         assert_eq!(select(&[offer(1, &[9, 1, 2]), offer(2, &[4, 5, 6])], 20, Some(&before)), before);
@@ -204,7 +246,7 @@ mod tests {
 
         #[test]
         fn the_rules_hold_however_relays_collide(
-            relays in prop::collection::vec(prop::collection::vec(0..24_u8, 1..5), 1..30),
+            relays in prop::collection::vec(prop::collection::btree_set(0..24_u8, 1..5).prop_map(Vec::from_iter), 1..30),
             max_points in 1..=20_usize,
         ) {
             let offers: Vec<_> = (0..).zip(&relays).map(|(backend, relays)| offer(backend, relays)).collect();

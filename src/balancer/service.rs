@@ -139,8 +139,8 @@ impl Service {
             .collect::<Vec<_>>()
         };
         let up = offers_of(BackendState::Up);
-        // Fail open: points that may be dead are better than none.
-        let all_stale = up.is_empty();
+        // Fail open: points that may be dead are better than none, though not than a backend just added.
+        let all_stale = up.is_empty() && members().all(|backend| backend.state() != BackendState::Pending);
         let offers = if all_stale { offers_of(BackendState::Stale) } else { up };
         let selection = Selection::new(
             &offers,
@@ -196,7 +196,7 @@ impl Service {
         result: Result<(), UploadFailure>,
         cx: &mut Context,
     ) {
-        let took = cx.now.moment.since(flight.sent);
+        let took = cx.now.moment.since(flight.sent.moment);
         cx.report(Notice::Service(self.settings.frontend(), ServiceNotice::Upload { hsdir, result, took }));
         if result.is_ok() {
             self.last_confirmed = Some(cx.now.wall);

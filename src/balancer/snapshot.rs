@@ -88,7 +88,7 @@ impl Balancer {
         let network = self.network.as_ref().filter(|network| network.is_usable_at(now.wall));
         let current_period = network.map(|network| network.current_ring().slot.period.number);
         let periods: Vec<_> =
-            service.publications.iter().map(|publication| publication.snapshot(now.moment)).collect();
+            service.publications.iter().map(|publication| publication.snapshot(now)).collect();
         let backends = service.settings.backends.iter().filter_map(|named| {
             let backend = self.backends.get(&named.address)?;
             let selection = service.selection.as_deref();

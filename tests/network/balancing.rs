@@ -1,0 +1,111 @@
+use onionbraid::clock;
+use onionbraid::crypto::{OnionAddress, TimePeriod};
+use onionbraid::descriptor::{Descriptor, DescriptorReader};
+
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::network::{Network, PERIOD, Site, Tor};
+use crate::support::process::Signal;
+use crate::support::{wait_for, wait_until};
+
+/// Backends that are up behind some frontends, and a bootstrapped tor for the daemon.
+pub struct Fleet {
+    pub sites: Vec<Site>,
+    pub host: Tor,
+    pub tor: Tor,
+}
+
+impl Fleet {
+    pub fn start(network: &Network, backends: usize, frontends: &[OnionAddress]) -> Self {
+        let sites: Vec<_> =
+            (1..=backends).map(|number| network.site(&format!("web{number}"), frontends)).collect();
+        let fleet = Self { host: network.host(&sites), tor: network.start("balancer", ""), sites };
+        fleet.tor.await_bootstrap();
+        fleet.sites.iter().for_each(|site| _ = fleet.tor.await_descriptor(&site.address));
+        fleet
+    }
+
+    pub fn addresses(&self) -> Vec<OnionAddress> {
+        self.sites.iter().map(|site| site.address).collect()
+    }
+}
+
+/// What a client is given for `address` now.
+pub fn descriptor(client: &Tor, address: &OnionAddress) -> Descriptor {
+    wait_for("a descriptor of the client's period", 120, || {
+        let text = client.await_descriptor(address);
+        let period = TimePeriod { number: client.period(), minutes: PERIOD / 60 };
+        DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall()).ok()
+    })
+}
+
+pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
+    let [pem, tor_format, frozen] = [KeyFormat::Pem, KeyFormat::Tor, KeyFormat::Pem].map(KeyFile::new);
+    let fleet = Fleet::start(network, 3, &[pem.address, tor_format.address, frozen.address]);
+    let (client, backends) = (network.client(), fleet.addresses());
+    let install = Install::new(&[(&pem, &backends), (&tor_format, &backends)]);
+    let daemon = install.start(&fleet.tor.socket());
+    // A second daemon shares that tor, and stops before the change. What it left must serve the next period.
+    let other_install = Install::new(&[(&frozen, &backends)]);
+    let mut other = other_install.spawn(other_install.daemon(&fleet.tor.socket()).arg("--is-testnet"));
+    other.await_log("on 8 of 8 HSDirs", 2, 120);
+    let period = fleet.tor.period();
+    daemon.await_log("on 8 of 8 HSDirs", 4, 120);
+
+    for frontend in [pem.address, tor_format.address] {
+        assert_eq!(client.reach_all(&frontend, &fleet.sites).len(), 3);
+        assert_eq!(descriptor(&client, &frontend).listing.flow_control, Some(31));
+    }
+    let holders = || {
+        let (mut controller, address) = (client.controller(), pem.address.bare());
+        network
+            .fingerprints()
+            .iter()
+            .filter(|relay| controller.fetch(&address, Some(relay)).is_some())
+            .count()
+    };
+    wait_until("exactly eight relays to hold the descriptor", 120, || holders() == 8);
+
+    other.await_log(&format!("published for period {} on 8 of 8", period + 1), 1, PERIOD);
+    other.kill();
+    wait_until("the next period", 2 * PERIOD, || client.period() > period && fleet.tor.period() > period);
+    let newcomer = network.client();
+    wait_until("the newcomer to be in that period", 120, || newcomer.period() > period);
+    for frontend in [frozen.address, pem.address, tor_format.address] {
+        newcomer.reach_all(&frontend, &fleet.sites);
+    }
+    let next_points: Vec<_> =
+        backends.iter().flat_map(|backend| descriptor(&newcomer, backend).listing.points).collect();
+    wait_until("the backends' points of the new period to be listed", 120, || {
+        descriptor(&newcomer, &pem.address).listing.points.iter().all(|point| next_points.contains(point))
+    });
+    assert!(!daemon.log().contains("ERROR") && !daemon.log().contains("refuses"));
+}
+
+pub fn restarts_of_backend_tor_and_daemon_are_survived(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Tor);
+    let mut fleet = Fleet::start(network, 2, &[key.address]);
+    let install = Install::empty();
+    install.write(
+        "config.yaml",
+        &format!("refresh-interval: 3s\n{}", install.config_text(&[(&key, &fleet.addresses())])),
+    );
+    let (mut daemon, client) = (install.start(&fleet.tor.socket()), network.client());
+    daemon.await_log("published for period", 2, 120);
+    client.reach_all(&key.address, &fleet.sites);
+
+    // Every introduction point is replaced while the daemon has no tor to see it with.
+    fleet.tor.process.kill();
+    daemon.await_log("lost the connection to tor", 1, 30);
+    fleet.host.restart();
+    fleet.tor.restart();
+    client.reach_all(&key.address, &fleet.sites);
+
+    daemon.signal(Signal::TERM);
+    assert!(daemon.exit_status().success());
+    let stopped = clock::wall();
+    wait_until("the next second, and so the next revision", 5, || clock::wall() > stopped);
+    let daemon = install.spawn(install.daemon(&fleet.tor.socket()).args(["-v", "debug"]));
+    daemon.await_log("on 8 of 8 HSDirs", 2, 120);
+    assert!(!daemon.log().contains("Rejected"));
+}

@@ -1,0 +1,219 @@
+//! The real binary against a scripted control port.
+
+use onionbraid::clock;
+use onionbraid::crypto::{OnionAddress, RelayId};
+
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat, write_private};
+use crate::support::process::{Process, Signal};
+use crate::support::scripted::{OK, ScriptedTor, block, protocol_info};
+use crate::support::synthetic::Backend;
+use crate::support::wait_until;
+
+/// One service, and a scripted tor that knows its backends.
+pub struct Scene {
+    pub tor: ScriptedTor,
+    pub backends: Vec<Backend>,
+    pub key: KeyFile,
+    pub install: Install,
+}
+
+impl Scene {
+    pub fn new(backends: u64) -> Self {
+        let scene = Self::without_tor(100, backends);
+        scene.tor.listen();
+        scene
+    }
+
+    pub fn without_tor(relays: u64, backends: u64) -> Self {
+        let backends: Vec<_> = (1..=backends).map(|number| Backend::new(number, clock::wall())).collect();
+        let key = KeyFile::new(KeyFormat::Pem);
+        let install = Install::new(&[(&key, &backends.iter().map(Backend::address).collect::<Vec<_>>())]);
+        Self { tor: ScriptedTor::stopped(relays, &backends), backends, key, install }
+    }
+
+    pub fn addresses(&self) -> Vec<OnionAddress> {
+        self.backends.iter().map(Backend::address).collect()
+    }
+
+    pub fn start(&self) -> Process {
+        self.install.start(&self.tor.socket())
+    }
+
+    #[track_caller]
+    pub fn await_published(&self) {
+        self.tor.await_published(&self.key.address, &self.backends);
+    }
+
+    fn responsible(&self) -> Vec<RelayId> {
+        let view = self.tor.state().view.clone();
+        view.rings[0].store_set(&self.key.address.blind(view.rings[0].slot.period))
+    }
+}
+
+#[test]
+fn publishes_on_a_live_sized_network_asking_only_for_what_it_needs() {
+    let scene = Scene::without_tor(9000, 8);
+    scene.tor.listen();
+    let daemon = scene.start();
+    scene.await_published();
+    daemon.await_log("on 8 of 8 HSDirs", 2, 30);
+    let asked =
+        || scene.tor.state().commands.iter().map(|line| line.matches("md/id/").count()).sum::<usize>();
+    assert_eq!((asked(), scene.tor.count("+HSPOST"), scene.tor.count("HSFETCH")), (4500, 2, 8));
+    assert!(scene.tor.count("SIGNAL ACTIVE") > 0);
+    assert_eq!(scene.tor.count("SIGNAL NEWNYM") + scene.tor.count("SETCONF"), 0);
+    assert!(!daemon.log().contains("WARN"));
+
+    scene.tor.state().relays.all[..20].iter_mut().for_each(|relay| relay.microdesc += "p accept 80\n");
+    scene.tor.state().vote();
+    wait_until("the changed microdescriptors to be asked for", 30, || asked() > 4500);
+    assert_eq!(asked(), 4510);
+}
+
+#[test]
+fn waits_for_a_tor_that_is_not_up_and_then_not_bootstrapped() {
+    let scene = Scene::without_tor(100, 2);
+    let daemon = scene.start();
+    daemon.await_log("waiting for tor: no control port at", 1, 30);
+    scene.tor.script(|line| match line {
+        "GETINFO status/enough-dir-info" => Some(format!("250-status/enough-dir-info=0\r\n{OK}")),
+        "GETINFO status/bootstrap-phase" => {
+            Some(format!("250-x=NOTICE BOOTSTRAP PROGRESS=25 SUMMARY=\"Asking\"\r\n{OK}"))
+        }
+        _ => line.contains("consensus").then(|| "551 No consensus available\r\n".to_owned()),
+    });
+    scene.tor.listen();
+    wait_until("several polls", 30, || scene.tor.count("GETINFO status/bootstrap-phase") >= 3);
+    assert_eq!((daemon.log().matches("bootstrap: 25%, Asking").count(), scene.tor.count("HSFETCH")), (1, 0));
+    scene.tor.script(|_| None);
+    scene.await_published();
+    assert_eq!(daemon.log().matches("waiting for tor: ").count(), 1);
+}
+
+#[test]
+fn an_hsdir_whose_microdescriptor_comes_late_gets_its_copy() {
+    let scene = Scene::new(2);
+    let late = scene.responsible()[0];
+    scene.tor.state().late.insert(late);
+    let daemon = scene.start();
+    daemon.await_log("on 8 of 8 HSDirs", 2, 30);
+    assert!(scene.tor.state().published(&scene.key.address).is_none());
+    scene.tor.state().late.clear();
+    scene.await_published();
+}
+
+#[test]
+fn reconnects_refetches_and_keeps_the_directory() {
+    let mut scene = Scene::new(2);
+    let daemon = scene.start();
+    scene.await_published();
+    scene.backends[0].restart(clock::wall());
+    scene.tor.state().serve(&scene.backends[0]);
+    scene.tor.state().disconnect();
+    scene.await_published();
+    assert!(daemon.log().contains("lost the connection to tor"));
+    assert_eq!((scene.tor.count("GETINFO dir/"), scene.tor.count("GETINFO md/")), (1, 1));
+}
+
+#[test]
+fn bad_replies_and_descriptors_are_skipped() {
+    let scene = Scene::new(1);
+    let (address, mut seen) = (scene.backends[0].address().bare(), Vec::new());
+    scene.tor.script(move |line| {
+        let kind = line.split([' ', '/']).take(if line.starts_with("GETINFO") { 2 } else { 1 }).collect::<String>();
+        seen.push(kind.clone());
+        match (kind.as_str(), seen.iter().filter(|earlier| **earlier == kind).count()) {
+            ("GETINFOdir", 1) => Some(format!("250+x=\r\n{}{OK}", block("network-status-version 3 microdesc\n"))),
+            ("GETINFOmd", 1) => Some(format!("250+md/id/0=\r\n{}{OK}", block("onion-key\nid ed25519 !\n"))),
+            ("HSFETCH", 1) => {
+                let (hsdir, text) = (line.split_once('=').unwrap().1, block("hs-descriptor 3\n\x1b[2J\n"));
+                Some(format!("junk\r\n650 HS_DESC\r\n650 ?\r\n{OK}650+HS_DESC_CONTENT {address} x ${hsdir}\r\n{text}650 OK\r\n"))
+            }
+            ("HSFETCH", 2) => Some("552 Server not found\r\n".to_owned()),
+            ("+HSPOST", 1) => Some("554 Invalid descriptor\r\n".to_owned()),
+            ("+HSPOST", 2) => Some("552 Server not found\r\n".to_owned()),
+            _ => None,
+        }
+    });
+    let mut daemon = scene.start();
+    scene.await_published();
+    scene.tor.state().emit(OK);
+    for text in
+        ["skipped the consensus", "skipped a line", "skipped the answer of HSDir", "answers no command"]
+    {
+        daemon.await_log(text, 1, 30);
+    }
+    assert!(daemon.is_running() && !daemon.log().contains("lost the connection"));
+}
+
+#[test]
+fn a_dozing_tor_is_roused_even_with_nothing_to_fetch() {
+    let scene = Scene::new(0);
+    scene.tor.script(|line| (line == "GETINFO dormant").then(|| format!("250-dormant=1\r\n{OK}")));
+    let daemon = scene.start();
+    daemon.await_log("has no backends", 1, 30);
+    scene.tor.state().vote();
+    wait_until("a fetch", 30, || scene.tor.count("HSFETCH") > 0);
+}
+
+#[test]
+fn a_plain_cookie_is_sent_only_where_tor_offers_nothing_safer() {
+    let scene = Scene::new(1);
+    let cookie = scene.install.path("cookie");
+    write_private(&cookie, &[0xab; 32]);
+    let offer = |methods: &str| {
+        let info = protocol_info(&format!("METHODS={methods} COOKIEFILE={cookie:?}"));
+        let false_proof = format!("250 AUTHCHALLENGE SERVERHASH={0} SERVERNONCE={0}\r\n", "00".repeat(32));
+        scene.tor.script(move |line| match line.split(' ').next() {
+            Some("PROTOCOLINFO") => Some(info.clone()),
+            Some("AUTHCHALLENGE") => Some(false_proof.clone()),
+            _ => None,
+        });
+    };
+    offer("COOKIE,SAFECOOKIE");
+    let mut daemon = scene.start();
+    assert_eq!((daemon.exit_status().code(), scene.tor.count("AUTHENTICATE")), (Some(1), 0));
+    assert!(daemon.log().contains("is not this tor's"));
+
+    offer("COOKIE");
+    let _daemon = scene.start();
+    scene.await_published();
+    assert_eq!(scene.tor.count(&format!("AUTHENTICATE {}", "AB".repeat(32))), 1);
+}
+
+#[test]
+fn sigterm_and_sigint_exit_zero_with_or_without_tor() {
+    for (signal, scene, sign) in
+        [(Signal::TERM, Scene::new(1), "published"), (Signal::INT, Scene::without_tor(10, 1), "waiting")]
+    {
+        let mut daemon = scene.start();
+        daemon.await_log(sign, 1, 30);
+        daemon.signal(signal);
+        assert_eq!(daemon.exit_status().code(), Some(0));
+    }
+}
+
+#[test]
+fn onionbalances_flags_and_variables_work() {
+    let logged = |args: &str, variables: &[(&str, &str)]| {
+        let scene = Scene::new(1);
+        std::fs::rename(scene.install.path("config.yaml"), scene.install.path("other")).unwrap();
+        let mut command = scene.install.command();
+        command.env("ONIONBALANCE_TOR_CONTROL_SOCKET", scene.tor.socket()).envs(variables.iter().copied());
+        let mut daemon = scene.install.spawn(command.args(["-p", "0"]).args(args.split(' ')));
+        scene.await_published();
+        daemon.signal(Signal::TERM);
+        assert!(daemon.exit_status().success());
+        ["DEBUG", "INFO", "WARN"].map(|level| daemon.log().contains(level))
+    };
+    let config = ("ONIONBALANCE_CONFIG", "other");
+    assert_eq!(logged("-c other --hs-version v3 -i localhost", &[]), [false, true, false]);
+    assert_eq!(logged("--conf=other -v error -v DeBuG", &[]), [true, true, false]);
+    assert_eq!(logged("--verbosity WARNING --is-testnet", &[config]), [false, false, true]);
+    assert_eq!(logged("--is-testnet", &[config, ("ONIONBALANCE_LOG_LEVEL", "Critical")]), [false; 3]);
+    assert_eq!(
+        logged("-cother -vinfo", &[("ONIONBALANCE_CONFIG", "none"), ("ONIONBALANCE_LOG_LEVEL", "error")]),
+        [false, true, false]
+    );
+}
