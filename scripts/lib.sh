@@ -55,3 +55,20 @@ need_rust() {
     have cargo || die "cargo is not on PATH; install Rust 1.95 or later from https://rustup.rs"
     have cc || die "Rust needs a linker; install the package 'build-essential' and run this again"
 }
+
+# The reference for the compatibility tests, in a virtual environment of its own.
+need_onionbalance() {
+    local venv=$tools/onionbalance pip=(-m pip)
+    [ "$(onionbalance --version 2>/dev/null)" != "onionbalance 0.2.4" ] || return 0
+    say "getting onionbalance"
+    have python3 || die "the compatibility tests need Python; install the package 'python3' and run this again"
+    # Debian's Python cannot put pip in an environment unless python3-venv is installed.
+    if ! python3 -m venv --clear "$venv" >/dev/null 2>&1; then
+        { python3 -m venv --clear --without-pip "$venv" && unpack python3-pip-whl; } ||
+            die "cannot make a Python environment; install the package 'python3-venv' and run this again"
+        pip=("$(find "$tools/root" -name 'pip-*.whl' | head -n 1)/pip")
+    fi
+    "$venv/bin/python" "${pip[@]}" install --quiet onionbalance==0.2.4 || die "cannot get onionbalance 0.2.4 with pip"
+    mkdir -p "$tools/bin"
+    ln -sf "$venv/bin/onionbalance" "$venv/bin/onionbalance-config" "$tools/bin"
+}

@@ -24,6 +24,8 @@ pub mod clock;
 
 pub mod control;
 
+pub mod source;
+
 pub mod report;
 
 pub mod daemon;

@@ -1,9 +1,9 @@
 //! Reading files of bounded size, and remembering which were read.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
@@ -17,12 +17,31 @@ pub struct Reading {
     /// What was odd but did not stop the reading.
     pub warnings: Vec<String>,
     /// Every file and folder looked at, even in vain. A change to any of them calls for a new reading.
-    pub paths: BTreeSet<PathBuf>,
+    pub paths: BTreeMap<PathBuf, Option<Stamp>>,
+}
+
+/// Differs after any change to a file, or to where its path leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    file: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        Some(Self {
+            file: (file.dev(), file.ino()),
+            size: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
+    }
 }
 
 impl Reading {
     pub fn key(&mut self, path: &Path) -> Result<IdentityKey, ConfigError> {
-        self.paths.insert(path.to_owned());
+        self.note(path);
         let shown = path.display();
         let bytes = read_secret(path)
             .map_err(|why| ConfigError(format!("cannot read the key file {shown}: {why}")))?;
@@ -38,11 +57,16 @@ impl Reading {
 
     /// `what` is the file's role, for the error.
     pub(super) fn text(&mut self, what: &str, path: &Path) -> Result<String, ConfigError> {
-        self.paths.insert(path.to_owned());
+        self.note(path);
         match read(path, MAX_TEXT) {
             Ok(bytes) => Ok(decode(&bytes)),
             Err(why) => Err(ConfigError(format!("cannot read the {what} {}: {why}", path.display()))),
         }
+    }
+
+    /// Call this before reading `path`, so that a change meanwhile shows.
+    pub(super) fn note(&mut self, path: &Path) {
+        self.paths.entry(path.to_owned()).or_insert_with(|| Stamp::of(path));
     }
 
     /// The text is made only if it will be shown, since finding its line number is costly.

@@ -33,7 +33,7 @@ impl Reading {
     }
 
     fn files_in(&mut self, folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
-        self.paths.insert(folder.to_owned());
+        self.note(folder);
         // In a HiddenServiceDir the other files are keys.
         if folder.join("hs_ed25519_public_key").exists() {
             return Ok(vec![folder.join(HOSTNAME)]);
@@ -53,7 +53,7 @@ impl Reading {
             if file.try_exists().unwrap_or(true) {
                 files.push(file);
             } else {
-                self.paths.insert(file);
+                self.note(&file);
             }
         }
         files.sort();
@@ -112,7 +112,7 @@ fn plain_line(line: &str, frontend: &OnionAddress) -> Result<Named, String> {
 }
 
 /// Hidden files (Kubernetes' `..data` among them), and what editors and package managers leave behind.
-fn is_litter(name: &OsStr) -> bool {
+pub fn is_litter(name: &OsStr) -> bool {
     const ENDINGS: &[&str] = &["~", ".bak", ".md", ".old", ".orig", ".rpmnew", ".rpmsave", ".swp", ".tmp"];
     let name = name.to_string_lossy();
     name.starts_with(['.', '#'])

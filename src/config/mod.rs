@@ -14,8 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use address::parse_address;
-pub use files::{Reading, read_secret};
-pub use schema::parse_listen;
+pub use files::{Reading, Stamp, read_secret};
+pub use list::is_litter;
+pub use schema::{parse_listen, status_socket_in};
 
 use crate::crypto::{IdentityKey, OnionAddress};
 

@@ -106,6 +106,22 @@ impl Reading {
     }
 }
 
+/// Finds the status socket without touching the keys, and even in a file that is broken elsewhere: that is
+/// when the status is most wanted.
+pub fn status_socket_in(config: &Path) -> Option<PathBuf> {
+    let reading = &mut Reading::default();
+    let text = reading.text("config file", config).ok()?;
+    let own_line = text
+        .lines()
+        .filter(|line| line.contains("status-socket-location"))
+        .map(|line| line.trim().trim_end_matches(','));
+    [text.as_str()].into_iter().chain(own_line).find_map(|text| {
+        let document = Document::parse(String::new(), text).ok()?;
+        let top = Section::new(&document, &document.root, String::new(), TOP_KEYS, reading).ok()?;
+        top.value("status-socket-location", |text| Ok(PathBuf::from(text))).ok()?
+    })
+}
+
 pub(super) fn parse_backend(text: &str, frontend: &OnionAddress) -> Result<OnionAddress, String> {
     match parse_address(text)? {
         address if address == *frontend => Err(format!(

@@ -1,6 +1,7 @@
 //! tor's control port: logging in, following the directory, fetching and uploading, and doing it all again
-//! after a lost connection.
+//! after a lost connection. Also a tor of our own, as a child process.
 
+mod child;
 mod client;
 mod events;
 mod follow;
@@ -10,6 +11,7 @@ mod wire;
 
 use std::time::Duration;
 
+pub use child::{ChildError, OwnTor, Supervisor};
 pub use client::Client;
 pub use follow::Follower;
 pub use login::{Access, LoginError};

@@ -1,3 +1,96 @@
-//! What the operator sees.
+//! What the operator sees. Status, metrics and readiness are all drawn from one [`Report`], so they agree.
 
+pub mod http;
 pub mod log;
+pub mod metrics;
+pub mod socket;
+pub mod status;
+pub mod table;
+
+use std::future::Future;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::balancer::Snapshot;
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub balancer: Snapshot,
+    /// Why some of what the operator wrote is not in force.
+    pub config_problem: Option<String>,
+}
+
+impl Report {
+    /// Clients can find a current descriptor of every service that has backends, and there is such a service.
+    pub fn is_ready(&self) -> bool {
+        let mut expected =
+            self.balancer.services.iter().filter(|service| !service.backends.is_empty()).peekable();
+        expected.peek().is_some() && expected.all(|service| service.ready)
+    }
+}
+
+/// Asks the daemon's loop for a report.
+#[derive(Clone)]
+pub struct Reporter(mpsc::Sender<oneshot::Sender<Report>>);
+
+impl Reporter {
+    pub fn new() -> (Self, mpsc::Receiver<oneshot::Sender<Report>>) {
+        let (sender, requests) = mpsc::channel(16);
+        (Self(sender), requests)
+    }
+
+    /// `None` if the loop does not answer.
+    pub async fn report(&self) -> Option<Report> {
+        let (reply, answer) = oneshot::channel();
+        let ask = async { self.0.send(reply).await.ok().and(answer.await.ok()) };
+        timeout(Duration::from_secs(5), ask).await.ok()?
+    }
+}
+
+/// Accepts connections until it is dropped.
+pub struct Server(JoinHandle<()>);
+
+impl Server {
+    /// `accept` gives the future that serves the next connection. Each runs apart and under a deadline, so
+    /// that a stalled peer holds up nothing.
+    fn spawn<A, C>(mut accept: impl FnMut() -> A + Send + 'static) -> Self
+    where
+        A: Future<Output = io::Result<C>> + Send,
+        C: Future<Output = ()> + Send + 'static,
+    {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        Self(tokio::spawn(async move {
+            while let Ok(place) = places.clone().acquire_owned().await {
+                match accept().await {
+                    Ok(connection) => {
+                        _ = tokio::spawn(async move {
+                            (timeout(CONNECTION_TIMEOUT, connection).await, drop(place))
+                        })
+                    }
+                    // Out of file descriptors, most likely.
+                    Err(_) => sleep(Duration::from_millis(100)).await,
+                }
+            }
+        }))
+    }
+
+    /// Returns once the listener is closed.
+    pub async fn stop(mut self) {
+        self.0.abort();
+        _ = (&mut self.0).await;
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+const MAX_CONNECTIONS: usize = 256;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);

@@ -5,6 +5,8 @@ mod support;
 
 mod balancing;
 mod logging_in;
+mod operating;
+mod switching;
 
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
@@ -23,6 +25,9 @@ fn main() -> ExitCode {
         balancing::every_backend_is_reached_across_a_period_change,
         balancing::restarts_of_backend_tor_and_daemon_are_survived,
         logging_in::every_way_of_authenticating_works,
+        operating::from_init_to_live_changes_with_a_tor_of_its_own,
+        operating::its_own_tor_never_outlives_it,
+        switching::from_onionbalance_and_back_no_upload_is_refused,
     ];
     // Started by the first scenario that runs, and stopped when the last has let go of it.
     let shared = Arc::new(OnceLock::new());

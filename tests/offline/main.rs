@@ -5,6 +5,14 @@ mod support;
 
 mod bad_input;
 mod balancer;
+mod check;
+mod config_forms;
 mod control_port;
+mod init;
+mod live_changes;
+mod monitoring;
+mod packaging;
 mod real_tor_fixtures;
+mod scene;
+mod status;
 mod world;

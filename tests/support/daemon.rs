@@ -1,10 +1,13 @@
 //! The real binary, and the files that it runs from.
 
 use std::fs;
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use onionbraid::crypto::OnionAddress;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::keys::KeyFile;
@@ -69,12 +72,61 @@ impl Install {
         command
     }
 
+    /// Runs a subcommand to its end, and returns its exit code and all that it printed.
+    pub fn run(&self, args: &[&str]) -> (i32, String) {
+        let output = self.command().args(args).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
+    /// What the status socket of [`Self::config_text`] says, or null.
+    pub fn status(&self) -> Value {
+        UnixStream::connect(self.path("status"))
+            .ok()
+            .and_then(|stream| serde_json::from_reader(stream).ok())
+            .unwrap_or_default()
+    }
+
+    /// Starts the daemon with an HTTP port, and returns that too.
+    pub fn start_listening(&self, socket: &Path) -> (Process, Http) {
+        let daemon = self.spawn(self.daemon(socket).args(["--listen", "127.0.0.1:0"]));
+        let http = Http::of(&daemon);
+        (daemon, http)
+    }
+
     pub fn start(&self, socket: &Path) -> Process {
         self.spawn(&mut self.daemon(socket))
     }
 
     pub fn spawn(&self, command: &mut Command) -> Process {
         Process::spawn(command, &self.path(&format!("{:08x}.log", rand::random::<u32>())))
+    }
+}
+
+/// The address of a daemon's HTTP port.
+pub struct Http(pub String);
+
+impl Http {
+    /// The last that it has logged.
+    pub fn of(daemon: &Process) -> Self {
+        let logged = || Some(daemon.log().rsplit_once("on http://")?.1.split_once(['\n', '"'])?.0.to_owned());
+        Self(super::wait_for("the HTTP port", 30, logged))
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> (u16, String) {
+        super::web::exchange(TcpStream::connect(&self.0).unwrap(), method, "localhost", path).unwrap()
+    }
+
+    pub fn code(&self, path: &str) -> u16 {
+        self.request("GET", path).0
+    }
+
+    /// The sum of the series whose line starts with `name` and holds `label`.
+    pub fn metric(&self, name: &str, label: &str) -> f64 {
+        let (name, text) = (format!("onionbraid_{name}"), self.request("GET", "/metrics").1);
+        let lines: Vec<_> =
+            text.lines().filter(|line| line.starts_with(&name) && line.contains(label)).collect();
+        assert!(!lines.is_empty(), "no {name} with {label} in {text}");
+        lines.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 }
 

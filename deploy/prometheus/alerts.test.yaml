@@ -1,0 +1,104 @@
+# Run with: promtool test rules alerts.test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a healthy daemon with one slow HSDir is quiet
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_service_ready{service="a.onion"}', values: 1x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="up"}', values: 3x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="missing"}', values: 0x30}
+      - {series: 'onionbraid_hsdirs_confirmed{service="a.onion",descriptor="first"}', values: 7x30}
+      - {series: 'onionbraid_hsdirs_responsible{service="a.onion",descriptor="first"}', values: 8x30}
+      - {series: 'onionbraid_intro_points{service="a.onion"}', values: 6x30}
+      - {series: 'up{job="onionbraid"}', values: 1x30}
+      - {series: 'onionbraid_tor_connected', values: 0 0 1x28}
+      - {series: 'onionbraid_config_ok', values: 1x30}
+      - {series: 'onionbraid_consensus_age_seconds', values: 9000+60x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+  - name: a partial fault warns after a quarter of an hour
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_service_ready{service="a.onion"}', values: 1x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="up"}', values: 2x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="missing"}', values: 1x30}
+      - {series: 'onionbraid_hsdirs_confirmed{service="a.onion",descriptor="first"}', values: 4x30}
+      - {series: 'onionbraid_hsdirs_responsible{service="a.onion",descriptor="first"}', values: 8x30}
+      - {series: 'onionbraid_intro_points{service="a.onion"}', values: 4x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidBackendDown"}', value: 1}
+          - {labels: '{alertname="OnionbraidFewHSDirs"}', value: 1}
+  - name: a service that is off the network is critical
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_service_ready{service="a.onion"}', values: 0x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="up"}', values: 0x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="missing"}', values: 3x30}
+      - {series: 'onionbraid_hsdirs_confirmed{service="a.onion",descriptor="first"}', values: 0x30}
+      - {series: 'onionbraid_hsdirs_responsible{service="a.onion",descriptor="first"}', values: 8x30}
+      - {series: 'onionbraid_intro_points{service="a.onion"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidNoBackendUp"}', value: 1}
+          - {labels: '{alertname="OnionbraidServiceUnreachable"}', value: 1}
+  - name: an empty list raises one alert
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_service_ready{service="a.onion"}', values: 0x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="up"}', values: 0x30}
+      - {series: 'onionbraid_backends{service="a.onion",state="missing"}', values: 0x30}
+      - {series: 'onionbraid_hsdirs_confirmed{service="a.onion",descriptor="first"}', values: 0x30}
+      - {series: 'onionbraid_hsdirs_responsible{service="a.onion",descriptor="first"}', values: 8x30}
+      - {series: 'onionbraid_intro_points{service="a.onion"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidNoBackendUp"}', value: 1}
+  - name: publishing that stops is noticed before the descriptors run out
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_last_publish_timestamp_seconds{service="a.onion"}', values: 60x150}
+      - {series: 'onionbraid_last_publish_timestamp_seconds{service="new.onion"}', values: 0x150}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 125m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 140m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidPublishingStalled"}', value: 1}
+  - name: faults of the daemon itself
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onionbraid"}', values: 0x30}
+      - {series: 'onionbraid_tor_connected', values: 0x30}
+      - {series: 'onionbraid_config_ok', values: 0x30}
+      - {series: 'onionbraid_consensus_age_seconds', values: 15000+60x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidConfigRejected"}', value: 1}
+          - {labels: '{alertname="OnionbraidConsensusOld"}', value: 1}
+          - {labels: '{alertname="OnionbraidDown"}', value: 1}
+          - {labels: '{alertname="OnionbraidTorDisconnected"}', value: 1}

@@ -1,0 +1,59 @@
+# Alert rules for onionbraid. The first one expects the scrape job's name to contain "onionbraid".
+groups:
+  - name: onionbraid
+    rules:
+      - alert: OnionbraidDown
+        expr: up{job=~".*onionbraid.*"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon does not answer. Its descriptors run out within one to three hours.
+      - alert: OnionbraidServiceUnreachable
+        expr: onionbraid_service_ready == 0 and ignoring (state) sum without (state) (onionbraid_backends) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Clients cannot find a current descriptor of {{ $labels.service }}.
+      - alert: OnionbraidNoBackendUp
+        expr: onionbraid_backends{state="up"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No backend of {{ $labels.service }} is up.
+      - alert: OnionbraidPublishingStalled
+        # Descriptors are renewed within 120 minutes and last for 180.
+        expr: time() - (onionbraid_last_publish_timestamp_seconds > 0) > 135 * 60
+        labels: {severity: critical}
+        annotations:
+          summary: No HSDir has confirmed {{ $labels.service }} for over two hours.
+      - alert: OnionbraidTorDisconnected
+        expr: onionbraid_tor_connected == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon has no working tor, so it can neither fetch nor publish.
+      - alert: OnionbraidBackendDown
+        expr: sum without (state) (onionbraid_backends{state!="up"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some backends of {{ $labels.service }} are not up. `onionbraid status` names them.
+      - alert: OnionbraidFewHSDirs
+        expr: onionbraid_hsdirs_confirmed / onionbraid_hsdirs_responsible <= 0.5 and ignoring (descriptor) onionbraid_intro_points > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Half or more of the HSDirs lack the {{ $labels.descriptor }} descriptor of {{ $labels.service }}.
+      - alert: OnionbraidConsensusOld
+        # tor fetches a new one within three hours, and gives up on the old one after 27.
+        expr: onionbraid_consensus_age_seconds > 4 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: tor has no recent consensus. Check its network and the clock.
+      - alert: OnionbraidConfigRejected
+        expr: onionbraid_config_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The latest settings are broken. The last good ones are in force, but a restart would fail.

@@ -1,0 +1,65 @@
+//! `onionbraid check`: the files, and with `--live` the network.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::args::{ConfigArg, TorArgs};
+use super::{Outcome, block_on, check_live, complain, print};
+use crate::config::Reading;
+use crate::control::ChildError;
+use crate::report::log::{self, Format, Level, Printable};
+use crate::source;
+
+#[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    config: ConfigArg,
+
+    /// Also ask through tor, as a client would, what is published for each backend and frontend
+    #[arg(long)]
+    live: bool,
+
+    #[command(flatten)]
+    tor: TorArgs,
+}
+
+pub fn run(args: &CheckArgs) -> Outcome {
+    let mut reading = Reading::default();
+    let settings = source::files::load(&args.config.path, &mut reading)?;
+    reading.warnings.iter().for_each(|warning| complain("warning", warning));
+    for service in &settings.services {
+        print(format_args!("service {}\n", Printable(service.frontend())));
+        for backend in &service.backends {
+            print(format_args!("  backend {}\n", Printable(backend)));
+        }
+        if service.backends.is_empty() {
+            print("  no backends yet; the daemon will wait for some\n");
+        }
+    }
+    print("The config and keys are valid.\n");
+    if !args.live {
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    log::init(Level::Warning, Format::Text);
+    block_on(async {
+        let network = args.tor.assumed_network();
+        let Some(own) = args.tor.own_tor(&args.config) else {
+            return Ok(check_live::run(&settings, &args.tor.access()?, network).await);
+        };
+        match own.start().await {
+            // The daemon has one running, so use that.
+            Err(ChildError::Busy(_)) => Ok(check_live::run(&settings, &own.access(), network).await),
+            started => {
+                let (mut supervisor, access) = (started?, own.access());
+                let code = tokio::select! {
+                    code = check_live::run(&settings, &access, network) => code,
+                    never = supervisor.run() => match never {},
+                };
+                supervisor.stop().await;
+                Ok(code)
+            }
+        }
+    })
+}

@@ -1,0 +1,199 @@
+//! `onionbraid init`: finds out what is wanted, from flags or by asking the questions of `onionbalance-config`
+//! in the same order.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::scaffold::{Key, Plan, ServicePlan};
+use super::{Outcome, complain, print};
+use crate::config::parse_address;
+use crate::crypto::OnionAddress;
+use crate::report::log::Level;
+
+#[derive(Args)]
+#[command(after_help = "With no arguments it asks for each value.")]
+pub struct InitArgs {
+    /// The backends' onion addresses, if you have them yet
+    #[arg(value_name = "BACKEND", value_parser = parse_address)]
+    backends: Vec<OnionAddress>,
+
+    /// Keep an existing address: its hs_ed25519_secret_key, its HiddenServiceDir or a PEM key
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+
+    /// How many backends to make room for [default: 2, or the number of addresses]
+    #[arg(short = 'n', value_name = "BACKENDS", value_parser = parse_count)]
+    instances: Option<usize>,
+
+    /// How many services to make [default: 1]
+    #[arg(short = 's', value_name = "SERVICES", value_parser = parse_count)]
+    services: Option<usize>,
+
+    /// What the backends' names start with [default: node]
+    #[arg(short, long, value_parser = parse_tag)]
+    tag: Option<String>,
+
+    /// The folder to write into [default: config]
+    #[arg(long, value_name = "FOLDER")]
+    output: Option<PathBuf>,
+
+    /// The port that visitors connect to [default: 80]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    service_virtual_port: Option<u16>,
+
+    /// Where each backend's application listens [default: 127.0.0.1:80]
+    #[arg(long, value_name = "ADDR", value_parser = parse_target)]
+    service_target: Option<String>,
+
+    /// Ask nothing, and take the defaults
+    #[arg(long)]
+    no_interactive: bool,
+
+    /// `warning` or above prints only what goes wrong
+    #[arg(
+        short,
+        value_name = "LEVEL",
+        default_value = "info",
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    verbosity: Level,
+
+    /// No effect, as in onionbalance-config: keys are not encrypted
+    #[arg(short, long)]
+    password: Option<String>,
+
+    /// The onion service version; there is only one
+    #[arg(long, value_name = "VERSION", value_parser = ["v3"])]
+    hs_version: Option<String>,
+}
+
+pub fn run(args: InitArgs) -> Outcome {
+    if args.password.is_some() {
+        complain("warning", "--password has no effect: the key is written unencrypted, readable only by you");
+    }
+    let quiet = !matches!(args.verbosity, Level::Debug | Level::Info);
+    let plan = if args.is_bare() { interview()? } else { args.into_plan()? };
+    plan.write()?;
+    if !quiet {
+        print(plan.next_steps());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl InitArgs {
+    fn is_bare(&self) -> bool {
+        let paths = [&self.key, &self.output];
+        let texts = [&self.tag, &self.service_target, &self.password, &self.hs_version];
+        !self.no_interactive
+            && self.backends.is_empty()
+            && paths.iter().all(|path| path.is_none())
+            && texts.iter().all(|text| text.is_none())
+            && (self.instances, self.services, self.service_virtual_port) == (None, None, None)
+    }
+
+    fn into_plan(mut self) -> Result<Plan, String> {
+        let count = self.services.unwrap_or(1);
+        if count > 1 && (self.key.is_some() || !self.backends.is_empty()) {
+            return Err("--key and backend addresses belong to one service; leave out -s, or leave them out"
+                .to_owned());
+        }
+        let mut seen = std::collections::BTreeSet::new();
+        self.backends.retain(|address| seen.insert(*address));
+        let places = self
+            .instances
+            .unwrap_or(if self.backends.is_empty() { INSTANCES } else { 0 })
+            .max(self.backends.len());
+        let backends: Vec<_> = (0..places).map(|index| self.backends.get(index).copied()).collect();
+        let service = |_| {
+            let key = self.key.as_deref().map_or_else(|| Ok(Key::generate()), Key::adopt)?;
+            Ok(ServicePlan {
+                key,
+                tag: self.tag.clone().unwrap_or(TAG.to_owned()),
+                backends: backends.clone(),
+            })
+        };
+        Ok(Plan {
+            services: (0..count).map(service).collect::<Result<_, String>>()?,
+            folder: self.output.unwrap_or(FOLDER.into()),
+            port: self.service_virtual_port.unwrap_or(PORT),
+            target: self.service_target.unwrap_or(TARGET.to_owned()),
+        })
+    }
+}
+
+fn interview() -> Result<Plan, String> {
+    let folder = ask("Folder for the new config", FOLDER, |text| Ok(expand_home(text)))?;
+    Plan::check_folder(&folder)?;
+    let mut services = Vec::new();
+    for number in 1..=ask("How many services (frontend addresses)", "1", parse_count)? {
+        let adopt =
+            |text: &str| if text.is_empty() { Ok(Key::generate()) } else { Key::adopt(&expand_home(text)) };
+        let key = ask(
+            &format!("Service {number}: an existing hs_ed25519_secret_key, or nothing for a new key"),
+            "",
+            adopt,
+        )?;
+        let places =
+            ask(&format!("Service {number}: how many backends"), &INSTANCES.to_string(), parse_count)?;
+        let tag = ask(&format!("Service {number}: what their names start with"), TAG, parse_tag)?;
+        services.push(ServicePlan { key, tag, backends: vec![None; places] });
+    }
+    Ok(Plan { folder, services, port: PORT, target: TARGET.to_owned() })
+}
+
+/// A person is asked again after a bad answer. A script's later answers would be out of step, so it fails.
+fn ask<T>(question: &str, default: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
+    loop {
+        print(if default.is_empty() { format!("{question}: ") } else { format!("{question} [{default}]: ") });
+        let mut line = String::new();
+        if io::stdin().read_line(&mut line).map_err(|error| format!("cannot read the answer: {error}"))? == 0
+        {
+            return Err("the input ended before the last answer; pass --no-interactive to take the defaults"
+                .to_owned());
+        }
+        match parse(Some(line.trim()).filter(|answer| !answer.is_empty()).unwrap_or(default)) {
+            Err(why) if io::IsTerminal::is_terminal(&io::stdin()) => complain("error", why),
+            result => return result,
+        }
+    }
+}
+
+fn expand_home(text: &str) -> PathBuf {
+    let home = text.strip_prefix("~/").zip(std::env::home_dir());
+    home.map_or_else(|| Path::new(text).to_owned(), |(rest, home)| home.join(rest))
+}
+
+fn parse_count(text: &str) -> Result<usize, String> {
+    text.parse()
+        .ok()
+        .filter(|count| (1..=1000).contains(count))
+        .ok_or_else(|| format!("{text:?} is not a number from 1 to 1000"))
+}
+
+/// It becomes part of a folder's name.
+fn parse_tag(text: &str) -> Result<String, String> {
+    match text.contains(|c: char| c == '/' || c.is_control()) || text.len() > 64 {
+        true => Err(format!("{text:?} cannot start a name; use up to 64 characters, and no slash")),
+        false => Ok(text.to_owned()),
+    }
+}
+
+/// It becomes part of a torrc line.
+fn parse_target(text: &str) -> Result<String, String> {
+    let has_port = text.rsplit(':').next().is_some_and(|port| port.parse::<u16>().is_ok());
+    match (has_port || text.starts_with("unix:/")) && !text.contains(|c: char| c.is_whitespace() || c == '#')
+    {
+        true => Ok(text.to_owned()),
+        false => Err("write it like 127.0.0.1:8080, 8080 or unix:/run/site.sock".to_owned()),
+    }
+}
+
+const FOLDER: &str = "config";
+const INSTANCES: usize = 2;
+const TAG: &str = "node";
+const PORT: u16 = 80;
+const TARGET: &str = "127.0.0.1:80";

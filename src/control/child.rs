@@ -1,0 +1,220 @@
+//! A tor of our own: started, watched, restarted, and never left behind.
+
+use std::collections::VecDeque;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader, Split};
+use tokio::process::{Child, ChildStdout, Command};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::{debug, info, warn};
+
+use super::Access;
+use crate::time::{Backoff, Jitter};
+
+pub struct OwnTor {
+    /// Holds its data, which persists so that it keeps its guards and starts quickly.
+    pub folder: PathBuf,
+    pub torrc: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ChildError {
+    #[error("cannot use {0} for tor's data: {1}; name a folder that this user owns with --tor-data")]
+    Folder(PathBuf, io::Error),
+    #[error(
+        "another onionbraid is running its tor in {0}; give this one a folder of its own with --tor-data"
+    )]
+    Busy(PathBuf),
+    #[error("cannot run tor: {0}; install the package `tor`, and check that it is on PATH")]
+    Spawn(io::Error),
+    #[error("tor did not start: {0}")]
+    Start(String),
+}
+
+impl OwnTor {
+    /// The way in to a tor that is running in this folder already.
+    pub fn access(&self) -> Access {
+        let link = self.folder.join(SOCKET);
+        Access { socket: Some(fs::read_link(&link).unwrap_or(link)), ..Access::default() }
+    }
+
+    /// Returns once its control socket takes connections.
+    pub async fn start(&self) -> Result<Supervisor, ChildError> {
+        let unusable = |error| ChildError::Folder(self.folder.clone(), error);
+        let folder = private_folder(&self.folder).map_err(unusable)?;
+        // A second tor would take the first one's socket before it noticed tor's own lock.
+        let lock = File::create(folder.join("onionbraid.lock")).map_err(unusable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => ChildError::Busy(self.folder.clone()),
+            TryLockError::Error(error) => unusable(error),
+        })?;
+        let (socket, socket_folder) = place_socket(&folder).map_err(unusable)?;
+        let defaults = folder.join("torrc-defaults");
+        fs::write(&defaults, format!("DataDirectory {}\nSocksPort 0\nLog notice stdout\n", quoted(&folder)))
+            .map_err(unusable)?;
+
+        let mut command = Command::new("tor");
+        command
+            .arg("--defaults-torrc")
+            .arg(defaults)
+            .arg("-f")
+            .arg(self.torrc.as_deref().unwrap_or(Path::new("/dev/null")));
+        command.args(["+ControlSocket", &format!("unix:{}", quoted(&socket))]);
+        command.args(["CookieAuthentication", "1", "RunAsDaemon", "0", "__OwningControllerFD", "0"]);
+        // tor must not speak to systemd in our name, nor get the terminal's Ctrl-C before we have stopped.
+        command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC").process_group(0);
+        command.stdout(Stdio::piped()).kill_on_drop(true);
+
+        let mut running = Running::spawn(&mut command)?;
+        let listening = async {
+            while tokio::net::UnixStream::connect(&socket).await.is_err() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::select! {
+            why = running.ended() => return Err(ChildError::Start(why)),
+            () = listening => info!("started a tor of our own, with its data in {}", self.folder.display()),
+        }
+        Ok(Supervisor {
+            command,
+            state: State::Running(Box::new(running)),
+            failures: 0,
+            _lock: lock,
+            _socket_folder: socket_folder,
+        })
+    }
+}
+
+pub struct Supervisor {
+    command: Command,
+    state: State,
+    failures: u32,
+    _lock: File,
+    _socket_folder: Option<TempDir>,
+}
+
+enum State {
+    Running(Box<Running>),
+    RestartAt(Instant),
+}
+
+impl Supervisor {
+    /// Passes on tor's log and restarts it, for ever. Safe to cancel.
+    pub async fn run(&mut self) -> std::convert::Infallible {
+        loop {
+            let why = match &mut self.state {
+                State::Running(running) => {
+                    let why = running.ended().await;
+                    if running.started.elapsed() > RESTART.longest {
+                        self.failures = 0;
+                    }
+                    why
+                }
+                State::RestartAt(at) => {
+                    sleep_until(*at).await;
+                    match Running::spawn(&mut self.command) {
+                        Ok(running) => {
+                            self.state = State::Running(Box::new(running));
+                            continue;
+                        }
+                        Err(error) => error.to_string(),
+                    }
+                }
+            };
+            self.failures += 1;
+            let wait = RESTART.after(self.failures, Jitter::draw(&mut rand::rng()));
+            warn!("our tor has ended ({why}); starting it again in {wait:.1?}");
+            self.state = State::RestartAt(Instant::now() + wait);
+        }
+    }
+
+    /// Lets tor save its state, and returns when it is gone.
+    pub async fn stop(self) {
+        if let State::Running(running) = self.state {
+            let Running { mut child, lifeline, .. } = *running;
+            drop(lifeline);
+            if timeout(Duration::from_secs(3), child.wait()).await.is_err() {
+                _ = child.kill().await;
+            }
+        }
+    }
+}
+
+struct Running {
+    child: Child,
+    /// tor's standard input, and so its owning controller: it exits when this closes, even on our SIGKILL.
+    lifeline: UnixStream,
+    output: Split<BufReader<ChildStdout>>,
+    complaints: VecDeque<String>,
+    started: Instant,
+}
+
+impl Running {
+    fn spawn(command: &mut Command) -> Result<Self, ChildError> {
+        let (lifeline, theirs) = UnixStream::pair().map_err(ChildError::Spawn)?;
+        let mut child = command.stdin(OwnedFd::from(theirs)).spawn().map_err(ChildError::Spawn)?;
+        let output = BufReader::new(child.stdout.take().expect("the command pipes it")).split(b'\n');
+        Ok(Self { child, lifeline, output, complaints: VecDeque::new(), started: Instant::now() })
+    }
+
+    /// Passes on its log until it ends, and returns why it did. Safe to cancel.
+    async fn ended(&mut self) -> String {
+        while let Ok(Some(line)) = self.output.next_segment().await {
+            let line = String::from_utf8_lossy(&line);
+            match line.split_once(" [").and_then(|(_time, rest)| rest.split_once("] ")) {
+                Some(("warn" | "err", text)) => {
+                    warn!("tor: {text}");
+                    self.complaints.truncate(1);
+                    self.complaints.push_front(text.to_owned());
+                }
+                // The steps before it are logged as we wait for them.
+                Some((_, text)) if text.starts_with("Bootstrapped 100%") => info!("tor: {text}"),
+                _ => debug!("tor: {line}"),
+            }
+        }
+        match self.child.wait().await {
+            Ok(status) if status.code() == Some(1) && !self.complaints.is_empty() => {
+                self.complaints.drain(..).rev().collect::<Vec<_>>().join(" ")
+            }
+            Ok(status) => status.to_string(),
+            Err(error) => error.to_string(),
+        }
+    }
+}
+
+fn private_folder(path: &Path) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
+    path.canonicalize()
+}
+
+/// A socket's path can have about 100 bytes. From a deeper folder, a link leads to it.
+fn place_socket(folder: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
+    let usual = folder.join(SOCKET);
+    if usual.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        fs::remove_file(&usual)?;
+    }
+    if usual.as_os_str().len() < 100 {
+        return Ok((usual, None));
+    }
+    let elsewhere = TempDir::with_prefix("onionbraid-")?;
+    let socket = private_folder(elsewhere.path())?.join(SOCKET);
+    std::os::unix::fs::symlink(&socket, usual)?;
+    Ok((socket, Some(elsewhere)))
+}
+
+/// In the form that a torrc takes.
+fn quoted(path: &Path) -> String {
+    format!("\"{}\"", path.as_os_str().as_encoded_bytes().escape_ascii())
+}
+
+const SOCKET: &str = "control";
+const RESTART: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(30) };

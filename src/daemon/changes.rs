@@ -1,0 +1,31 @@
+//! What an update changes, in words for the log.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::config::{ServiceSettings, Settings};
+use crate::crypto::OnionAddress;
+
+pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
+    let (was, is) = (by_address(old), by_address(new));
+    let removed = was.iter().filter(|(address, _)| !is.contains_key(*address));
+    let mut lines: Vec<_> = removed
+        .map(|(_, service)| format!("service {}: removed; its descriptors will run out", service.frontend()))
+        .collect();
+    for service in &new.services {
+        let frontend = service.frontend();
+        let Some(before) = was.get(&frontend.address) else {
+            lines.push(format!("service {frontend}: starting (backends: {})", service.backends.len()));
+            continue;
+        };
+        for (verb, these, others) in [("added", service, *before), ("removed", *before, service)] {
+            let others: BTreeSet<_> = others.backends.iter().map(|backend| backend.address).collect();
+            let changed = these.backends.iter().filter(|backend| !others.contains(&backend.address));
+            lines.extend(changed.map(|backend| format!("service {frontend}: {verb} backend {backend}")));
+        }
+    }
+    lines
+}
+
+fn by_address(settings: &Settings) -> BTreeMap<OnionAddress, &ServiceSettings> {
+    settings.services.iter().map(|service| (service.key.address(), service)).collect()
+}

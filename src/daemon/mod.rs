@@ -1,0 +1,187 @@
+//! The one loop that feeds the balancer events and performs its actions.
+
+mod changes;
+mod endpoints;
+mod systemd;
+
+use std::error::Error;
+use std::io;
+
+pub use endpoints::{Layered, Places};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
+use tracing::{error, info, warn};
+
+use self::endpoints::Endpoints;
+use self::systemd::Systemd;
+use crate::balancer::{Action, Balancer};
+use crate::clock::Clock;
+use crate::config::Settings;
+use crate::control::{self, Access, Client, News, OwnTor, Supervisor};
+use crate::directory::NetworkKind;
+use crate::report::log::{self, Printable};
+use crate::report::metrics::Metrics;
+use crate::report::{Report, Reporter};
+use crate::source::{Feed, Update};
+
+pub struct Options {
+    pub tor: Tor,
+    pub assumed_network: NetworkKind,
+    pub places: Places,
+}
+
+pub enum Tor {
+    Running(Access),
+    Own(OwnTor),
+}
+
+/// Take these before any slow work, since until then each of the signals kills the process.
+pub struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+}
+
+impl Signals {
+    pub fn take() -> io::Result<Self> {
+        let [terminate, interrupt, hangup] =
+            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
+        Ok(Self { terminate: terminate?, interrupt: interrupt?, hangup: hangup? })
+    }
+}
+
+/// Returns `Ok` when asked to stop.
+pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(), Box<dyn Error>> {
+    let (access, mut own_tor) = match options.tor {
+        Tor::Running(access) => (access, None),
+        Tor::Own(tor) => tor.start().await.map(|supervisor| (tor.access(), Some(supervisor)))?,
+    };
+    let (news_sender, news) = mpsc::channel(64);
+    let mut link = tokio::spawn(control::maintain(access, options.assumed_network, news_sender));
+    let result = tokio::select! {
+        _ = signals.terminate.recv() => Ok(()),
+        _ = signals.interrupt.recv() => Ok(()),
+        gave_up = &mut link => Err(gave_up?.into()),
+        Some(never) = async { Some(own_tor.as_mut()?.run().await) } => match never {},
+        error = serve(options.places, feed, news, signals.hangup) => Err(error.into()),
+    };
+    link.abort();
+    Systemd::new().stopping();
+    if let Some(stopping) = own_tor.map(Supervisor::stop) {
+        stopping.await;
+    }
+    result.inspect(|()| info!("stopped; published descriptors stay valid for up to three hours"))
+}
+
+/// Returns only if it cannot start.
+async fn serve(places: Places, mut feed: Feed, mut news: mpsc::Receiver<News>, mut hangup: Signal) -> String {
+    let (clock, metrics, (reporter, mut requests)) = (Clock::start(), Metrics::default(), Reporter::new());
+    let settings = Settings::new(Vec::new());
+    let mut daemon = Daemon {
+        balancer: Balancer::new(&settings, clock.now(), rand::make_rng()),
+        endpoints: Endpoints::new(places, reporter, metrics.clone()),
+        systemd: Systemd::new(),
+        clock,
+        metrics,
+        tor: None,
+        settings,
+        problem: None,
+        warnings: Vec::new(),
+    };
+    if let Err(error) = daemon.endpoints.apply(feed.first.settings.as_ref().unwrap_or(&daemon.settings)).await
+    {
+        return error;
+    }
+    daemon.apply(feed.first);
+    loop {
+        let more = daemon.work();
+        tokio::select! {
+            Some(news) = news.recv() => daemon.hear(news),
+            Some(update) = feed.updates.recv() => daemon.reload(update).await,
+            Some(reply) = requests.recv() => drop(reply.send(daemon.report())),
+            _ = hangup.recv() => {
+                info!("SIGHUP: reading the settings again");
+                daemon.systemd.reloading();
+                feed.reread.notify_one();
+            }
+            () = daemon.systemd.feed_watchdog() => {}
+            () = tokio::task::yield_now(), if more => {}
+            () = clock.sleep_until(daemon.balancer.deadline()), if !more => {}
+        }
+    }
+}
+
+struct Daemon {
+    balancer: Balancer,
+    clock: Clock,
+    tor: Option<Client>,
+    endpoints: Endpoints,
+    metrics: Metrics,
+    systemd: Systemd,
+    settings: Settings,
+    /// Those of the last update, so that the log has each only once.
+    problem: Option<String>,
+    warnings: Vec<String>,
+}
+
+impl Daemon {
+    /// Does a few milliseconds' worth at most, and returns whether there may be more.
+    fn work(&mut self) -> bool {
+        for _ in 0..ACTIONS_PER_TURN {
+            match (self.balancer.poll(self.clock.now()), &self.tor) {
+                (None, _) => return false,
+                (Some(Action::Report(notice)), _) => {
+                    log::notice(&notice);
+                    self.metrics.count(&notice);
+                }
+                (Some(Action::Fetch { address, hsdir }), Some(tor)) => tor.fetch(address, hsdir),
+                (Some(Action::Upload(upload)), Some(tor)) => tor.upload(&upload),
+                (Some(_), None) => {}
+            }
+        }
+        true
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Connected(client) => self.tor = Some(client),
+            News::Input(input) => self.balancer.handle(input, self.clock.now()),
+        }
+    }
+
+    async fn reload(&mut self, mut update: Update) {
+        if let Err(problem) = self.endpoints.apply(update.settings.as_ref().unwrap_or(&self.settings)).await {
+            update.problem.get_or_insert(problem);
+        }
+        self.metrics.count_reload(update.problem.as_deref());
+        self.apply(update);
+    }
+
+    fn apply(&mut self, Update { settings, problem, warnings }: Update) {
+        warnings
+            .iter()
+            .filter(|warning| !self.warnings.contains(warning))
+            .for_each(|warning| warn!("{warning}"));
+        match &problem {
+            _ if problem == self.problem => {}
+            Some(problem) => error!("keeping the last good settings: {problem}"),
+            None => info!("the settings are good again, and in force"),
+        }
+        if let Some(settings) = settings {
+            changes::describe(&self.settings, &settings).iter().for_each(|change| info!("{change}"));
+            self.balancer.configure(&settings, self.clock.now());
+            (self.settings, self.warnings) = (settings, warnings);
+        }
+        self.systemd.ready(&match &problem {
+            Some(problem) => format!("Keeping the last good settings: {}", Printable(problem)),
+            None => format!("Services: {}", self.settings.services.len()),
+        });
+        self.problem = problem;
+    }
+
+    fn report(&self) -> Report {
+        Report { balancer: self.balancer.snapshot(self.clock.now()), config_problem: self.problem.clone() }
+    }
+}
+
+const ACTIONS_PER_TURN: usize = 16;

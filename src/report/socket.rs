@@ -1,0 +1,63 @@
+//! The status socket: it writes one JSON document to each connection and closes it.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::{UnixListener, UnixStream};
+
+use super::status::Status;
+use super::{Reporter, Server};
+
+/// Removes its file when dropped.
+pub struct StatusSocket {
+    pub path: PathBuf,
+    inode: u64,
+    _server: Server,
+}
+
+impl StatusSocket {
+    pub async fn open(path: &Path, reporter: Reporter) -> io::Result<Self> {
+        match fs::symlink_metadata(path) {
+            Ok(found) if !found.file_type().is_socket() => {
+                return Err(io::Error::other("something that is not a socket is there"));
+            }
+            Ok(_) if UnixStream::connect(path).await.is_ok() => {
+                return Err(io::Error::other("another process is listening on it"));
+            }
+            Ok(_) => fs::remove_file(path)?,
+            Err(_) => {}
+        }
+        let listener = Arc::new(UnixListener::bind(path)?);
+        let server = Server::spawn(move || {
+            let (listener, reporter) = (listener.clone(), reporter.clone());
+            async move { Ok(answer(listener.accept().await?.0, reporter)) }
+        });
+        Ok(Self { path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino(), _server: server })
+    }
+
+    /// Whether the path still leads to this socket.
+    pub fn is_in_place(&self) -> bool {
+        fs::symlink_metadata(&self.path)
+            .is_ok_and(|found| found.file_type().is_socket() && found.ino() == self.inode)
+    }
+}
+
+impl Drop for StatusSocket {
+    fn drop(&mut self) {
+        if self.is_in_place() {
+            _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+async fn answer(mut stream: UnixStream, reporter: Reporter) {
+    if let Some(json) =
+        reporter.report().await.and_then(|report| serde_json::to_vec(&Status::new(&report)).ok())
+    {
+        _ = stream.write_all(&json).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! The status document, laid out for a person. Colour codes are always written; the output stream drops them
+//! where they are not wanted.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+
+use super::log::Printable;
+use super::status::{Descriptor, Instance, Service, Status};
+use crate::time::Roughly;
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const HEADING: Style = Style::new().bold();
+
+pub struct Table<'a>(pub &'a Status);
+
+impl Display for Table<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let daemon = &self.0.onionbraid;
+        let (style, verdict) = match (daemon.problems.is_empty(), daemon.ready) {
+            (true, _) => (GOOD, "healthy"),
+            (false, true) => (DOUBTFUL, "degraded"),
+            (false, false) => (BAD, "not ready"),
+        };
+        write!(
+            f,
+            "onionbraid {}: {style}{verdict}{style:#}; tor {}",
+            Printable(&daemon.version),
+            Printable(&daemon.tor)
+        )?;
+        if let Some(age) = daemon.consensus_age {
+            write!(f, ", consensus {} old", Roughly(Duration::from_secs(age)))?;
+        }
+        writeln!(f)?;
+        for problem in &daemon.problems {
+            writeln!(f, "  {style}!{style:#} {}", Printable(problem))?;
+        }
+        self.0.services.iter().try_for_each(|each| service(f, each))
+    }
+}
+
+fn service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
+    let name = service.name.as_ref().map(|name| format!("{name}  ")).unwrap_or_default();
+    let (style, state) = if service.ready { (GOOD, "ready") } else { (BAD, "not ready") };
+    writeln!(
+        f,
+        "\n{HEADING}{}{HEADING:#}  {style}{state}{style:#}",
+        Printable(name + &service.onion_address)
+    )?;
+    for period in &service.periods {
+        let style = match period.confirmed {
+            0 => BAD,
+            confirmed if confirmed < period.hsdirs => DOUBTFUL,
+            _ => GOOD,
+        };
+        let current = if period.current { " (current)" } else { "" };
+        writeln!(
+            f,
+            "  period {}: {style}{} of {} HSDirs confirmed{style:#}{current}",
+            period.period, period.confirmed, period.hsdirs
+        )?;
+    }
+    if service.instances.is_empty() {
+        return writeln!(f, "  no backends");
+    }
+    let width = service.instances.iter().map(|instance| label(instance).chars().count()).fold(7, usize::max);
+    writeln!(
+        f,
+        "  {HEADING}{:width$}  {:22}  STATE    POINTS     AGE  SHARE  REASON{HEADING:#}",
+        "BACKEND", "ADDRESS"
+    )?;
+    for instance in &service.instances {
+        let style = match (instance.state.as_str(), &instance.reason) {
+            ("up", None) => GOOD,
+            ("up" | "pending", _) => DOUBTFUL,
+            _ => BAD,
+        };
+        let (points, age) = match instance.descriptor {
+            Descriptor::Held { intro_points_num, descriptor_age, .. } => {
+                (intro_points_num.to_string(), Roughly(Duration::from_secs(descriptor_age)).to_string())
+            }
+            Descriptor::Absent { .. } => ("-".to_owned(), "-".to_owned()),
+        };
+        let (address, state) =
+            (Printable(&instance.onion_address).to_string(), Printable(&instance.state).to_string());
+        let row = format!(
+            "  {:width$}  {address:.14}...onion  {style}{state:7}{style:#}  {points:>6}  {age:>6}  {:4.0}%  {}",
+            label(instance),
+            instance.share * 100.0,
+            Printable(instance.reason.as_deref().unwrap_or_default()),
+        );
+        writeln!(f, "{}", row.trim_end())?;
+    }
+    Ok(())
+}
+
+fn label(instance: &Instance) -> String {
+    Printable(instance.name.as_deref().unwrap_or("-")).to_string()
+}

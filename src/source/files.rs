@@ -1,0 +1,56 @@
+//! The source behind `-c`: a config file, the keys that it names and its `instances-from` lists.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::watch::Watch;
+use super::{Feed, Outlet, Update};
+use crate::config::{ConfigError, Reading, Settings};
+
+/// Fails if the files are broken now. Later faults leave the last good settings in force.
+pub fn start(config: &Path) -> Result<Feed, ConfigError> {
+    let mut reading = Reading::default();
+    let settings = load(config, &mut reading)?;
+    let (feed, outlet) =
+        Feed::new(Update { settings: Some(settings), problem: None, warnings: reading.warnings });
+    tokio::spawn(follow(config.to_owned(), Watch::new(reading.paths), outlet));
+    Ok(feed)
+}
+
+pub fn load(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigError> {
+    let mut settings = reading.config(config)?;
+    for service in &mut settings.services {
+        let Some(list) = &service.instances_from else { continue };
+        let mut seen: BTreeSet<_> = service.backends.iter().map(|backend| backend.address).collect();
+        for backend in reading.backend_list(list, &service.key.address())? {
+            match seen.insert(backend.address) {
+                true => service.backends.push(backend),
+                false => reading.warn(|| {
+                    format!("{}: {} is listed twice and counts once", list.display(), backend.address)
+                }),
+            }
+        }
+    }
+    Ok(settings)
+}
+
+async fn follow(config: PathBuf, mut watch: Watch, outlet: Outlet) {
+    loop {
+        tokio::select! {
+            () = watch.changed() => {}
+            () = outlet.asked_to_reread() => {}
+        }
+        let config = config.clone();
+        let read = tokio::task::spawn_blocking(move || {
+            let mut reading = Reading::default();
+            (load(&config, &mut reading), Watch::new(reading.paths), reading.warnings)
+        });
+        let Ok((result, next, warnings)) = read.await else { return };
+        watch = next;
+        // A file that changed under the reading may have been caught half-way. The watch reports it again.
+        if !watch.is_outdated() {
+            let problem = result.as_ref().err().map(ConfigError::to_string);
+            outlet.send(Update { settings: result.ok(), problem, warnings }).await;
+        }
+    }
+}

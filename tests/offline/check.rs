@@ -1,0 +1,77 @@
+//! `onionbraid check`.
+
+use std::time::Duration;
+
+use onionbraid::clock;
+
+use crate::scene::Scene;
+use crate::support::scripted::OK;
+
+fn check_live(scene: &Scene) -> (i32, String) {
+    scene.install.run(&["check", "--live", "-p", "0", "-s", scene.tor.socket().to_str().unwrap()])
+}
+
+#[track_caller]
+fn assert_fails(scene: &Scene, subject: &str, cure: &str) {
+    let (code, output) = check_live(scene);
+    let failure = |line: &str| line.starts_with("FAIL") && line.contains(subject) && line.contains(cure);
+    assert!(code == 1 && output.lines().any(failure), "{output}");
+}
+
+#[test]
+fn offline_it_prints_the_addresses_or_the_fault() {
+    let scene = Scene::without_tor(10, 2);
+    let (code, output) = scene.install.run(&["check"]);
+    assert_eq!(code, 0);
+    assert!(
+        scene
+            .addresses()
+            .iter()
+            .chain([&scene.key.address])
+            .all(|address| output.contains(&address.to_string()))
+    );
+    scene.install.write("bad.yaml", "services:\n- key: absent\n  instances: []\n");
+    let (code, output) = scene.install.run(&["check", "-c", "bad.yaml"]);
+    assert!(code == 1 && output.contains("bad.yaml, line 2"));
+}
+
+#[test]
+fn live_each_failure_comes_with_its_cure() {
+    let mut scene = Scene::without_tor(100, 2);
+    assert_fails(&scene, "control port", "start tor with ControlSocket");
+    scene.tor.listen();
+    assert_fails(&scene, "0 of the 6 HSDirs", "check that the daemon is running");
+
+    let daemon = scene.start();
+    scene.await_published();
+    drop(daemon);
+    let (uploads, (code, output)) = (scene.tor.count("+HSPOST"), check_live(&scene));
+    assert_eq!((code, output.matches("4 points of 2 backends").count()), (0, 8), "{output}");
+    assert_eq!(scene.tor.count("+HSPOST"), uploads);
+
+    scene.tor.state().descriptors.remove(&scene.addresses()[1].bare());
+    assert_fails(&scene, "web2", "check that the backend's tor is running");
+    scene.backends[0].restart(clock::wall());
+    scene.tor.state().serve(&scene.backends[0]);
+    assert_fails(&scene, "0 of the 6 HSDirs", "onionbraid status");
+
+    scene.tor.state().relays.valid_after = clock::wall() + Duration::from_hours(3);
+    scene.tor.state().vote();
+    assert_fails(&scene, "behind the consensus", "NTP");
+    scene.tor.state().relays.valid_after = clock::wall() - Duration::from_hours(9);
+    scene.tor.state().vote();
+    assert_fails(&scene, "ran out", "NTP");
+}
+
+#[test]
+fn live_a_tor_that_makes_no_progress_is_named() {
+    let scene = Scene::new(1);
+    scene.tor.script(|line| match line {
+        "GETINFO status/enough-dir-info" => Some(format!("250-x=0\r\n{OK}")),
+        "GETINFO status/bootstrap-phase" => {
+            Some(format!("250-x=WARN BOOTSTRAP PROGRESS=10 REASON=NOROUTE\r\n{OK}"))
+        }
+        _ => None,
+    });
+    assert_fails(&scene, "PROGRESS=10", "can reach the network");
+}

@@ -1,0 +1,192 @@
+//! Configs and lists as people really save and type them.
+
+use std::fs;
+
+use onionbraid::config::Reading;
+use onionbraid::crypto::OnionAddress;
+use onionbraid::source::files::load;
+
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::synthetic::identity;
+
+fn address(number: u64) -> OnionAddress {
+    identity(number).address()
+}
+
+/// Fills in `$1`, `$2` and so on with addresses.
+fn fill(text: &str) -> String {
+    (1..=6).fold(text.to_owned(), |text, number| {
+        let bare = address(number).bare();
+        text.replace(&format!("${number}"), &bare).replace(&format!("%{number}"), &bare.to_uppercase())
+    })
+}
+
+fn install() -> Install {
+    let install = Install::empty();
+    fs::create_dir(install.path("etc")).unwrap();
+    KeyFile::new(KeyFormat::Tor).write(&install.path("etc/k"));
+    install
+}
+
+/// The backends as `number:name` words, and the warnings.
+fn read(install: &Install, config: &[u8]) -> Result<(String, String), String> {
+    fs::write(install.path("etc/any.ext"), config).unwrap();
+    let mut reading = Reading::default();
+    let settings = load(&install.path("etc/any.ext"), &mut reading).map_err(|error| error.0)?;
+    let words = settings.services[0].backends.iter().map(|backend| {
+        let number = (1..=6).find(|number| address(*number) == backend.address).unwrap();
+        format!("{number}:{}", backend.name.as_deref().unwrap_or_default())
+    });
+    Ok((words.collect::<Vec<_>>().join(" "), reading.warnings.join("\n")))
+}
+
+const CLEAN: &str =
+    "services:\n- key: k\n  instances:\n  - address: $1.onion\n    name: a\n  - address: $2.onion\n";
+
+#[test]
+fn every_way_of_saving_gives_the_same_result() {
+    let (install, clean) = (install(), fill(CLEAN));
+    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(unit).collect();
+    let json = "{\n\t\"services\": [{\"key\": \"k\", \"instances\": [\n\t\t{\"address\": \"$1\", \"name\": \"a\"}, {\"address\":\"$2\"}]}]\n}";
+    let merged = "x-a: &a {name: a, address: $3}\n.b: &b {name: b}\nx-k: &k {key: k}\n\
+        services:\n- <<: *k\n  instances:\n  - {<<: [*a, *b], address: $1}\n  - $2\n";
+    for bytes in [
+        clean.clone().into_bytes(),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
+        clean.replace('\n', "\r").into(),
+        clean.replace(' ', "\u{a0}").into(),
+        format!("---\n{}  \n...\n", clean.trim_end()).into(),
+        [b"# caf\xe9\n", clean.as_bytes(), b"\x1a"].concat(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        fill(json).into(),
+        fill(merged).into(),
+    ] {
+        assert_eq!(
+            read(&install, &bytes),
+            Ok(("1:a 2:".to_owned(), String::new())),
+            "{}",
+            bytes.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn every_way_of_pasting_an_address_gives_the_same_result() {
+    let install = install();
+    for form in [
+        "$2",
+        "%2.ONION",
+        "http://$2.onion/",
+        "https://www.$2.onion:8443/a?b#c",
+        "$2.onion:80",
+        "\" $2.onion\\n\"",
+        "|\n      $2.onion",
+    ] {
+        let config = fill(&CLEAN.replace("$2.onion", form));
+        assert_eq!(read(&install, config.as_bytes()), Ok(("1:a 2:".to_owned(), String::new())), "{form}");
+    }
+    let two_in_one = fill(&CLEAN.replace("$2.onion", "http://$2.onion/ http://$3.onion/"));
+    assert!(read(&install, two_in_one.as_bytes()).unwrap_err().contains("line 6"));
+}
+
+#[test]
+fn names_stay_as_they_are_spelled() {
+    let install = install();
+    for (name, expected) in [
+        ("1", "1"),
+        ("007", "007"),
+        ("1.10", "1.10"),
+        ("0x1F", "0x1F"),
+        ("no", "no"),
+        ("", ""),
+        ("~", ""),
+        ("\"a\\nb\"", "a b"),
+    ] {
+        let config = fill(&CLEAN.replace("name: a", &format!("name: {name}")));
+        assert_eq!(read(&install, config.as_bytes()).unwrap().0, format!("1:{expected} 2:"));
+    }
+}
+
+#[test]
+fn what_is_odd_but_harmless_gets_a_warning_with_its_line() {
+    let install = install();
+    for (extra, warning) in [
+        ("  - address: %1\n", "line 7: service 1, instance 3: $1.onion is listed twice"),
+        (
+            "    nmae: b\n",
+            "line 7: service 1, instance 2: unknown key `nmae` is ignored; did you mean `name`?",
+        ),
+        ("  instances_from: x\n", "did you mean `instances-from`?"),
+        ("colour: blue\n", "line 7: unknown key `colour` is ignored; the keys here are services,"),
+        ("REFRESH_INTERVAL: nonsense\n", "`REFRESH_INTERVAL` has no effect"),
+        ("    address: $2\n", "line 7: service 1, instance 2: `address` is given twice"),
+    ] {
+        let (backends, warnings) = read(&install, fill(&format!("{CLEAN}{extra}")).as_bytes()).unwrap();
+        assert!(
+            backends == "1:a 2:" && warnings.contains(&fill(warning)) && warnings.lines().count() == 1,
+            "{warnings}"
+        );
+    }
+}
+
+#[test]
+fn an_empty_or_null_list_is_valid() {
+    for list in ["", "[]", "null"] {
+        assert_eq!(
+            read(&install(), format!("services:\n- key: k\n  instances: {list}\n").as_bytes()).unwrap().0,
+            ""
+        );
+    }
+}
+
+#[test]
+fn a_list_file_may_be_in_any_form() {
+    let install = install();
+    let with = |list: &str| {
+        install.write("etc/list", &fill(list));
+        read(&install, b"services:\n- {key: k, instances-from: list}\n").map(|(backends, _)| backends)
+    };
+    for list in [
+        "$1.onion a\n$2.onion\n",
+        "\u{feff}# backends: two\r\n\r\n  http://%1.onion/,a  # first\r\n\"$2\";\r\n$1\r\n",
+        "- {address: $1, name: a}\n- $2\n",
+        "# list\ninstances:\n- address: $1\n  name: a\n- address: $2\n",
+        "[{\"address\": \"$1\", \"name\": \"a\"}, \"$2\"]",
+        "{\"instances\": [{\"address\": \"$1\", \"name\": \"a\"}, \"$2\"]}",
+    ] {
+        assert_eq!(with(list), Ok("1:a 2:".to_owned()), "{list}");
+    }
+    assert_eq!(with("# none yet\n"), Ok(String::new()));
+    for (list, error) in [
+        ("$1\n$2x\n", "list, line 2"),
+        ("$1, $2\n", "more than one address"),
+        ("backends:\n- $1\n", "`instances` is missing"),
+    ] {
+        assert!(with(list).unwrap_err().contains(error), "{list}");
+    }
+}
+
+#[test]
+fn a_folder_may_mix_lists_and_hostname_files() {
+    let install = install();
+    for (name, text) in [
+        ("a.yaml", "- $2\n- $1\n"),
+        ("b.hostname", "$3.onion\n"),
+        ("c/hostname", "$4.onion\n"),
+        ("c/hs_ed25519_public_key", "binary"),
+        ("d.json", "{\"address\": \"$5\", \"name\": \"five\"}"),
+        ("e/not-started-yet", ""),
+        ("a.yaml~", "$6"),
+        (".a.yaml.swp", "$6"),
+        ("README", "words"),
+    ] {
+        install.write(&format!("etc/lists/{name}"), &fill(text));
+    }
+    let config =
+        |from: &str| fill(&format!("services:\n- {{key: k, instances: [$1], instances-from: {from}}}\n"));
+    assert_eq!(read(&install, config("lists").as_bytes()).unwrap().0, "1: 2: 3:b 4:c 5:five");
+    assert_eq!(read(&install, config("lists/c").as_bytes()).unwrap().0, "1: 4:c");
+    assert!(read(&install, config("nowhere").as_bytes()).unwrap_err().contains("does not exist"));
+}

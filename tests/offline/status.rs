@@ -1,0 +1,98 @@
+//! The status socket and `onionbraid status`.
+
+use std::fs;
+use std::os::unix::net::UnixListener;
+
+use serde_json::{Value, json};
+
+use crate::scene::Scene;
+use crate::support::process::Signal;
+use crate::support::wait_until;
+
+fn fields(value: &Value) -> String {
+    value.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_document_and_the_table_show_each_backend() {
+    let scene = Scene::new(3);
+    scene.tor.state().descriptors.remove(&scene.addresses()[2].bare());
+    assert_eq!(scene.install.run(&["status"]).0, 3);
+    let daemon = scene.start();
+    daemon.await_log("on 8 of 8 HSDirs", 2, 30);
+
+    let status = scene.install.status();
+    let service = &status["services"][0];
+    assert_eq!(fields(&status["onionbraid"]), "configError consensusAge problems ready tor version");
+    assert_eq!(
+        fields(service),
+        "instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor ready"
+    );
+    assert_eq!(
+        fields(&service["instances"][0]),
+        "descriptorAge descriptorReceived introPointsNum introSetModified name onionAddress share state"
+    );
+    let address = scene.addresses()[2].to_string();
+    assert_eq!(
+        service["instances"][2],
+        json!({"onionAddress": address, "received": null, "name": "web3", "state": "missing", "reason": "no descriptor found", "share": 0.0})
+    );
+
+    let (code, table) = scene.install.run(&["status"]);
+    let row =
+        |name| table.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>();
+    assert_eq!((code, table.matches("8 of 8 HSDirs confirmed").count()), (1, 2), "{table}");
+    assert_eq!([row("web1")[2], row("web1")[3], row("web1")[5]], ["up", "3", "50%"]);
+    assert_eq!(row("web3")[2..].join(" "), "missing - - 0% no descriptor found");
+    assert!(table.contains("degraded") && !table.contains('\x1b'));
+    let coloured = scene.install.command().arg("status").env("CLICOLOR_FORCE", "1").output().unwrap();
+    assert!(coloured.stdout.contains(&0x1b));
+
+    let watcher = scene.install.spawn(scene.install.command().args(["status", "--watch"]));
+    watcher.await_log("degraded", 1, 30);
+    scene.tor.state().serve(&scene.backends[2]);
+    watcher.await_log("healthy", 1, 60);
+    let (code, json) = scene.install.run(&["status", "--json"]);
+    assert_eq!(
+        (code, &serde_json::from_str::<Value>(&json).unwrap()["onionbraid"]["problems"]),
+        (0, &json!([]))
+    );
+}
+
+#[test]
+fn only_a_dead_socket_is_ever_replaced() {
+    let scene = Scene::new(1);
+    let path = scene.install.path("status");
+    fs::write(&path, "precious").unwrap();
+    let mut daemon = scene.start();
+    scene.await_published();
+    assert!(daemon.log().contains("not a socket") && fs::read(&path).unwrap() == b"precious");
+
+    fs::remove_file(&path).unwrap();
+    let anothers = UnixListener::bind(&path).unwrap();
+    daemon.signal(Signal::HUP);
+    daemon.await_log("another process is listening", 1, 30);
+    drop(anothers);
+    wait_until("the socket", 30, || {
+        daemon.signal(Signal::HUP);
+        scene.install.status().is_object()
+    });
+    daemon.signal(Signal::TERM);
+    assert!(daemon.exit_status().success() && !path.exists());
+}
+
+#[test]
+fn the_variable_wins_over_the_config_and_a_missing_folder_is_only_a_warning() {
+    let scene = Scene::new(1);
+    let start = |path| {
+        scene
+            .install
+            .spawn(scene.install.daemon(&scene.tor.socket()).env("ONIONBALANCE_STATUS_SOCKET_LOCATION", path))
+    };
+    let daemon = start("no/such/folder");
+    scene.await_published();
+    assert!(daemon.log().contains("going on without the status socket"));
+    let _second = start("other");
+    wait_until("a healthy status", 30, || scene.install.run(&["status", "--status-socket", "other"]).0 == 0);
+    assert!(!scene.install.path("status").exists());
+}
