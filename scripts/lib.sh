@@ -72,3 +72,20 @@ need_onionbalance() {
     mkdir -p "$tools/bin"
     ln -sf "$venv/bin/onionbalance" "$venv/bin/onionbalance-config" "$tools/bin"
 }
+
+# A real API server and its clients. Returns 1 if they cannot be had.
+get_kubernetes() {
+    local program packages=()
+    have etcd || (need etcd-server etcd) || return 1
+    have kube-apiserver || packages+=(kubernetes-server)
+    have kubectl || packages+=(kubernetes-client)
+    have helm || packages+=(kubernetes-helm)
+    [ ${#packages[@]} -gt 0 ] || return 0
+    say "getting ${packages[*]}"
+    have micromamba && rm -rf "$tools/conda" &&
+        micromamba create --quiet --yes --prefix "$tools/conda" --channel conda-forge "${packages[@]}" >&2 || return 1
+    mkdir -p "$tools/bin"
+    for program in kube-apiserver kubectl helm; do
+        have "$program" || ln -sf "$tools/conda/bin/$program" "$tools/bin"
+    done
+}

@@ -56,4 +56,4 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The latest settings are broken. The last good ones are in force, but a restart would fail.
+          summary: The latest settings are broken or cannot be read. The last good ones are in force until a restart.

@@ -19,6 +19,16 @@ pub enum Notice {
     ConsensusUsable,
 }
 
+impl Notice {
+    /// It tells only that one request has ended.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Backend(_, BackendNotice::Fetch { .. }) | Self::Service(_, ServiceNotice::Upload { .. })
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BackendNotice {
     /// One request has ended.

@@ -10,6 +10,7 @@ use zeroize::Zeroizing;
 
 use super::check::CheckArgs;
 use super::init::InitArgs;
+use super::pod::PodArgs;
 use super::status::StatusArgs;
 use crate::config::{parse_listen, read_secret};
 use crate::control::{Access, OwnTor};
@@ -75,6 +76,9 @@ pub struct DaemonArgs {
 
     #[command(flatten)]
     pub tor: TorArgs,
+
+    #[command(flatten)]
+    pub pod: PodArgs,
 }
 
 #[derive(Args)]

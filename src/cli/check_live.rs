@@ -17,8 +17,9 @@ use crate::control::{Access, Client, Follower, News, Session};
 use crate::crypto::{OnionAddress, RelayId};
 use crate::descriptor::{Descriptor, DescriptorReader, IntroPoint};
 use crate::directory::{NetworkKind, NetworkView};
-use crate::report::log::{Printable, fetch_cure};
+use crate::report::log::Printable;
 use crate::report::table::{BAD, DOUBTFUL, GOOD};
+use crate::report::words::fetch_cure;
 use crate::time::{Roughly, UnixTime};
 
 pub async fn run(settings: &Settings, access: &Access, assumed: NetworkKind) -> ExitCode {

@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod check_live;
 mod init;
+mod pod;
 mod scaffold;
 mod status;
 
@@ -56,7 +57,7 @@ pub fn main() -> ExitCode {
 
 /// Under the name `onionbalance-config`, the program is `init`.
 fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let mut arguments: Vec<_> = std::env::args_os().map(pod::with_two_dashes).collect();
     if arguments.first().is_some_and(|name| Path::new(name).ends_with("onionbalance-config")) {
         arguments.splice(..1, ["onionbraid".into(), "init".into()]);
     }
@@ -78,8 +79,12 @@ fn run_daemon(args: &DaemonArgs) -> ExitCode {
     }
     let outcome = block_on(async {
         let signals = Signals::take()?;
-        let feed = source::files::start(&args.config.path)?;
-        daemon::run(options(args)?, feed, signals).await.map(|()| ExitCode::SUCCESS)
+        let mut options = options(args)?;
+        let feed = match args.pod.start(&mut options).await? {
+            Some(feed) => feed,
+            None => source::files::start(&args.config.path)?,
+        };
+        daemon::run(options, feed, signals).await.map(|()| ExitCode::SUCCESS)
     });
     outcome.unwrap_or_else(|error| {
         error!(target: log::FATAL, "{error}");
@@ -99,6 +104,7 @@ fn options(args: &DaemonArgs) -> Result<Options, String> {
         },
         tor: own_tor.map_or_else(|| args.tor.access().map(Tor::Running), |tor| Ok(Tor::Own(tor)))?,
         assumed_network: args.tor.assumed_network(),
+        observer: None,
     })
 }
 

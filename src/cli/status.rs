@@ -60,8 +60,7 @@ pub fn run(args: &StatusArgs) -> Outcome {
 
 fn find_socket(args: &StatusArgs) -> Result<PathBuf, String> {
     let tor_data = variable("ONIONBRAID_TOR_DATA").unwrap_or_else(|| args.config.tor_data());
-    let usual =
-        [tor_data.join(BESIDE_TOR), "/run/onionbraid/control".into(), "/run/onionbalance/control".into()];
+    let usual = [tor_data.join(BESIDE_TOR), "/run/onionbraid/control".into(), IN_POD.into()];
     let named = args
         .status_socket
         .clone()
@@ -98,6 +97,8 @@ fn ask(socket: &Path) -> Result<(String, Status), String> {
 pub const SOCKET_VARIABLE: &str = "ONIONBALANCE_STATUS_SOCKET_LOCATION";
 /// The socket's name in the folder of `--spawn-tor`.
 pub const BESIDE_TOR: &str = "status";
+/// onionbalance's usual place, which is also the one writable folder of tor-controller's pod.
+pub const IN_POD: &str = "/run/onionbalance/control";
 /// What init scripts return for "not running".
 const EXIT_UNREACHABLE: u8 = 3;
 const MAX_STATUS: u64 = 256 << 20;

@@ -45,14 +45,18 @@ impl Reading {
         let shown = path.display();
         let bytes = read_secret(path)
             .map_err(|why| ConfigError(format!("cannot read the key file {shown}: {why}")))?;
-        let key = IdentityKey::from_file_bytes(&bytes)
-            .map_err(|why| ConfigError(format!("cannot use the key file {shown}: {why}")))?;
+        IdentityKey::from_file_bytes(&bytes)
+            .map_err(|why| ConfigError(format!("cannot use the key file {shown}: {why}")))
+    }
+
+    /// Not for a pod, where every file of a Secret is 0644 and there are no other users.
+    pub(super) fn warn_if_exposed(&mut self, path: &Path) {
+        let shown = path.display();
         if fs::metadata(path).is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0) {
             self.warn(|| {
                 format!("every user of this machine can read the key file {shown}; run `chmod 600` on it")
             });
         }
-        Ok(key)
     }
 
     /// `what` is the file's role, for the error.

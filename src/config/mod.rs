@@ -1,6 +1,7 @@
 //! Files to validated settings. Any onionbalance file is a complete configuration.
 
 mod address;
+mod annotation;
 mod files;
 mod list;
 mod schema;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use address::parse_address;
+pub use annotation::{ANNOTATION, Annotation, parse_object_name};
 pub use files::{Reading, Stamp, read_secret};
 pub use list::is_litter;
 pub use schema::{parse_listen, status_socket_in};

@@ -54,12 +54,13 @@ impl Reading {
         section: &Section<'_>,
         folder: &Path,
     ) -> Result<ServiceSettings, ConfigError> {
-        let key = section.value("key", |text| self.key(&folder.join(text)).map_err(|error| error.0))?;
+        let key = section.value("key", |text| {
+            let path = folder.join(text);
+            self.key(&path).inspect(|_| self.warn_if_exposed(&path)).map_err(|error| error.0)
+        })?;
         let key = key.ok_or_else(|| section.missing("key", "give the path of the frontend's secret key"))?;
         let mut service = ServiceSettings::new(Arc::new(key), Vec::new());
-        service.name = section.value("name", parse_name)?;
-        service.max_points =
-            section.value("max-intro-points", parse_max_points)?.unwrap_or(service.max_points);
+        self.service_options(section, &mut service)?;
         service.instances_from = section.value("instances-from", |text| Ok(folder.join(text)))?;
         if section.get("instances").is_none() && service.instances_from.is_none() {
             return Err(section
@@ -69,6 +70,18 @@ impl Reading {
         service.backends =
             self.instances(document, section.list("instances")?, &place, &service.key.address())?;
         Ok(service)
+    }
+
+    /// What a service may have besides its key and its backends.
+    pub(super) fn service_options(
+        &mut self,
+        section: &Section<'_>,
+        service: &mut ServiceSettings,
+    ) -> Result<(), ConfigError> {
+        service.name = section.value("name", parse_name)?;
+        service.max_points =
+            section.value("max-intro-points", parse_max_points)?.unwrap_or(service.max_points);
+        Ok(())
     }
 
     /// Reads a list whose entries are addresses, or mappings with an `address`.
@@ -149,7 +162,7 @@ pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Takes `90`, `90s`, `5 min`, `1m30s` and the like.
-fn parse_interval(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_interval(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().map(Duration::from_secs);
     let span = seconds.or_else(|| text.to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok());
     span.filter(|span| (Duration::from_secs(1)..=Duration::from_hours(1)).contains(span))

@@ -21,13 +21,14 @@ use crate::control::{self, Access, Client, News, OwnTor, Supervisor};
 use crate::directory::NetworkKind;
 use crate::report::log::{self, Printable};
 use crate::report::metrics::Metrics;
-use crate::report::{Report, Reporter};
+use crate::report::{Happening, Observer, Report, Reporter};
 use crate::source::{Feed, Update};
 
 pub struct Options {
     pub tor: Tor,
     pub assumed_network: NetworkKind,
     pub places: Places,
+    pub observer: Option<Observer>,
 }
 
 pub enum Tor {
@@ -63,7 +64,7 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
         _ = signals.interrupt.recv() => Ok(()),
         gave_up = &mut link => Err(gave_up?.into()),
         Some(never) = async { Some(own_tor.as_mut()?.run().await) } => match never {},
-        error = serve(options.places, feed, news, signals.hangup) => Err(error.into()),
+        error = serve(options.places, options.observer, feed, news, signals.hangup) => Err(error.into()),
     };
     link.abort();
     Systemd::new().stopping();
@@ -74,10 +75,22 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
 }
 
 /// Returns only if it cannot start.
-async fn serve(places: Places, mut feed: Feed, mut news: mpsc::Receiver<News>, mut hangup: Signal) -> String {
+async fn serve(
+    places: Places,
+    observer: Option<Observer>,
+    mut feed: Feed,
+    mut news: mpsc::Receiver<News>,
+    mut hangup: Signal,
+) -> String {
     let (clock, metrics, (reporter, mut requests)) = (Clock::start(), Metrics::default(), Reporter::new());
     let settings = Settings::new(Vec::new());
+    let (happenings, heard) = mpsc::channel(256);
+    match observer {
+        Some(start) => start(reporter.clone(), heard),
+        None => drop(heard),
+    }
     let mut daemon = Daemon {
+        happenings,
         balancer: Balancer::new(&settings, clock.now(), rand::make_rng()),
         endpoints: Endpoints::new(places, reporter, metrics.clone()),
         systemd: Systemd::new(),
@@ -118,6 +131,7 @@ struct Daemon {
     endpoints: Endpoints,
     metrics: Metrics,
     systemd: Systemd,
+    happenings: mpsc::Sender<Happening>,
     settings: Settings,
     /// Those of the last update, so that the log has each only once.
     problem: Option<String>,
@@ -133,6 +147,9 @@ impl Daemon {
                 (Some(Action::Report(notice)), _) => {
                     log::notice(&notice);
                     self.metrics.count(&notice);
+                    if !notice.is_routine() {
+                        _ = self.happenings.try_send(Happening::Notice(notice));
+                    }
                 }
                 (Some(Action::Fetch { address, hsdir }), Some(tor)) => tor.fetch(address, hsdir),
                 (Some(Action::Upload(upload)), Some(tor)) => tor.upload(&upload),
@@ -171,6 +188,7 @@ impl Daemon {
             changes::describe(&self.settings, &settings).iter().for_each(|change| info!("{change}"));
             self.balancer.configure(&settings, self.clock.now());
             (self.settings, self.warnings) = (settings, warnings);
+            _ = self.happenings.try_send(Happening::Reconfigured);
         }
         self.systemd.ready(&match &problem {
             Some(problem) => format!("Keeping the last good settings: {}", Printable(problem)),

@@ -1,4 +1,4 @@
-//! The log: its two formats, and the words for each notice.
+//! The log: its levels and its two formats.
 
 use std::fmt::{self, Write};
 use std::io::IsTerminal;
@@ -9,10 +9,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
-use crate::balancer::{BackendNotice, FetchFailure, Notice, Reason, ServiceNotice, UploadFailure};
-use crate::config::Named;
-use crate::descriptor::DescriptorError;
-use crate::time::Roughly;
+use super::words::{backend_words, service_words};
+use crate::balancer::Notice;
 
 /// onionbalance's levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -82,131 +80,26 @@ impl<T: fmt::Display> fmt::Display for Printable<T> {
 }
 
 pub fn notice(notice: &Notice) {
+    // A line starts with its subject, and gives the subject's address as a field too.
+    macro_rules! about {
+        ($role:ident, $words:expr) => {{
+            let (level, words) = $words;
+            match level {
+                Level::Debug => debug!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
+                Level::Info => info!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
+                Level::Warning => warn!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
+                _ => error!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
+            }
+        }};
+    }
     match notice {
-        Notice::Backend(backend, notice) => backend_notice(backend, notice),
-        Notice::Service(service, notice) => service_notice(service, notice),
+        _ if notice.is_routine() && !tracing::enabled!(tracing::Level::DEBUG) => {}
+        Notice::Backend(backend, notice) => about!(backend, backend_words(notice)),
+        Notice::Service(service, notice) => about!(service, service_words(notice)),
         Notice::ConsensusUnusable { valid_after, valid_until, now } => error!(
             "publishing has stopped: tor's consensus holds from {valid_after} to {valid_until} UTC, but the clock \
              says {now}; check this machine's clock, and that tor can reach the network"
         ),
         Notice::ConsensusUsable => info!("tor's consensus agrees with the clock again; publishing resumes"),
-    }
-}
-
-/// Logs a line that starts with its subject, and gives the subject's address as a field too.
-macro_rules! about {
-    ($level:ident, $role:ident, $($words:tt)*) => {
-        $level!($role = %$role.address, "{} {}: {}", stringify!($role), $role, format_args!($($words)*))
-    };
-}
-
-fn backend_notice(backend: &Named, notice: &BackendNotice) {
-    match notice {
-        BackendNotice::Fetch { hsdir, result: Ok(()), took } => {
-            about!(debug, backend, "fetched from {hsdir} in {took:.1?}")
-        }
-        BackendNotice::Fetch { hsdir, result: Err(why), .. } => {
-            about!(debug, backend, "fetch from {hsdir}: {why}")
-        }
-        BackendNotice::Found { points } => about!(info, backend, "up, with {points} introduction points"),
-        BackendNotice::BadDescriptor { hsdir, failure } => {
-            about!(warn, backend, "skipped the answer of HSDir {hsdir}: {failure}")
-        }
-        BackendNotice::Missing { failure, keeps_earlier } => {
-            let meanwhile = if *keeps_earlier { ", so its last known points stay listed" } else { "" };
-            about!(warn, backend, "{failure}{meanwhile}; {}", fetch_cure(failure));
-        }
-        BackendNotice::NoPoints => {
-            about!(warn, backend, "its descriptor has no usable introduction point; look in its tor's log");
-        }
-        BackendNotice::Stale { unrenewed } => about!(
-            warn,
-            backend,
-            "taken for dead, as its descriptor has not been renewed for {}; check that its tor is running",
-            Roughly(*unrenewed)
-        ),
-        BackendNotice::WantsPow => about!(
-            warn,
-            backend,
-            "its proof-of-work parameters (pow-params) are not forwarded: clients would solve for the frontend's \
-             key, the backend would check against its own, and every such visitor would be dropped"
-        ),
-    }
-}
-
-fn service_notice(service: &Named, notice: &ServiceNotice) {
-    match notice {
-        ServiceNotice::Upload { hsdir, result: Ok(()), took } => {
-            about!(debug, service, "{hsdir} confirmed in {took:.1?}")
-        }
-        ServiceNotice::Upload { hsdir, result: Err(why), .. } => {
-            about!(debug, service, "upload to {hsdir}: {why:?}")
-        }
-        ServiceNotice::Published { period, reason: Reason::Renewal, confirmed, hsdirs, .. } => {
-            about!(debug, service, "renewed for period {period} on {confirmed} of {hsdirs} HSDirs");
-        }
-        ServiceNotice::Published { period, confirmed, hsdirs, points, backends, .. } => about!(
-            info,
-            service,
-            "published for period {period} on {confirmed} of {hsdirs} HSDirs (backends: {backends}, points: {points})"
-        ),
-        ServiceNotice::UploadsFailing { period, hsdir, failure } => {
-            let why = match failure {
-                UploadFailure::Rejected => {
-                    "it refuses them; check that nothing else publishes this address, and the clock"
-                }
-                UploadFailure::UnknownRelay => {
-                    "tor does not know that relay, which a new consensus should mend"
-                }
-                UploadFailure::Failed => "tor or the HSDir reports an error; look in tor's log",
-                UploadFailure::Unanswered => "no answer, which is harmless while other HSDirs confirm",
-            };
-            about!(
-                warn,
-                service,
-                "uploads for period {period} to HSDir {hsdir} keep failing and are retried: {why}"
-            );
-        }
-        ServiceNotice::NoBackends => {
-            about!(warn, service, "has no backends, so nothing is published; waiting for some")
-        }
-        ServiceNotice::NothingToList => {
-            about!(
-                error,
-                service,
-                "no backend has a usable descriptor, so nothing is published; waiting for one"
-            );
-        }
-        ServiceNotice::AllStale => {
-            about!(
-                error,
-                service,
-                "every backend looks dead, so their last known points stay listed; check their tors"
-            );
-        }
-        ServiceNotice::LeftOut { listed, usable } => about!(
-            warn,
-            service,
-            "only {listed} of {usable} backends are listed: a descriptor holds at most 20 points (or \
-             max-intro-points), each on a different relay"
-        ),
-        ServiceNotice::TooLarge { limit } => {
-            about!(
-                error,
-                service,
-                "cannot publish: no descriptor fits the consensus's limit of {limit} bytes"
-            );
-        }
-    }
-}
-
-pub fn fetch_cure(failure: &FetchFailure) -> &'static str {
-    match failure {
-        FetchFailure::NotFound | FetchFailure::Outdated => {
-            "check that the backend's tor is running and that the address is right"
-        }
-        FetchFailure::Invalid(DescriptorError::Restricted) => "turn off client authorization on the backend",
-        FetchFailure::Invalid(_) | FetchFailure::Garbled => "check the clock here and on the backend",
-        FetchFailure::Refused | FetchFailure::Unanswered => "check that tor can reach the network",
     }
 }

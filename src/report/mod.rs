@@ -1,11 +1,14 @@
 //! What the operator sees. Status, metrics and readiness are all drawn from one [`Report`], so they agree.
 
 pub mod http;
+#[cfg(feature = "kubernetes")]
+pub mod kubernetes;
 pub mod log;
 pub mod metrics;
 pub mod socket;
 pub mod status;
 pub mod table;
+pub mod words;
 
 use std::future::Future;
 use std::io;
@@ -16,7 +19,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use crate::balancer::Snapshot;
+use crate::balancer::{Notice, Snapshot};
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -50,6 +53,17 @@ impl Reporter {
         let ask = async { self.0.send(reply).await.ok().and(answer.await.ok()) };
         timeout(Duration::from_secs(5), ask).await.ok()?
     }
+}
+
+/// Starts something that follows the daemon as it runs. What it is too slow for is dropped, so it never holds
+/// up the loop.
+pub type Observer = Box<dyn FnOnce(Reporter, mpsc::Receiver<Happening>)>;
+
+#[derive(Debug)]
+pub enum Happening {
+    /// Any but the routine ones.
+    Notice(Notice),
+    Reconfigured,
 }
 
 /// Accepts connections until it is dropped.

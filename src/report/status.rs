@@ -151,24 +151,26 @@ impl Instance {
                 descriptor_age: held.age.as_secs(),
             }
         });
-        let reason = match (backend.state, &backend.failure) {
-            (BackendState::Pending, _) => Some("not fetched yet".to_owned()),
-            (BackendState::Stale, _) => Some("its descriptor is not being renewed".to_owned()),
-            (BackendState::Missing, None) => Some("no usable introduction point".to_owned()),
-            (BackendState::Missing, Some(failure)) => Some(failure.to_string()),
-            (BackendState::Up, Some(failure)) => Some(format!("last fetch: {failure}")),
-            (BackendState::Up, None) => {
-                (backend.listed_points == 0).then(|| "not in the descriptor".to_owned())
-            }
-        };
         Self {
             onion_address: backend.named.address.to_string(),
             descriptor,
             name: backend.named.name.as_deref().map(str::to_owned),
             state: state_name(backend.state).to_owned(),
-            reason,
+            reason: reason(backend),
             share: (backend.share * 1000.0).round() / 1000.0,
         }
+    }
+}
+
+/// Why a backend is not simply up and listed.
+pub fn reason(backend: &BackendSnapshot) -> Option<String> {
+    match (backend.state, &backend.failure) {
+        (BackendState::Pending, _) => Some("not fetched yet".to_owned()),
+        (BackendState::Stale, _) => Some("its descriptor is not being renewed".to_owned()),
+        (BackendState::Missing, None) => Some("no usable introduction point".to_owned()),
+        (BackendState::Missing, Some(failure)) => Some(failure.to_string()),
+        (BackendState::Up, Some(failure)) => Some(format!("last fetch: {failure}")),
+        (BackendState::Up, None) => (backend.listed_points == 0).then(|| "not in the descriptor".to_owned()),
     }
 }
 

@@ -2,6 +2,8 @@
 //! [`Feed`], and the daemon knows nothing more of it.
 
 pub mod files;
+#[cfg(feature = "kubernetes")]
+pub mod kubernetes;
 mod watch;
 
 use std::sync::Arc;

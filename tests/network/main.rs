@@ -4,24 +4,17 @@
 mod support;
 
 mod balancing;
+mod clustered;
 mod logging_in;
 mod operating;
 mod switching;
 
 use std::process::ExitCode;
-use std::sync::{Arc, OnceLock};
 
-use libtest_mimic::{Arguments, Trial};
 use support::network::Network;
 
-macro_rules! scenarios {
-    ($($module:ident::$name:ident),* $(,)?) => {
-        [$((concat!(stringify!($module), "::", stringify!($name)), $module::$name as fn(&Network))),*]
-    };
-}
-
 fn main() -> ExitCode {
-    let scenarios = scenarios![
+    let mut scenarios = scenarios![Network:
         balancing::every_backend_is_reached_across_a_period_change,
         balancing::restarts_of_backend_tor_and_daemon_are_survived,
         logging_in::every_way_of_authenticating_works,
@@ -29,19 +22,13 @@ fn main() -> ExitCode {
         operating::its_own_tor_never_outlives_it,
         switching::from_onionbalance_and_back_no_upload_is_refused,
     ];
-    // Started by the first scenario that runs, and stopped when the last has let go of it.
-    let shared = Arc::new(OnceLock::new());
-    let trials = scenarios.map(|(name, scenario)| {
-        let shared = shared.clone();
-        Trial::test(name, move || {
-            let network = shared.get_or_init(Network::launch);
-            network.await_ready(|_| {});
-            scenario(network);
-            Ok(())
-        })
-    });
-    let mut arguments = Arguments::from_args();
-    // They spend their time waiting, so the number of cores is no guide.
-    arguments.test_threads.get_or_insert(trials.len());
-    libtest_mimic::run(&arguments, trials.into()).exit_code()
+    if cfg!(feature = "kubernetes") && support::cluster::is_available() {
+        scenarios.extend(scenarios![Network: clustered::a_patched_status_leads_a_client_to_the_new_backend]);
+    }
+    let launch = || {
+        let network = Network::launch();
+        network.await_ready(|_| {});
+        network
+    };
+    support::run_sharing(launch, scenarios)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use onionbraid::clock;
 
-use crate::scene::Scene;
+use crate::support::scene::Scene;
 use crate::support::scripted::OK;
 
 fn check_live(scene: &Scene) -> (i32, String) {

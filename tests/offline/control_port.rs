@@ -2,9 +2,9 @@
 
 use onionbraid::clock;
 
-use crate::scene::Scene;
 use crate::support::keys::write_private;
 use crate::support::process::Signal;
+use crate::support::scene::Scene;
 use crate::support::scripted::{OK, block, protocol_info};
 use crate::support::wait_until;
 

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::symlink;
 
-use crate::scene::Scene;
 use crate::support::daemon::Http;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::process::Signal;
+use crate::support::scene::Scene;
 use crate::support::wait_until;
 
 impl Scene {

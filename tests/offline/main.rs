@@ -13,6 +13,5 @@ mod live_changes;
 mod monitoring;
 mod packaging;
 mod real_tor_fixtures;
-mod scene;
 mod status;
 mod world;

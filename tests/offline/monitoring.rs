@@ -7,8 +7,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::scene::Scene;
 use crate::support::process::run;
+use crate::support::scene::Scene;
 use crate::support::scripted::OK;
 use crate::support::{in_project, wait_until};
 

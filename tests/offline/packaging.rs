@@ -5,11 +5,11 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::scene::Scene;
 use crate::support::daemon::{Install, binary};
 use crate::support::in_project;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::process::{Signal, run};
+use crate::support::scene::Scene;
 use crate::support::synthetic::identity;
 
 #[test]

@@ -5,8 +5,8 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
 
-use crate::scene::Scene;
 use crate::support::process::Signal;
+use crate::support::scene::Scene;
 use crate::support::wait_until;
 
 fn fields(value: &Value) -> String {

@@ -3,18 +3,24 @@
 // Each of them uses only a part.
 #![allow(dead_code)]
 
+pub mod cluster;
 pub mod controller;
 pub mod daemon;
 pub mod keys;
 pub mod network;
 pub mod process;
+pub mod scene;
 pub mod scripted;
 pub mod synthetic;
 pub mod web;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+
+use libtest_mimic::{Arguments, Trial};
 
 /// Once set, every wait unwinds, which stops the processes and removes the files on its way.
 pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -47,6 +53,32 @@ pub fn scratch() -> tempfile::TempDir {
     use std::os::unix::fs::PermissionsExt;
     let private = std::fs::Permissions::from_mode(0o700);
     tempfile::Builder::new().prefix("onionbraid-").permissions(private).tempdir_in("/tmp").unwrap()
+}
+
+/// Names each scenario after its function.
+#[macro_export]
+macro_rules! scenarios {
+    ($shared:ty: $($module:ident::$name:ident),* $(,)?) => {
+        vec![$((concat!(stringify!($module), "::", stringify!($name)), $module::$name as fn(&$shared))),*]
+    };
+}
+
+pub type Scenario<T> = (&'static str, fn(&T));
+
+/// Runs scenarios side by side. What they share is launched by the first that runs, and stopped after the last.
+pub fn run_sharing<T: Send + Sync + 'static>(launch: fn() -> T, scenarios: Vec<Scenario<T>>) -> ExitCode {
+    let shared = Arc::new(OnceLock::new());
+    let trial = |(name, scenario): Scenario<T>| {
+        let shared = shared.clone();
+        Trial::test(name, move || {
+            scenario(shared.get_or_init(launch));
+            Ok(())
+        })
+    };
+    let (trials, mut arguments) = (Vec::from_iter(scenarios.into_iter().map(trial)), Arguments::from_args());
+    // They spend their time waiting, so the number of cores is no guide.
+    arguments.test_threads.get_or_insert(trials.len().max(1));
+    libtest_mimic::run(&arguments, trials).exit_code()
 }
 
 pub fn in_project(path: &str) -> PathBuf {

@@ -1,11 +1,11 @@
 use onionbraid::clock;
 use onionbraid::crypto::{OnionAddress, RelayId};
 
-use crate::support::daemon::Install;
-use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::process::Process;
-use crate::support::scripted::ScriptedTor;
-use crate::support::synthetic::Backend;
+use super::daemon::Install;
+use super::keys::{KeyFile, KeyFormat};
+use super::process::Process;
+use super::scripted::ScriptedTor;
+use super::synthetic::Backend;
 
 /// One service, and a scripted tor that knows its backends.
 pub struct Scene {

@@ -1,0 +1,152 @@
+//! Lists and watches one object, whatever the API server does.
+//!
+//! Each watch lasts half a minute and is followed by a new list. A watch can go silent without failing, as
+//! after a restore of etcd, so that is the only bound on how stale the view can be.
+
+use std::error::Error;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, WatchEvent, WatchParams};
+use kube::{Api, Client, Config};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::debug;
+
+use super::object::Object;
+use crate::time::{Backoff, Jitter};
+
+pub const API_VERSION: &str = "tor.k8s.torproject.org/v1alpha2";
+pub const KIND: &str = "OnionBalancedService";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Sighting {
+    pub last: Seen,
+    /// Why the latest list failed, if it did.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) enum Seen {
+    #[default]
+    NotYet,
+    Absent,
+    Present(Object),
+}
+
+pub(super) async fn connect() -> Result<Client, String> {
+    let unusable = |error: &dyn Error| {
+        format!(
+            "cannot find a Kubernetes cluster: {error}; run this in a pod with a service account token, or set \
+             KUBECONFIG"
+        )
+    };
+    let mut config = Config::infer().await.map_err(|error| unusable(&error))?;
+    // Its retries last for minutes, and would hide the answer behind our own deadline.
+    config.default_retry = false;
+    Client::try_from(config).map_err(|error| unusable(&error))
+}
+
+pub(super) async fn follow(
+    client: Client,
+    namespace: String,
+    name: String,
+    sighting: watch::Sender<Sighting>,
+) {
+    let (group, version) = API_VERSION.split_once('/').unwrap_or_default();
+    let resource = ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk(group, version, KIND),
+        "onionbalancedservices",
+    );
+    let api = Api::<DynamicObject>::namespaced_with(client, &namespace, &resource);
+    let selector = format!("metadata.name={name}");
+    let tell = |new: Sighting| sighting.send_if_modified(|old| std::mem::replace(old, new) != *old);
+    let see = |object: Option<&DynamicObject>| {
+        let last = object.map_or(Seen::Absent, |object| Seen::Present(Object::new(object)));
+        _ = tell(Sighting { last, trouble: None });
+    };
+    let mut failures = 0;
+    loop {
+        match bounded(api.list(&ListParams::default().fields(&selector))).await {
+            Ok(list) => {
+                see(list.items.first());
+                let (started, version) = (Instant::now(), list.metadata.resource_version.unwrap_or_default());
+                if let Ok(Err(error)) = timeout(RELIST, watch(&api, &selector, &version, see)).await {
+                    debug!("the watch of {KIND} {namespace}/{name} ended: {}", ApiError::Failed(error));
+                }
+                if started.elapsed() > RETRY.longest {
+                    failures = 0;
+                    continue;
+                }
+            }
+            Err(error) => {
+                let last = sighting.borrow().last.clone();
+                tell(Sighting {
+                    last,
+                    trouble: Some(format!("cannot read {KIND} {namespace}/{name}: {error}")),
+                });
+            }
+        }
+        failures += 1;
+        let wait = RETRY.after(failures, Jitter::draw(&mut rand::rng()));
+        sleep(wait).await;
+    }
+}
+
+async fn watch(
+    api: &Api<DynamicObject>,
+    selector: &str,
+    version: &str,
+    see: impl Fn(Option<&DynamicObject>),
+) -> kube::Result<()> {
+    let params = WatchParams::default().fields(selector).timeout(RELIST.as_secs() as u32).disable_bookmarks();
+    let mut events = pin!(api.watch(&params, version).await?);
+    while let Some(event) = events.next().await {
+        match event? {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => see(Some(&object)),
+            WatchEvent::Deleted(_) => see(None),
+            WatchEvent::Bookmark(_) => {}
+            WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+        }
+    }
+    Ok(())
+}
+
+/// Gives a request the deadline that kube does not.
+pub async fn bounded<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    timeout(DEADLINE, request).await.map_err(|_| ApiError::Silent)?.map_err(ApiError::Failed)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("the API server does not answer")]
+    Silent,
+    #[error("{}", explain(.0))]
+    Failed(kube::Error),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Failed(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        }
+    }
+}
+
+fn explain(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        let cure = match status.code {
+            401 | 403 => "; if that lasts, check the pod's service account and its Role",
+            _ => "",
+        };
+        return format!("the API server answers {} ({:.300}){cure}", status.code, status.message.trim());
+    }
+    let causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
+    format!("no connection to the API server ({})", causes.last().unwrap_or(error))
+}
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const RELIST: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };

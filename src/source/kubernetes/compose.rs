@@ -1,0 +1,94 @@
+//! Joins the object, its annotation and the key into settings. Each keeps its last good value by itself, so a
+//! broken annotation or Secret does not hold back a change of backends.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::api::{KIND, Seen, Sighting};
+use super::object::Object;
+use super::{Fault, Pod, Present};
+use crate::config::{Annotation, ConfigError, Reading, Settings, Stamp};
+use crate::crypto::IdentityKey;
+use crate::source::Update;
+
+type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
+
+pub(super) struct Composer {
+    pod: Pod,
+    key: Arc<IdentityKey>,
+    annotation: Option<Annotation>,
+}
+
+pub(super) struct Composition {
+    pub update: Update,
+    pub present: Option<Present>,
+    pub stamps: Stamps,
+}
+
+impl Composer {
+    pub fn new(pod: Pod) -> Result<(Self, Stamps), ConfigError> {
+        let mut reading = Reading::default();
+        let key = Arc::new(reading.key(&pod.key)?);
+        Ok((Self { pod, key, annotation: None }, reading.paths))
+    }
+
+    pub fn compose(&mut self, sighting: &Sighting) -> Composition {
+        let (mut reading, mut errors) = (Reading::default(), Vec::new());
+        match reading.key(&self.pod.key) {
+            Ok(key) => self.key = Arc::new(key),
+            Err(error) => errors.push(error.0),
+        }
+        let (settings, present) = match &sighting.last {
+            Seen::NotYet => (None, None),
+            Seen::Absent => {
+                let Pod { name, namespace, .. } = &self.pod;
+                reading.warn(|| {
+                    format!("{KIND} {namespace}/{name} does not exist; publishing nothing until it does")
+                });
+                self.annotation = None;
+                (Some(Settings::new(Vec::new())), None)
+            }
+            Seen::Present(object) => {
+                let (settings, present) = self.with_object(object, &mut reading, &mut errors);
+                (settings, Some(present))
+            }
+        };
+        errors.extend(sighting.trouble.clone());
+        let problem = (!errors.is_empty()).then(|| errors.join("; and "));
+        Composition {
+            update: Update { settings, problem, warnings: reading.warnings },
+            present,
+            stamps: reading.paths,
+        }
+    }
+
+    fn with_object(
+        &mut self,
+        object: &Object,
+        reading: &mut Reading,
+        errors: &mut Vec<String>,
+    ) -> (Option<Settings>, Present) {
+        match reading.annotation(&object.annotation, self.key.clone()) {
+            Ok(annotation) => self.annotation = Some(annotation),
+            Err(error) => {
+                errors.push(error.0);
+                self.annotation =
+                    self.annotation.take().or_else(|| reading.annotation("", self.key.clone()).ok());
+            }
+        }
+        let invalid = |message: &String| Fault { reason: "InvalidConfig", message: message.clone() };
+        let mut faults = Vec::new();
+        let backends = object.backends(&self.key.address(), &mut faults);
+        let settings = self
+            .annotation
+            .as_ref()
+            .map(|annotation| annotation.settings(self.key.clone(), &self.pod.name, backends));
+        let of_settings: Vec<_> = errors.iter().chain(&reading.warnings).map(invalid).collect();
+        faults.iter().for_each(|fault| reading.warn(|| fault.message.clone()));
+        faults.extend(of_settings);
+        let annotated = self.annotation.as_ref().and_then(|annotation| annotation.status_config_map.clone());
+        let status_config_map = self.pod.status_config_map.clone().or(annotated);
+        (settings, Present { uid: object.uid.clone(), status_config_map, faults })
+    }
+}

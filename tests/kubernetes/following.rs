@@ -1,0 +1,100 @@
+use onionbraid::clock;
+use serde_json::json;
+
+use crate::start;
+use crate::support::cluster::{Cluster, mount_secret};
+use crate::support::daemon::Http;
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::scene::Scene;
+use crate::support::wait_until;
+
+pub fn only_our_own_backends_are_published(cluster: &Cluster) {
+    let (tenant, scene) = (cluster.tenant(6), Scene::new(5));
+    let entry = |index: usize| json!({"hostname": scene.addresses()[index].to_string()});
+    tenant.patch_status(json!({"hostname": scene.addresses()[4].to_string(), "backends": {
+        "shop-tor-obb-1": {"hostname": format!(" {}\n", scene.addresses()[0])},
+        "shop-tor-obb-2": {},
+        "shop-tor-obb-3": entry(0),
+        "shop-tor-obb-4": {"hostname": "mistyped.onion"},
+        "shop-tor-obb-5": {"hostname": scene.key.address.to_string()},
+        "shop-tor-obb-6": entry(1),
+        "shop-tor-obb-7": entry(4), "shop-tor-obb-0": entry(4), "shop-tor-obb-02": entry(4), "shop-tor-obb-+2": entry(4),
+        "my-shop-tor-obb-2": entry(4), "shop-tor-obb-2-tor-obb-1": entry(4), "wiki": entry(4),
+    }}));
+    let daemon = start(&tenant, &scene);
+    scene.await_only(&[0, 1]);
+    for name in ["obb-3", "obb-4", "obb-5"] {
+        tenant.await_event("BackendSkipped", name, 1);
+    }
+    tenant.await_event("HostnameMismatch", &scene.key.address.to_string(), 1);
+
+    // One gets its hostname, one is recreated under a new address, and a scale-down leaves one surplus.
+    tenant.patch_status(json!({"backends": {"shop-tor-obb-2": entry(2), "shop-tor-obb-6": entry(3)}}));
+    scene.await_only(&[0, 2, 3]);
+    tenant.kubectl(&["patch", "obs/shop", "--type=merge", "-p", r#"{"spec": {"backends": 2}}"#]);
+    scene.await_only(&[0, 2]);
+    assert_eq!(scene.tor.count(&format!("HSFETCH {}", scene.addresses()[4].bare())), 0);
+    assert_eq!(daemon.log().matches("skipped backend shop-tor-obb-4").count(), 1);
+    assert!(!daemon.log().contains("chmod"));
+}
+
+pub fn the_annotation_applies_live_and_a_bad_one_changes_nothing(cluster: &Cluster) {
+    let (tenant, mut scene) = (cluster.tenant(3), Scene::new(3));
+    tenant.set_backends(&scene.addresses()[..2]);
+    let daemon = start(&tenant, &scene);
+    scene.await_only(&[0, 1]);
+    let name = |scene: &Scene| scene.install.status()["services"][0]["name"].clone();
+    assert_eq!(name(&scene), "shop");
+
+    tenant.annotate("name: store\nrefresh-interval: 1s");
+    wait_until("the new name", 30, || name(&scene) == "store");
+    tenant.annotate("name: other\nmax-intro-points: 99");
+    tenant.await_event("InvalidConfig", "onionbraid/config, line 2", 1);
+    assert_eq!(Http::of(&daemon).metric("config_ok", ""), 0.0);
+
+    // Backends are still followed, at the pace of the last good annotation.
+    tenant.set_backends(scene.addresses());
+    scene.await_published();
+    scene.backends[0].restart(clock::wall());
+    scene.tor.state().serve(&scene.backends[0]);
+    wait_until("the redeployed backend's points", 50, || {
+        scene
+            .tor
+            .state()
+            .published(&scene.key.address)
+            .is_some_and(|listing| scene.backends[0].points_in(&listing) == 2)
+    });
+    assert_eq!(name(&scene), "store");
+}
+
+pub fn a_swapped_secret_is_picked_up(cluster: &Cluster) {
+    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    tenant.set_backends(scene.addresses());
+    let _daemon = start(&tenant, &scene);
+    scene.await_published();
+    let new = KeyFile::new(KeyFormat::Tor);
+    mount_secret(&scene.install, &KeyFile { bytes: new.bytes[..50].to_vec(), ..new.clone() }, &[]);
+    tenant.await_event("InvalidConfig", "truncated", 1);
+    assert_eq!(scene.install.status()["services"][0]["onionAddress"], scene.key.address.to_string());
+    mount_secret(&scene.install, &new, &[]);
+    scene.tor.await_published(&new.address, &scene.backends);
+}
+
+pub fn a_deleted_object_is_waited_for(cluster: &Cluster) {
+    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    tenant.set_backends(&scene.addresses()[..1]);
+    let daemon = start(&tenant, &scene);
+    tenant.await_event("Published", "", 2);
+    tenant.kubectl(&["delete", "obs/shop"]);
+    daemon.await_log("does not exist", 1, 30);
+    let http = Http::of(&daemon);
+    assert_eq!((http.code("/healthz"), http.code("/readyz")), (200, 503));
+    assert_eq!(scene.install.status()["services"], json!([]));
+
+    tenant.create_shop(2);
+    tenant.set_backends(scene.addresses());
+    scene.await_published();
+    wait_until("Events on the new object", 30, || {
+        tenant.kubectl(&["describe", "obs/shop"]).contains("backends: 2")
+    });
+}

@@ -1,0 +1,74 @@
+use serde_json::json;
+
+use crate::start;
+use crate::support::cluster::Cluster;
+use crate::support::scene::Scene;
+use crate::support::wait_until;
+
+fn refuse_uploads(scene: &Scene) {
+    scene.tor.script(|line| line.starts_with("+HSPOST").then(|| "554 Invalid descriptor\r\n".to_owned()));
+}
+
+pub fn events_tell_only_what_has_happened_and_fold(cluster: &Cluster) {
+    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    tenant.set_backends(scene.addresses());
+    let version = || tenant.get("obs/shop")["metadata"]["resourceVersion"].clone();
+    let before = version();
+    refuse_uploads(&scene);
+    let _daemon = start(&tenant, &scene);
+    tenant.await_event("PublishFailed", "", 16);
+    assert_eq!((tenant.events("PublishFailed", "").len(), tenant.events("Published", "").len()), (1, 0));
+
+    scene.tor.script(|_| None);
+    tenant.await_event("Published", "backends: 2", 2);
+    let described = tenant.kubectl(&["describe", "obs/shop"]);
+    assert!(described.contains("BackendAdded") && described.contains("Published"), "{described}");
+    assert_eq!((tenant.events("Published", "").len(), version()), (1, before));
+    assert!(!tenant.get("events").to_string().contains(&scene.addresses()[0].bare()));
+
+    // An Event that has expired is made again.
+    tenant.kubectl(&["delete", "events", "--all"]);
+    tenant.set_backends([scene.addresses()[0].to_string(), String::new()]);
+    tenant.await_event("BackendRemoved", "obb-2", 1);
+    tenant.set_backends(scene.addresses());
+    tenant.await_event("BackendAdded", "obb-2", 2);
+}
+
+pub fn the_config_map_follows_confirmations_and_takes_nobody_elses_place(cluster: &Cluster) {
+    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    tenant.apply("deploy/tor-controller/status-role.yaml");
+    tenant.set_backends(&scene.addresses()[..1]);
+    tenant.annotate("status-configmap: shop-onion");
+    refuse_uploads(&scene);
+    let daemon = start(&tenant, &scene);
+    tenant.await_event("PublishFailed", "", 1);
+    let map = || tenant.get("configmap/shop-onion");
+    assert!(map().is_null());
+
+    tenant.kubectl(&["create", "configmap", "shop-onion", "--from-literal=theirs=1"]);
+    scene.tor.script(|_| None);
+    daemon.await_log("it belongs to something else", 1, 60);
+    assert_eq!(map()["data"], json!({"theirs": "1"}));
+
+    tenant.kubectl(&["delete", "configmap/shop-onion"]);
+    let hostname = scene.key.address.to_string();
+    let data =
+        |count: &str| json!({"hostname": hostname, "ready": "true", "backends": count, "backendsUp": count});
+    wait_until("the ConfigMap", 30, || map()["data"] == data("1"));
+    let metadata = map()["metadata"].clone();
+    assert_eq!(metadata["ownerReferences"][0]["uid"], tenant.get("obs/shop")["metadata"]["uid"]);
+    assert_eq!(
+        [&metadata["managedFields"][0]["manager"], &metadata["managedFields"][0]["operation"]],
+        ["onionbraid", "Apply"]
+    );
+
+    // A write without a change would undo this edit.
+    tenant.kubectl(&["patch", "configmap/shop-onion", "-p", r#"{"data": {"ready": "edited"}}"#]);
+    for (number, name) in [(1, "one"), (2, "two")] {
+        tenant.annotate(&format!("status-configmap: shop-onion\nstray-{name}: {number}"));
+        tenant.await_event("InvalidConfig", name, 1);
+    }
+    assert_eq!(map()["data"]["ready"], "edited");
+    tenant.set_backends(scene.addresses());
+    wait_until("the new counts", 30, || map()["data"] == data("2"));
+}

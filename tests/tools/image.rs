@@ -1,0 +1,114 @@
+//! What `scripts/test-image` runs. Its argument is a folder that stands for the Dockerfile's build stage.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::fs;
+use std::net::UdpSocket;
+use std::process::Command;
+use std::time::Instant;
+
+use rustix::process::{Pid, kill_process};
+use serde_json::{Value, json};
+use support::cluster::{Cluster, mount_secret};
+use support::daemon::Install;
+use support::keys::{KeyFile, KeyFormat};
+use support::network::Network;
+use support::process::{Signal, free_port, run};
+use support::{in_project, wait_for};
+
+const DNS: &str = "127.0.53.1";
+
+fn main() {
+    let (stage, files) = (std::env::args().nth(1).expect("run scripts/test-image"), Install::empty());
+    files.write("policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+    let buildah = |args: &str| {
+        let mut command = Command::new("buildah");
+        command.arg("--root").arg(files.path("images")).arg("--runroot").arg(files.path("runs"));
+        command.args(["--storage-driver", "vfs"]).args(args.split(' ')).current_dir(in_project(""));
+        command
+    };
+    let policy = format!("--signature-policy {}", files.path("policy.json").display());
+    run(&mut buildah(&format!(
+        "build {policy} --isolation chroot --pull-never --build-context build={stage} --target final -t image -f deploy/Dockerfile deploy"
+    )));
+    let image: Value = serde_json::from_str(&run(&mut buildah("inspect --type image image"))).unwrap();
+    assert_eq!(image["OCIv1"]["config"]["Entrypoint"], json!(["/usr/bin/onionbraid"]));
+    let size = fs::metadata(format!("{stage}/rootfs/usr/bin/onionbraid")).unwrap().len();
+    println!("The image is built, and its binary has {:.1} MB.", size as f64 / 1e6);
+    assert!(size < 20_000_000);
+    run(&mut buildah(&format!("from {policy} --pull-never --name pod localhost/image")));
+
+    let (network, key, port) = (Network::launch(), KeyFile::new(KeyFormat::Tor), free_port());
+    network.await_ready(|_| {});
+    let sites: Vec<_> = (1..=8).map(|number| network.site(&format!("web{number}"), &[key.address])).collect();
+    let (_host, tor) =
+        (network.host(&sites), network.start("balancer", &format!("ControlPort 127.0.0.1:{port}")));
+    let (cluster, client) = (Cluster::launch(), network.client());
+    tor.await_bootstrap();
+    sites.iter().for_each(|site| _ = client.await_descriptor(&site.address));
+    let tenant = cluster.tenant(8);
+    tenant.set_backends(sites.iter().map(|site| site.address));
+
+    // What the kubelet would mount and set.
+    mount_secret(&files, &key, &[]);
+    files.write("account/token", &tenant.token("shop-tor-sa"));
+    files.write("account/namespace", &tenant.namespace);
+    files.write("account/ca.crt", &fs::read_to_string(cluster.ca()).unwrap());
+    files.write("resolv.conf", &format!("nameserver {DNS}\n"));
+    fs::create_dir_all(files.path("run/key")).unwrap();
+    run(Command::new("chown").args(["-R", "1001"]).arg(files.path("")));
+    let mounts = [
+        ("run", "/run/onionbalance"),
+        ("key", "/run/onionbalance/key:ro"),
+        ("account", "/var/run/secrets/kubernetes.io/serviceaccount:ro"),
+        ("resolv.conf", "/etc/resolv.conf:ro"),
+    ];
+    let mounts = mounts.map(|(from, to)| format!("-v {}:{to}", files.path(from).display())).join(" ");
+    let in_pod = |args: &str| {
+        let api = format!("-e KUBERNETES_SERVICE_HOST=127.0.0.1 -e KUBERNETES_SERVICE_PORT={}", cluster.port);
+        buildah(&format!("run --isolation chroot {mounts} {api} pod -- onionbraid {args}"))
+    };
+    answer_dns();
+    let operator = format!("-name shop -namespace {}", tenant.namespace);
+    let mut pod =
+        files.spawn(&mut in_pod(&format!("{operator} -s /none -i tor.test -p {port} --listen 127.0.0.1:0")));
+    tenant.await_event("Published", "backends: 8", 2);
+    client.reach_all(&key.address, &sites);
+    println!("It found tor by a DNS name, spoke TLS to the API server, and a client reached all 8 backends.");
+    println!("{}", run(&mut in_pod("status")));
+
+    let daemon = last_descendant(pod.id());
+    let status = fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
+    let field = |name: &str| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().to_owned();
+    assert_eq!([field("Name:"), field("Uid:")], ["onionbraid", "1001"]);
+    println!("It runs as uid 1001, and peaked at {} KiB resident.", field("VmHWM:"));
+    let asked = Instant::now();
+    kill_process(Pid::from_raw(daemon as i32).unwrap(), Signal::TERM).unwrap();
+    wait_for("the daemon to stop", 5, || fs::metadata(format!("/proc/{daemon}")).err());
+    println!("SIGTERM stopped it within {:.0?}.", asked.elapsed());
+    assert!(pod.exit_status().success());
+}
+
+/// Gives every name the address 127.0.0.1, and no other record.
+fn answer_dns() {
+    let socket = UdpSocket::bind((DNS, 53)).unwrap();
+    std::thread::spawn(move || {
+        let mut query = [0; 512];
+        while let Ok((length, peer)) = socket.recv_from(&mut query) {
+            let (mut reply, wants_ipv4) =
+                (query[..length].to_vec(), query[..length].ends_with(&[0, 1, 0, 1]));
+            (reply[2], reply[3], reply[7]) = (0x81, 0x80, wants_ipv4.into());
+            if wants_ipv4 {
+                reply.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 127, 0, 0, 1]);
+            }
+            socket.send_to(&reply, peer).unwrap();
+        }
+    });
+}
+
+fn last_descendant(pid: u32) -> u32 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let mut children = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    children.find_map(|list| list.split_whitespace().next()?.parse().ok()).map_or(pid, last_descendant)
+}
