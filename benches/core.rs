@@ -7,7 +7,7 @@ use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use onionbraid::crypto::TimePeriod;
-use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorReader, DescriptorSigner, Listing};
+use onionbraid::descriptor::{Audience, DescriptorReader, Listing};
 use onionbraid::directory::{ConsensusParser, NetworkKind};
 use onionbraid::time::UnixTime;
 use support::synthetic::{self, Backend, Relays};
@@ -26,19 +26,15 @@ fn verify(c: &mut Criterion) {
 }
 
 fn build(c: &mut Criterion) {
-    let (key, rng) = (synthetic::identity(1), &mut rand::rng());
+    let (key, rng) = (synthetic::key(1), &mut rand::rng());
     for points in [3, 16, 20] {
         let listing = Listing { points: (0..points).map(synthetic::point).collect(), ..Listing::default() };
         c.bench_function(&format!("build/{points} points, nothing cached"), |b| {
-            b.iter(|| {
-                DescriptorSigner::new(&key, PERIOD, NOW, rng)
-                    .build(&listing, 1, DEFAULT_SIZE_LIMIT, rng)
-                    .unwrap()
-            });
+            b.iter(|| synthetic::signer(&key, Audience::Everyone, PERIOD, NOW, rng).build(&listing, 1, rng));
         });
-        let mut signer = DescriptorSigner::new(&key, PERIOD, NOW, rng);
+        let signer = synthetic::signer(&key, Audience::Everyone, PERIOD, NOW, rng);
         c.bench_function(&format!("build/{points} points, all signed before"), |b| {
-            b.iter(|| signer.build(&listing, 1, DEFAULT_SIZE_LIMIT, rng).unwrap());
+            b.iter(|| signer.build(&listing, 1, rng));
         });
     }
 }

@@ -26,6 +26,8 @@ pub mod control;
 
 pub mod source;
 
+pub mod health;
+
 pub mod report;
 
 pub mod daemon;

@@ -102,3 +102,18 @@ tests:
           - {labels: '{alertname="OnionbraidConsensusOld"}', value: 1}
           - {labels: '{alertname="OnionbraidDown"}', value: 1}
           - {labels: '{alertname="OnionbraidTorDisconnected"}', value: 1}
+  - name: a delegation's last week and lasting uneven shares are told, and a drained backend is no fault
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_delegation_expiry_timestamp_seconds{service="a.onion"}', values: 608400x70}
+      - {series: 'onionbraid_shares_fair{service="a.onion"}', values: 0x70}
+      - {series: 'onionbraid_backends{service="a.onion", state="draining"}', values: 1x70}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidDelegationEnding"}', value: 1}
+          - {labels: '{alertname="OnionbraidSharesUneven"}', value: 1}

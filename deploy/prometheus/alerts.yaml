@@ -33,11 +33,22 @@ groups:
         annotations:
           summary: The daemon has no working tor, so it can neither fetch nor publish.
       - alert: OnionbraidBackendDown
-        expr: sum without (state) (onionbraid_backends{state!="up"}) > 0
+        expr: sum without (state) (onionbraid_backends{state!~"up|draining"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Some backends of {{ $labels.service }} are not up. `onionbraid status` names them.
+      - alert: OnionbraidDelegationEnding
+        expr: onionbraid_delegation_expiry_timestamp_seconds - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The delegation of {{ $labels.service }} runs out within a week. Make a new one with `onionbraid delegate`.
+      - alert: OnionbraidSharesUneven
+        expr: onionbraid_shares_fair == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The backends of {{ $labels.service }} do not get the shares that their weights ask for. `onionbraid status` says why.
       - alert: OnionbraidFewHSDirs
         expr: onionbraid_hsdirs_confirmed / onionbraid_hsdirs_responsible <= 0.5 and ignoring (descriptor) onionbraid_intro_points > 0
         for: 15m

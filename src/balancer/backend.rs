@@ -1,14 +1,15 @@
 //! One backend: the best descriptor seen from it, and the search for a newer one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::seq::SliceRandom;
 
-use super::pace::{Cause, Refresh};
+use super::pace::Cause;
 use super::{Action, BackendNotice, BackendState, Context, FetchFailure, Notice};
 use crate::config::Named;
-use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
-use crate::descriptor::{Descriptor, DescriptorError, DescriptorReader};
+use crate::crypto::{BlindedId, ClientKey, OnionAddress, RelayId, TimePeriod};
+use crate::descriptor::{Descriptor, DescriptorReader};
 use crate::directory::Ring;
 use crate::time::{Backoff, Jitter, Moment, Now, UnixTime};
 
@@ -21,6 +22,7 @@ pub(super) struct Backend {
     pub failure: Option<FetchFailure>,
     /// A round has ended since tor last became available.
     pub settled: bool,
+    client_key: Option<Arc<ClientKey>>,
     reader: Option<(TimePeriod, DescriptorReader)>,
     search: Search,
     failed_rounds: u32,
@@ -72,6 +74,7 @@ impl Backend {
             held: None,
             failure: None,
             settled: false,
+            client_key: None,
             reader: None,
             search: Search::IdleUntil(now),
             failed_rounds: 0,
@@ -112,13 +115,27 @@ impl Backend {
         (self.search, self.failed_rounds, self.in_burst) = (Search::IdleUntil(now), 0, true);
     }
 
-    pub fn wake(&mut self, ring: &Ring, refresh: Refresh, cx: &mut Context) -> Step {
+    /// Brings the next round forward, unless one is under way.
+    pub fn hurry(&mut self, now: Moment) {
+        if let Search::IdleUntil(at) = &mut self.search {
+            *at = now;
+        }
+    }
+
+    pub fn set_client_key(&mut self, key: Option<Arc<ClientKey>>, now: Moment) {
+        if key != self.client_key {
+            (self.client_key, self.reader) = (key, None);
+            self.refetch(now);
+        }
+    }
+
+    pub fn wake(&mut self, ring: &Ring, cx: &mut Context) -> Step {
         let Search::Round(round) = &mut self.search else {
-            return self.start_round(ring, refresh, cx);
+            return self.start_round(ring, cx);
         };
         match round.asked.first() {
             Some(&(hsdir, sent)) if sent + FETCH_TIMEOUT <= cx.now.moment => {
-                self.answer(hsdir, None, Err(FetchFailure::Unanswered), refresh, cx)
+                self.answer(hsdir, None, Err(FetchFailure::Unanswered), cx)
             }
             _ => {
                 round.next_ask = None;
@@ -127,11 +144,15 @@ impl Backend {
         }
     }
 
-    fn start_round(&mut self, ring: &Ring, refresh: Refresh, cx: &mut Context) -> Step {
+    fn start_round(&mut self, ring: &Ring, cx: &mut Context) -> Step {
         let period = ring.slot.period;
         self.reader.take_if(|(known, _)| *known != period);
-        let (_, reader) =
-            self.reader.get_or_insert_with(|| (period, DescriptorReader::new(&self.named.address, period)));
+        let (_, reader) = self.reader.get_or_insert_with(|| {
+            (
+                period,
+                DescriptorReader::new(&self.named.address, period).with_client_key(self.client_key.clone()),
+            )
+        });
         let mut untried = ring.fetch_set(reader.blinded());
         untried.shuffle(&mut cx.rng);
         // A backend that stays away should not cost much more than one that is there.
@@ -139,7 +160,7 @@ impl Backend {
             untried.truncate(2);
         }
         if untried.is_empty() {
-            self.search = Search::IdleUntil(cx.now.moment + refresh.interval().min(FIRST_RETRY));
+            self.search = Search::IdleUntil(cx.now.moment + cx.refresh.interval().min(FIRST_RETRY));
             return Step::Nothing;
         }
         self.search = Search::Round(Round {
@@ -166,11 +187,10 @@ impl Backend {
         hsdir: RelayId,
         blinded: Option<BlindedId>,
         result: Result<Vec<u8>, FetchFailure>,
-        refresh: Refresh,
         cx: &mut Context,
     ) -> Step {
         // Whatever we did not ask for is another controller's, or tor's own.
-        let (Search::Round(round), Some((period, reader))) = (&mut self.search, self.reader) else {
+        let (Search::Round(round), &Some((period, ref reader))) = (&mut self.search, &self.reader) else {
             return Step::Nothing;
         };
         let ours = blinded.is_none_or(|blinded| blinded == *reader.blinded());
@@ -180,19 +200,19 @@ impl Backend {
         let took = cx.now.moment.since(round.asked.remove(index).1);
 
         let held = self.held.as_ref().filter(|held| held.period == period).map(|held| &held.descriptor);
-        let result = result.and_then(|text| newer_than(held, &reader, &text, cx.now.wall));
+        let result = result.and_then(|text| newer_than(held, reader, &text, cx.now.wall));
         let outcome = result.as_ref().map(|_| ()).map_err(Clone::clone);
         cx.report(Notice::Backend(self.named.clone(), BackendNotice::Fetch { hsdir, result: outcome, took }));
         let failure = match result {
             Ok(newer) => {
-                return self.end_round(Ok(newer.map(|descriptor| (period, descriptor))), refresh, cx);
+                return self.end_round(Ok(newer.map(|descriptor| (period, descriptor))), cx);
             }
             Err(failure) => failure,
         };
         let is_bad = matches!(failure, FetchFailure::Invalid(_) | FetchFailure::Garbled);
         // A restricted backend is no fault of the HSDir's, and is reported when the round ends.
         if is_bad
-            && failure != FetchFailure::Invalid(DescriptorError::Restricted)
+            && !matches!(&failure, FetchFailure::Invalid(error) if error.is_about_access())
             && self.last_bad_descriptor.replace(failure.clone()).as_ref() != Some(&failure)
         {
             let notice = BackendNotice::BadDescriptor { hsdir, failure: failure.clone() };
@@ -207,7 +227,7 @@ impl Backend {
             Step::WantsToAsk
         } else if round.asked.is_empty() {
             let failure = round.failure.clone();
-            self.end_round(Err(failure), refresh, cx)
+            self.end_round(Err(failure), cx)
         } else {
             Step::Nothing
         }
@@ -216,16 +236,15 @@ impl Backend {
     fn end_round(
         &mut self,
         result: Result<Option<(TimePeriod, Descriptor)>, FetchFailure>,
-        refresh: Refresh,
         cx: &mut Context,
     ) -> Step {
         let (before, first) = (self.state(), self.held.is_none());
-        let was_failing = std::mem::replace(&mut self.failure, result.as_ref().err().cloned()).is_some();
+        let earlier_failure = std::mem::replace(&mut self.failure, result.as_ref().err().cloned());
         self.failed_rounds = if result.is_ok() { 0 } else { self.failed_rounds + 1 };
         let wait = match (&result, std::mem::take(&mut self.in_burst)) {
-            (Ok(_), true) => refresh.after_burst(&mut cx.rng),
-            (Ok(_), false) => refresh.next(&mut cx.rng),
-            (Err(_), _) => Backoff { first: FIRST_RETRY, longest: refresh.interval() }
+            (Ok(_), true) => cx.refresh.after_burst(&mut cx.rng),
+            (Ok(_), false) => cx.refresh.next(&mut cx.rng),
+            (Err(_), _) => Backoff { first: FIRST_RETRY, longest: cx.refresh.interval() }
                 .after(self.failed_rounds, Jitter::draw(&mut cx.rng)),
         };
         let mut next_round = cx.now.moment + wait;
@@ -245,7 +264,7 @@ impl Backend {
             }
         }
         (self.search, self.settled) = (Search::IdleUntil(next_round), true);
-        self.announce(before, was_failing, changed, cx);
+        self.announce(before, earlier_failure, changed, cx);
         let cause = if first { Cause::Operator } else { Cause::Backend };
         Step::Ended((changed || self.state() != before).then_some(cause))
     }
@@ -266,17 +285,32 @@ impl Backend {
             if was.len() == is.len() && was.iter().all(|a| is.iter().any(|b| a.auth_key == b.auth_key)) {
                 points_changed = old.points_changed;
             }
-            changed = old.descriptor.listing != descriptor.listing;
+            changed = old.descriptor.listing != descriptor.listing
+                || old.descriptor.restricted != descriptor.restricted;
         }
         self.held =
             Some(Held { descriptor, period, renewed, received: now.wall, points_changed, stale: false });
         changed
     }
 
-    fn announce(&mut self, before: BackendState, was_failing: bool, changed: bool, cx: &mut Context) {
+    fn announce(
+        &mut self,
+        before: BackendState,
+        earlier_failure: Option<FetchFailure>,
+        changed: bool,
+        cx: &mut Context,
+    ) {
         let (state, now) = (self.state(), cx.now.moment);
         let mut report = |notice| cx.report(Notice::Backend(self.named.clone(), notice));
-        if let Some(failure) = self.failure.clone().filter(|_| !was_failing) {
+        let was_failing = earlier_failure.is_some();
+        // Other reasons come and go with the HSDir that is asked.
+        let is_news = |failure: &FetchFailure| match failure {
+            FetchFailure::Invalid(error) if error.is_about_access() => {
+                earlier_failure.as_ref() != Some(failure)
+            }
+            _ => !was_failing,
+        };
+        if let Some(failure) = self.failure.clone().filter(is_news) {
             report(BackendNotice::Missing { failure, keeps_earlier: state == BackendState::Up });
         }
         let Some(held) = &self.held else { return };

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{FetchFailure, UploadFailure};
+use super::{FetchFailure, ProbeFailure, Remedy, UploadFailure};
 use crate::config::Named;
 use crate::crypto::RelayId;
 use crate::time::UnixTime;
@@ -24,7 +24,8 @@ impl Notice {
     pub fn is_routine(&self) -> bool {
         matches!(
             self,
-            Self::Backend(_, BackendNotice::Fetch { .. }) | Self::Service(_, ServiceNotice::Upload { .. })
+            Self::Backend(_, BackendNotice::Fetch { .. } | BackendNotice::Probe { .. })
+                | Self::Service(_, ServiceNotice::Upload { .. })
         )
     }
 }
@@ -56,6 +57,14 @@ pub enum BackendNotice {
         unrenewed: Duration,
     },
     WantsPow,
+    /// One probe has ended.
+    Probe {
+        result: Result<(), ProbeFailure>,
+        took: Duration,
+    },
+    Unhealthy(ProbeFailure),
+    /// It passes its check again.
+    Healthy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +83,7 @@ pub enum ServiceNotice {
         hsdirs: usize,
         points: usize,
         backends: usize,
+        descriptors: usize,
     },
     /// One HSDir has failed several times running.
     UploadsFailing {
@@ -86,10 +96,40 @@ pub enum ServiceNotice {
     NothingToList,
     /// Every backend looks dead, so they all stay listed.
     AllStale,
-    /// Some backends with a usable descriptor have no point in ours.
-    LeftOut {
+    /// Every backend fails its check, so they all stay listed.
+    AllUnhealthy,
+    AllDrained,
+    /// Not every backend with a usable descriptor can be listed at once.
+    TakingTurns {
         listed: usize,
         usable: usize,
+    },
+    /// A share is more than a tenth from its target. Both are in thousandths.
+    Uneven {
+        backend: Named,
+        share: u16,
+        target: u16,
+        remedy: Remedy,
+    },
+    /// It is restricted, to nobody.
+    NoClients,
+    /// It is restricted, and some of its backends are not.
+    PublicBackends,
+    /// The delegation runs out within this many days.
+    DelegationEnding {
+        days: u64,
+        at: UnixTime,
+    },
+    DelegationOver {
+        at: UnixTime,
+    },
+    /// Both are lengths in minutes.
+    DelegationForOtherPeriods {
+        file: u64,
+        network: u64,
+    },
+    DelegationLacks {
+        period: u64,
     },
     /// Not even one point fits under the consensus's size limit.
     TooLarge {
@@ -103,4 +143,8 @@ pub enum Reason {
     Changed,
     NewPeriod,
     Renewal,
+    /// An HSDir no longer had what it had confirmed.
+    Lost,
+    /// Another publisher had put something worse in its place.
+    Overwritten,
 }

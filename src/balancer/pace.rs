@@ -35,7 +35,7 @@ impl Refresh {
 /// Whose doing a change is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
-    /// A backend was added or removed. Someone is waiting to see it, so more of these go out back to back.
+    /// The settings or a health check have added or removed a backend. That is urgent, so more of these go out back to back.
     Operator,
     Backend,
 }

@@ -3,12 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use zeroize::Zeroizing;
+
 use super::Notice;
-use crate::crypto::{BlindedId, OnionAddress, RelayId};
-use crate::descriptor::DescriptorError;
+use super::plan::Page;
+use crate::config::{CheckAddress, HealthCheck};
+use crate::crypto::{BlindedId, ClientKey, OnionAddress, RelayId};
+use crate::descriptor::{DescriptorError, DescriptorSigner};
 use crate::directory::NetworkView;
 
-/// News from tor. Addresses are bare keys, since they may be any controller's and are only looked up.
+/// News from tor and from probes. Addresses are bare keys, since they may be any controller's and are only looked up.
 #[derive(Debug)]
 pub enum Input {
     /// tor is ready for requests, and this is how it sees the network now.
@@ -32,13 +38,34 @@ pub enum Input {
         tag: [u8; 32],
         failure: UploadFailure,
     },
+    Probed {
+        id: ProbeId,
+        result: Result<(), ProbeFailure>,
+    },
 }
 
-#[derive(Debug)]
 pub enum Action {
     Fetch { address: OnionAddress, hsdir: RelayId },
-    Upload(Upload),
+    Upload(Order),
+    Probe(Probe),
     Report(Notice),
+}
+
+/// An upload that is decided but not yet signed, so that any thread can do that.
+pub struct Order {
+    pub(super) tag: OnionAddress,
+    pub(super) hsdirs: Vec<RelayId>,
+    pub(super) signer: Arc<DescriptorSigner>,
+    pub(super) page: Arc<Page>,
+    pub(super) revision: u64,
+    pub(super) seed: Zeroizing<[u8; 32]>,
+}
+
+impl Order {
+    pub fn sign(self) -> Upload {
+        let text = self.signer.build(&self.page.listing, self.revision, &mut StdRng::from_seed(*self.seed));
+        Upload { tag: self.tag, hsdirs: self.hsdirs, text }
+    }
 }
 
 #[derive(Debug)]
@@ -93,4 +120,44 @@ pub enum UploadFailure {
     /// tor or the HSDir gave some other error.
     Failed,
     Unanswered,
+}
+
+/// Answer it with [`Input::Probed`] within the rule's timeout.
+#[derive(Debug)]
+pub struct Probe {
+    pub id: ProbeId,
+    pub target: Target,
+    pub rule: Arc<HealthCheck>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProbeId {
+    pub service: OnionAddress,
+    pub backend: OnionAddress,
+    pub(super) serial: u64,
+}
+
+#[derive(Debug)]
+pub enum Target {
+    Onion(OnionAddress, Option<Arc<ClientKey>>),
+    Direct(Arc<CheckAddress>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProbeFailure {
+    #[error("the connection is refused")]
+    Refused,
+    #[error("it cannot be reached")]
+    Unreachable,
+    #[error("its check-address does not resolve")]
+    Unresolved,
+    #[error("no answer in time")]
+    Timeout,
+    #[error("it answers with HTTP {0}")]
+    Status(u16),
+    #[error("it gives no HTTP answer")]
+    NotHttp,
+    /// A fault on our side, which says nothing about the backend.
+    #[error("the probe could not be made")]
+    NotMade,
 }

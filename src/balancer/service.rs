@@ -1,28 +1,37 @@
-//! One frontend: when its list of points changes, and its two publications.
+//! One frontend: when its plan changes, and its two publications.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::audit::{Audit, Finding};
+use super::choice::{Fleet, TURN};
 use super::pace::{Cause, Pace};
-use super::publication::{Flight, Publication};
-use super::select::Selection;
-use super::{BackendState, Backends, Context, Notice, Reason, ServiceNotice, Upload, UploadFailure};
+use super::plan::Plan;
+use super::publication::{Flight, Publication, Request};
+use super::{BackendState, Context, FetchFailure, Notice, Reason, ServiceNotice, UploadFailure, mandate};
 use crate::config::ServiceSettings;
-use crate::crypto::RelayId;
+use crate::crypto::{BlindedId, RelayId};
 use crate::directory::NetworkView;
 use crate::time::{Moment, UnixTime};
 
 pub(super) struct Service {
     pub settings: ServiceSettings,
     /// `None` while there is nothing to list. What HSDirs already hold is then left to run out.
-    pub selection: Option<Arc<Selection>>,
+    pub plan: Option<Arc<Plan>>,
     /// In the order of the network's rings.
     pub publications: Vec<Publication>,
     pub last_confirmed: Option<UnixTime>,
+    /// The lasting conditions that have been reported, so that they are not reported again.
+    pub conditions: Vec<ServiceNotice>,
+    pub key_condition: Option<ServiceNotice>,
+    /// The view that the publications follow. Each service catches up in its own turn.
+    network: Option<Arc<NetworkView>>,
     phase: Phase,
     pace: Pace,
-    /// The last lasting condition reported, so that it is not reported again.
-    condition: Option<ServiceNotice>,
+    audit: Audit,
+    /// The key file or the audience has changed, and the publications have not heard of it.
+    must_rekey: bool,
+    key_recheck: Option<Moment>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,32 +46,34 @@ enum Phase {
 }
 
 impl Service {
-    pub fn new(settings: ServiceSettings) -> Self {
+    pub fn new(settings: ServiceSettings, cx: &mut Context) -> Self {
         Self {
             settings,
-            selection: None,
+            plan: None,
             publications: Vec::new(),
             last_confirmed: None,
+            conditions: Vec::new(),
+            key_condition: None,
+            network: None,
             phase: Phase::Gathering { until: None },
             pace: Pace::default(),
-            condition: None,
+            audit: Audit::new(cx),
+            must_rekey: false,
+            key_recheck: None,
         }
     }
 
-    pub fn reconfigure(&mut self, settings: ServiceSettings, now: Moment) {
-        let addresses = |settings: &ServiceSettings| {
-            settings.backends.iter().map(|backend| backend.address).collect::<Vec<_>>()
-        };
-        if addresses(&settings) != addresses(&self.settings)
-            || settings.max_points != self.settings.max_points
+    pub fn reconfigure(&mut self, new: &ServiceSettings, now: Moment) {
+        let old = std::mem::replace(&mut self.settings, new.clone());
+        self.must_rekey |= old.key != new.key || old.audience != new.audience;
+        if (&old.backends, old.max_points, &old.health_check)
+            != (&new.backends, new.max_points, &new.health_check)
         {
             self.review(Cause::Operator, now);
         }
-        self.publications.iter_mut().for_each(|publication| publication.rekey(&settings.key));
-        self.settings = settings;
     }
 
-    /// Something that the selection depends on has changed.
+    /// Something that the plan depends on has changed.
     pub fn review(&mut self, cause: Cause, now: Moment) {
         if let Phase::Steady { review_at } = &mut self.phase {
             let earliest = self.pace.earliest(now, cause);
@@ -76,117 +87,143 @@ impl Service {
         self.publications.iter_mut().for_each(|publication| publication.forget_flights(now));
     }
 
+    pub fn deadline(&self) -> Option<Moment> {
+        let own = match self.phase {
+            Phase::Gathering { until } => until,
+            Phase::Steady { review_at } => {
+                let publications = self.publications.iter().filter_map(Publication::deadline);
+                publications.chain(review_at).chain(self.audit.deadline()).min()
+            }
+        };
+        own.into_iter().chain(self.key_recheck).min()
+    }
+
+    /// Safe to call at any time.
+    pub fn wake(&mut self, fleet: Fleet<'_>, network: &Arc<NetworkView>, cx: &mut Context) {
+        let now = cx.now.moment;
+        self.follow(network, cx);
+        let due = match &mut self.phase {
+            Phase::Gathering { until } => {
+                let mut answered = fleet.active(&self.settings).filter(|member| member.backend.settled);
+                if until.is_none() && answered.any(|member| member.backend.state() == BackendState::Up) {
+                    *until = Some(now + GATHERING);
+                }
+                until.is_some_and(|until| until <= now)
+                    || fleet.active(&self.settings).all(|member| member.backend.settled)
+            }
+            Phase::Steady { review_at } => self.must_rekey || review_at.is_some_and(|at| at <= now),
+        };
+        if due {
+            self.replan(fleet, network, cx);
+        }
+        self.check_key(network, cx);
+        if let Phase::Steady { .. } = self.phase {
+            for publication in &mut self.publications {
+                if let Some(notice) = publication.wake(cx) {
+                    cx.report(Notice::Service(self.settings.frontend(), notice));
+                }
+            }
+            self.audit.wake(cx);
+        }
+    }
+
     /// Publications are matched by period, since at midnight the second becomes the first.
-    pub fn follow(&mut self, network: &NetworkView, cx: &mut Context) {
-        let mut old = std::mem::take(&mut self.publications);
+    fn follow(&mut self, network: &Arc<NetworkView>, cx: &mut Context) {
+        let limits = |view: &NetworkView| (view.params, view.current_ring().fetch_size());
+        match self.network.replace(network.clone()) {
+            Some(old) if Arc::ptr_eq(&old, network) => return,
+            Some(old) if limits(&old) != limits(network) => self.review(Cause::Backend, cx.now.moment),
+            _ => {}
+        }
+        let mut old = std::mem::replace(&mut self.publications, Vec::with_capacity(network.rings.len()));
         for ring in &network.rings {
             let kept = old.iter().position(|publication| publication.period() == ring.slot.period);
             let mut publication = kept.map(|index| old.swap_remove(index)).unwrap_or_else(|| {
-                let mut publication = Publication::new(&self.settings.key, ring.slot, cx);
-                publication.publish(self.selection.clone(), Reason::NewPeriod, cx);
+                let mut publication = Publication::new(&self.settings, ring.slot, cx);
+                publication.publish(self.plan.clone(), Reason::NewPeriod, cx);
                 publication
             });
-            publication.follow(ring, cx.now.moment);
+            publication.follow(ring, cx);
             self.publications.push(publication);
         }
     }
 
-    pub fn deadline(&self) -> Option<Moment> {
-        match self.phase {
-            Phase::Gathering { until } => until,
-            Phase::Steady { review_at } => {
-                self.publications.iter().filter_map(Publication::deadline).chain(review_at).min()
-            }
+    fn replan(&mut self, fleet: Fleet<'_>, network: &NetworkView, cx: &mut Context) {
+        let choice = fleet.choose(&self.settings, network, self.plan.as_deref(), cx.now.wall);
+        for notice in choice.conditions.iter().filter(|notice| !self.conditions.contains(notice)) {
+            cx.report(Notice::Service(self.settings.frontend(), notice.clone()));
         }
-    }
-
-    /// Safe to call at any time. Returns whether it has uploads waiting for [`Self::upload`].
-    pub fn wake(&mut self, backends: &Backends, network: &NetworkView, cx: &mut Context) -> bool {
-        let now = cx.now.moment;
-        let members = || self.settings.backends.iter().filter_map(|named| backends.get(&named.address));
-        let due = match &mut self.phase {
-            Phase::Gathering { until } => {
-                if until.is_none()
-                    && members().any(|backend| backend.settled && backend.state() == BackendState::Up)
-                {
-                    *until = Some(now + GATHERING);
-                }
-                until.is_some_and(|until| until <= now) || members().all(|backend| backend.settled)
-            }
-            Phase::Steady { review_at } => review_at.is_some_and(|at| at <= now),
-        };
-        if due {
-            self.select(backends, network, cx);
-        }
-        if let Phase::Gathering { .. } = self.phase {
-            return false;
-        }
-        for publication in &mut self.publications {
-            if let Some(notice) = publication.wake(cx) {
-                cx.report(Notice::Service(self.settings.frontend(), notice));
-            }
-        }
-        self.publications.iter().any(Publication::has_queued)
-    }
-
-    fn select(&mut self, backends: &Backends, network: &NetworkView, cx: &mut Context) {
-        let members = || self.settings.backends.iter().filter_map(|named| backends.get(&named.address));
-        let offers_of = |state| {
-            let held = members().filter(move |backend| backend.state() == state);
-            held.filter_map(|backend| {
-                Some((backend.named.address, &backend.held.as_ref()?.descriptor.listing))
-            })
-            .collect::<Vec<_>>()
-        };
-        let up = offers_of(BackendState::Up);
-        // Fail open: points that may be dead are better than none, though not than a backend just added.
-        let all_stale = up.is_empty() && members().all(|backend| backend.state() != BackendState::Pending);
-        let offers = if all_stale { offers_of(BackendState::Stale) } else { up };
-        let selection = Selection::new(
-            &offers,
-            self.settings.max_points,
-            network.params.flow_control,
-            self.selection.as_deref(),
-        );
-        let (listed, usable) = (selection.backends(), offers.len());
-
-        let still_gathering = listed == 0 && members().any(|backend| !backend.settled);
-        let condition = match listed {
-            0 if self.settings.backends.is_empty() => Some(ServiceNotice::NoBackends),
-            0 if still_gathering => None,
-            0 => Some(ServiceNotice::NothingToList),
-            _ if all_stale => Some(ServiceNotice::AllStale),
-            _ => (listed < usable).then_some(ServiceNotice::LeftOut { listed, usable }),
-        };
-        self.set_condition(condition, cx);
-        self.phase = match still_gathering || self.settings.backends.is_empty() {
+        self.conditions = choice.conditions;
+        let next_turn = cx.now.moment + Duration::from_secs(TURN.as_secs() - cx.now.wall.0 % TURN.as_secs());
+        self.phase = match choice.is_premature || fleet.active(&self.settings).next().is_none() {
             true => Phase::Gathering { until: None },
-            false => Phase::Steady { review_at: None },
+            false => Phase::Steady { review_at: choice.takes_turns.then_some(next_turn) },
         };
 
-        let selection = (listed > 0).then(|| Arc::new(selection));
-        if selection != self.selection {
-            if self.selection.is_some() {
+        let (old, rekeyed) = (
+            std::mem::replace(&mut self.plan, choice.plan.map(Arc::new)),
+            std::mem::take(&mut self.must_rekey),
+        );
+        if rekeyed {
+            self.publications.iter_mut().for_each(|publication| publication.rekey(&self.settings, cx));
+        }
+        if rekeyed || old.as_ref().map(|plan| &plan.pages) != self.plan.as_ref().map(|plan| &plan.pages) {
+            if old.is_some() {
                 self.pace.spend(cx.now.moment);
             }
-            self.publications
-                .iter_mut()
-                .for_each(|publication| publication.publish(selection.clone(), Reason::Changed, cx));
-            self.selection = selection;
+            self.publish(Reason::Changed, cx);
         }
     }
 
-    pub fn upload(&mut self, network: &NetworkView, cx: &mut Context) -> Option<(Upload, Flight)> {
-        let limit = network.params.size_limit;
-        while let Some(publication) =
-            self.publications.iter_mut().find(|publication| publication.has_queued())
-        {
-            match publication.upload(&self.settings.key, limit, cx) {
-                Some(upload) => return Some(upload),
-                None => self.set_condition(Some(ServiceNotice::TooLarge { limit }), cx),
-            }
+    fn publish(&mut self, reason: Reason, cx: &mut Context) {
+        self.publications
+            .iter_mut()
+            .for_each(|publication| publication.publish(self.plan.clone(), reason, cx));
+    }
+
+    fn check_key(&mut self, network: &NetworkView, cx: &mut Context) {
+        let is_covered = self.must_rekey || self.publications[network.current].signer.is_some();
+        let assess = |delegation| {
+            mandate::assess(delegation, network.current_ring().slot.period, is_covered, cx.now.wall)
+        };
+        let (condition, holds_for) = self.settings.key.delegation().map(assess).unwrap_or_default();
+        self.key_recheck = holds_for.map(|span| cx.now.moment + span);
+        let was = std::mem::replace(&mut self.key_condition, condition.clone());
+        if was == condition {
+            return;
         }
-        None
+        // The second case is a clock that was wrong and has been put right.
+        if [&condition, &was]
+            .iter()
+            .any(|notice| matches!(notice, Some(ServiceNotice::DelegationOver { .. })))
+        {
+            self.publications.iter_mut().for_each(|publication| publication.rekey(&self.settings, cx));
+            self.publish(Reason::Changed, cx);
+            self.key_recheck = Some(cx.now.moment);
+        }
+        condition.into_iter().for_each(|notice| cx.report(Notice::Service(self.settings.frontend(), notice)));
+    }
+
+    pub fn has_queued(&self) -> bool {
+        let is_steady = matches!(self.phase, Phase::Steady { .. }) && !self.must_rekey;
+        is_steady && (self.audit.is_queued() || self.publications.iter().any(Publication::has_queued))
+    }
+
+    pub fn looks_in_flight(&self) -> usize {
+        let looks =
+            self.publications.iter().map(Publication::looks_in_flight).chain(self.audit.asked().map(|_| 1));
+        if let Phase::Steady { .. } = self.phase { looks.sum() } else { 0 }
+    }
+
+    pub fn request(&mut self, cx: &mut Context) -> Option<Request> {
+        let current = self.network.as_ref().filter(|_| self.has_queued())?.current;
+        let request =
+            self.publications.iter_mut().find_map(|publication| publication.request(&self.settings, cx));
+        if request.is_some() || !self.audit.is_queued() {
+            return request;
+        }
+        let hsdirs: Vec<_> = self.publications[current].settled().map(|(hsdir, _)| hsdir).collect();
+        self.audit.ask(&hsdirs, cx).map(Request::Look)
     }
 
     pub fn settle(
@@ -196,26 +233,62 @@ impl Service {
         result: Result<(), UploadFailure>,
         cx: &mut Context,
     ) {
-        let took = cx.now.moment.since(flight.sent.moment);
+        let took = cx.now.moment.since(flight.content.sent.moment);
         cx.report(Notice::Service(self.settings.frontend(), ServiceNotice::Upload { hsdir, result, took }));
         if result.is_ok() {
             self.last_confirmed = Some(cx.now.wall);
         }
+        let can_look =
+            self.network.as_ref().is_some_and(|network| network.current_ring().slot.period == flight.period);
         let publication =
             self.publications.iter_mut().find(|publication| publication.period() == flight.period);
-        if let Some(notice) =
-            publication.and_then(|publication| publication.settle(flight, hsdir, result, cx))
+        if let Some(notice) = publication
+            .and_then(|publication| publication.settle(flight, hsdir, result, can_look, cx.now.moment))
         {
             cx.report(Notice::Service(self.settings.frontend(), notice));
         }
     }
 
-    fn set_condition(&mut self, condition: Option<ServiceNotice>, cx: &mut Context) {
-        if condition != self.condition {
-            self.condition.clone_from(&condition);
-            condition
-                .into_iter()
-                .for_each(|notice| cx.report(Notice::Service(self.settings.frontend(), notice)));
+    /// An HSDir's answer to a fetch of the frontend's own descriptor, whoever asked for it.
+    pub fn looked(
+        &mut self,
+        fleet: Fleet<'_>,
+        hsdir: RelayId,
+        blinded: Option<BlindedId>,
+        answer: Result<&[u8], &FetchFailure>,
+        cx: &mut Context,
+    ) {
+        let Some(publication) = self.network.as_ref().map(|network| &mut self.publications[network.current])
+        else {
+            return;
+        };
+        let is_audit = self.audit.asked() == Some(hsdir);
+        let signer =
+            publication.signer.clone().filter(|signer| blinded.is_none_or(|key| key == *signer.blinded()));
+        let Some(signer) = signer.filter(|_| is_audit || publication.is_looking_at(hsdir)) else { return };
+        let confirmed =
+            publication.settled().find(|(settled, _)| *settled == hsdir).map(|(_, revision)| revision);
+        let found = answer.ok().and_then(|text| signer.read_back(text, confirmed, cx.now.wall).ok());
+        if publication.looked(hsdir, found.as_ref(), cx.now) {
+            self.last_confirmed = Some(cx.now.wall);
+        }
+        if !is_audit {
+            return;
+        }
+        let finding = match (confirmed, found, self.plan.as_deref()) {
+            (None, ..) | (.., None) => Finding::Nothing,
+            (_, None, _) if answer.is_err_and(FetchFailure::is_silence) => Finding::Nothing,
+            (Some(ours), Some((revision, _)), _) if revision == ours => Finding::Nothing,
+            (Some(ours), Some((revision, listing)), Some(plan)) if revision > ours => {
+                publication.note_revision(revision);
+                let approved = listing.is_some_and(|listing| fleet.approves(&self.settings, plan, &listing));
+                if approved { Finding::Nothing } else { Finding::Wanting }
+            }
+            _ => Finding::Lost,
+        };
+        let reason = if let Finding::Lost = finding { Reason::Lost } else { Reason::Overwritten };
+        if self.audit.conclude(finding, cx) {
+            self.publish(reason, cx);
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::choice::{Fleet, Member};
 use super::service::Service;
-use super::{Balancer, FetchFailure, Link};
+use super::{Allotment, Balancer, FetchFailure, Health, Link, ServiceNotice};
 use crate::config::Named;
 use crate::time::{Now, UnixTime};
 
@@ -27,6 +28,13 @@ pub struct ServiceSnapshot {
     pub current_period: Option<u64>,
     pub last_confirmed: Option<UnixTime>,
     pub backends: Vec<BackendSnapshot>,
+    /// How many different descriptors the HSDirs of one period get.
+    pub descriptors: usize,
+    /// How many may read them, if not everyone.
+    pub clients: Option<usize>,
+    pub delegation_runs_out: Option<UnixTime>,
+    /// The lasting conditions that hold now.
+    pub conditions: Vec<ServiceNotice>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,20 +45,22 @@ pub struct PeriodSnapshot {
     pub confirmed: usize,
     /// An HSDir that clients ask holds an unexpired descriptor of ours.
     pub findable: bool,
-    pub revision: Option<u64>,
     pub last_attempt: Option<UnixTime>,
 }
 
 #[derive(Clone, Debug)]
 pub struct BackendSnapshot {
     pub named: Named,
+    /// Whether or not it is drained.
     pub state: BackendState,
     /// Why the last search for its descriptor failed, if it did.
     pub failure: Option<FetchFailure>,
     pub descriptor: Option<HeldSnapshot>,
-    pub listed_points: usize,
-    /// The expected share of new visitors, from 0 to 1.
-    pub share: f64,
+    /// Zero while it is drained.
+    pub weight: u32,
+    /// `None` if it is not checked.
+    pub health: Option<Health>,
+    pub allotment: Allotment,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +81,8 @@ pub enum BackendState {
     Missing,
     /// Its descriptor has not been renewed for too long.
     Stale,
+    /// It has a descriptor, and fails its health check.
+    Unhealthy,
 }
 
 impl Balancer {
@@ -89,32 +101,36 @@ impl Balancer {
         let current_period = network.map(|network| network.current_ring().slot.period.number);
         let periods: Vec<_> =
             service.publications.iter().map(|publication| publication.snapshot(now)).collect();
-        let backends = service.settings.backends.iter().filter_map(|named| {
-            let backend = self.backends.get(&named.address)?;
-            let selection = service.selection.as_deref();
-            let listed_points = selection.map_or(0, |selection| selection.points_of(&named.address));
-            Some(BackendSnapshot {
-                named: named.clone(),
-                state: backend.state(),
-                failure: backend.failure.clone(),
-                descriptor: backend.held.as_ref().map(|held| HeldSnapshot {
-                    points: held.descriptor.listing.points.len(),
-                    age: now.moment.since(held.renewed),
-                    received: held.received,
-                    points_changed: held.points_changed,
-                }),
-                listed_points,
-                share: selection
-                    .map_or(0.0, |selection| listed_points as f64 / selection.listing.points.len() as f64),
-            })
+        let (settings, plan) = (&service.settings, service.plan.as_deref());
+        let members = Fleet { backends: &self.backends, checks: &self.checks }.members(settings);
+        let backends = members.map(|Member { settings: own, backend, state }| BackendSnapshot {
+            named: own.named(),
+            state,
+            failure: backend.failure.clone(),
+            descriptor: backend.held.as_ref().map(|held| HeldSnapshot {
+                points: held.descriptor.listing.points.len(),
+                age: now.moment.since(held.renewed),
+                received: held.received,
+                points_changed: held.points_changed,
+            }),
+            weight: own.weight,
+            health: self.checks.health(settings.key.address(), own.address).cloned(),
+            allotment: plan.and_then(|plan| plan.listed.get(&own.address)).copied().unwrap_or_default(),
         });
+        let clients = settings.audience.clients().map(<[_]>::len);
+        let delegation_runs_out = settings.key.delegation().map(|delegation| delegation.runs_out);
+        let findable = periods.iter().any(|period| Some(period.period) == current_period && period.findable);
         ServiceSnapshot {
-            frontend: service.settings.frontend(),
-            ready: periods.iter().any(|period| Some(period.period) == current_period && period.findable),
+            frontend: settings.frontend(),
+            ready: findable && clients != Some(0) && delegation_runs_out.is_none_or(|end| now.wall < end),
             backends: backends.collect(),
             periods,
             current_period,
             last_confirmed: service.last_confirmed,
+            descriptors: plan.map_or(0, |plan| plan.pages.len()),
+            clients,
+            delegation_runs_out,
+            conditions: service.conditions.iter().chain(&service.key_condition).cloned().collect(),
         }
     }
 }

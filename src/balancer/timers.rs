@@ -24,6 +24,14 @@ impl<K: Copy + Ord> Timers<K> {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn get(&self, key: &K) -> Option<Moment> {
+        self.by_key.get(key).copied()
+    }
+
     pub fn earliest(&self) -> Option<Moment> {
         self.by_time.first().map(|(deadline, _)| *deadline)
     }

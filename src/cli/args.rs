@@ -9,6 +9,8 @@ use clap::{Args, Parser, Subcommand};
 use zeroize::Zeroizing;
 
 use super::check::CheckArgs;
+use super::client_key::ClientKeyArgs;
+use super::delegate::DelegateArgs;
 use super::init::InitArgs;
 use super::pod::PodArgs;
 use super::status::StatusArgs;
@@ -41,6 +43,10 @@ pub enum Command {
     Check(CheckArgs),
     /// Show what the running daemon sees; exits 0 if healthy, 1 if not, 3 if it cannot be reached
     Status(StatusArgs),
+    /// Make a key pair for a visitor of a restricted frontend, or for reading a restricted backend
+    ClientKey(ClientKeyArgs),
+    /// Write a file that signs for a limited time, so that the identity key can stay offline
+    Delegate(DelegateArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder

@@ -6,9 +6,12 @@ use clap::Args;
 
 use super::args::{ConfigArg, TorArgs};
 use super::{Outcome, block_on, check_live, complain, print};
+use crate::balancer::ServiceNotice;
+use crate::clock;
 use crate::config::Reading;
 use crate::control::ChildError;
 use crate::report::log::{self, Format, Level, Printable};
+use crate::report::words::service_words;
 use crate::source;
 
 #[derive(Args)]
@@ -26,12 +29,21 @@ pub struct CheckArgs {
 
 pub fn run(args: &CheckArgs) -> Outcome {
     let mut reading = Reading::default();
-    let settings = source::files::load(&args.config.path, &mut reading)?;
+    let settings = source::files::load_strictly(&args.config.path, &mut reading)?;
     reading.warnings.iter().for_each(|warning| complain("warning", warning));
     for service in &settings.services {
         print(format_args!("service {}\n", Printable(service.frontend())));
+        if let Some(clients) = service.audience.clients() {
+            print(format_args!("  restricted; authorized clients: {}\n", clients.len()));
+        }
+        if let Some(end) = service.key.delegation().map(|delegation| delegation.runs_out) {
+            if end <= clock::wall() {
+                return Err(service_words(&ServiceNotice::DelegationOver { at: end }).1.into());
+            }
+            print(format_args!("  delegation until {end} UTC\n"));
+        }
         for backend in &service.backends {
-            print(format_args!("  backend {}\n", Printable(backend)));
+            print(format_args!("  backend {}\n", Printable(backend.named())));
         }
         if service.backends.is_empty() {
             print("  no backends yet; the daemon will wait for some\n");

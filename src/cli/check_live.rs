@@ -12,10 +12,10 @@ use tokio::time::{Instant, timeout_at};
 use super::print;
 use crate::balancer::{FetchFailure, Input};
 use crate::clock;
-use crate::config::{Named, ServiceSettings, Settings};
+use crate::config::{BackendSettings, ServiceSettings, Settings};
 use crate::control::{Access, Client, Follower, News, Session};
-use crate::crypto::{OnionAddress, RelayId};
-use crate::descriptor::{Descriptor, DescriptorReader, IntroPoint};
+use crate::crypto::{OnionAddress, RelayId, TimePeriod};
+use crate::descriptor::{Descriptor, DescriptorReader, DescriptorSigner, IntroPoint};
 use crate::directory::{NetworkKind, NetworkView};
 use crate::report::log::Printable;
 use crate::report::table::{BAD, DOUBTFUL, GOOD};
@@ -31,7 +31,7 @@ pub async fn run(settings: &Settings, access: &Access, assumed: NetworkKind) -> 
             findings.ok("control port", format_args!("tor {} at {}", login.version, login.endpoint));
             let (sender, news) = mpsc::channel(64);
             let ((session, client), mut follower) =
-                (Session::new(login.stream, sender.clone()), Follower::new(assumed));
+                (Session::new(login, sender.clone()), Follower::new(assumed));
             let mut checker = Checker { client: client.clone(), news, findings: &mut findings };
             tokio::select! {
                 () = checker.check(settings) => {}
@@ -52,6 +52,24 @@ struct Checker<'a> {
 
 type Answers = BTreeMap<(OnionAddress, RelayId), Result<Descriptor, FetchFailure>>;
 
+type Readers = BTreeMap<OnionAddress, DescriptorReader>;
+
+/// For the frontend and each backend. The frontend's reads a descriptor only if it is for the configured audience.
+fn readers(service: &ServiceSettings, period: TimePeriod) -> Readers {
+    let (frontend, now) = (service.key.address(), clock::wall());
+    let own = match service.key.for_period(period, now, &mut rand::rng()) {
+        Some(key) => DescriptorSigner::new(&frontend, key, service.audience.clone(), now).reader(),
+        None => DescriptorReader::new(&frontend, period),
+    };
+    let of_backend = |backend: &BackendSettings| {
+        (
+            backend.address,
+            DescriptorReader::new(&backend.address, period).with_client_key(backend.client_key.clone()),
+        )
+    };
+    service.backends.iter().map(of_backend).chain([(frontend, own)]).collect()
+}
+
 impl Checker<'_> {
     async fn check(&mut self, settings: &Settings) {
         let Some(network) = self.bootstrap().await else { return };
@@ -61,7 +79,7 @@ impl Checker<'_> {
             let blinded = |address: &OnionAddress| address.blind(ring.slot.period);
             let frontend = service.key.address();
             let (stores, asked) = (ring.store_set(&blinded(&frontend)), ring.fetch_set(&blinded(&frontend)));
-            let of_backend = |backend: &Named| {
+            let of_backend = |backend: &BackendSettings| {
                 let address = backend.address;
                 ring.fetch_set(&blinded(&address)).into_iter().map(move |hsdir| (address, hsdir))
             };
@@ -70,7 +88,7 @@ impl Checker<'_> {
                 .iter()
                 .flat_map(of_backend)
                 .chain(stores.iter().map(|hsdir| (frontend, *hsdir)));
-            let answers = self.fetch(requests.collect(), &network).await;
+            let answers = self.fetch(requests.collect(), &readers(service, ring.slot.period)).await;
             let points: Vec<_> =
                 service.backends.iter().map(|backend| self.backend(backend, &answers)).collect();
             self.frontend(service, &points, &asked, &answers);
@@ -119,7 +137,7 @@ impl Checker<'_> {
         self.findings.fail("clock", format_args!("{finding}; keep it right with NTP"));
     }
 
-    async fn fetch(&mut self, mut requests: Vec<(OnionAddress, RelayId)>, network: &NetworkView) -> Answers {
+    async fn fetch(&mut self, mut requests: Vec<(OnionAddress, RelayId)>, readers: &Readers) -> Answers {
         let (mut answers, mut open) = (Answers::new(), Vec::new());
         loop {
             while open.len() < IN_FLIGHT
@@ -138,9 +156,9 @@ impl Checker<'_> {
                         continue;
                     };
                     let (address, ..) = open.remove(index);
-                    let reader = DescriptorReader::new(&address, network.current_ring().slot.period);
-                    let verified = result
-                        .and_then(|text| reader.verify(&text, clock::wall()).map_err(FetchFailure::Invalid));
+                    let verified = result.and_then(|text| {
+                        readers[&address].verify(&text, clock::wall()).map_err(FetchFailure::Invalid)
+                    });
                     answers.insert((address, hsdir), verified);
                 }
                 Ok(Some(_)) => {}
@@ -150,8 +168,8 @@ impl Checker<'_> {
     }
 
     /// Returns its present points.
-    fn backend<'a>(&mut self, backend: &Named, answers: &'a Answers) -> &'a [IntroPoint] {
-        let subject = format!("backend {backend}");
+    fn backend<'a>(&mut self, backend: &BackendSettings, answers: &'a Answers) -> &'a [IntroPoint] {
+        let subject = format!("backend {}", backend.named());
         let own = || {
             answers.iter().filter(|((address, _), _)| *address == backend.address).map(|(_, answer)| answer)
         };
@@ -200,6 +218,11 @@ impl Checker<'_> {
             let subject = format!("  HSDir {hsdir}");
             let descriptor = match answer {
                 Ok(descriptor) => descriptor,
+                Err(FetchFailure::Invalid(error)) if error.is_about_access() => {
+                    self.findings
+                        .fail(subject, format_args!("it is for other readers than this config's; {CURE}"));
+                    continue;
+                }
                 Err(failure) => {
                     let cure = if failure.is_silence() { "harmless while the others answer" } else { CURE };
                     self.findings.warn(subject, format_args!("{failure}; {cure}"));
@@ -231,9 +254,9 @@ impl Checker<'_> {
         for ((backend, points), _) in
             service.backends.iter().zip(points).zip(listed).filter(|(_, listed)| !listed)
         {
-            if !points.is_empty() {
+            if !points.is_empty() && backend.weight > 0 {
                 self.findings.warn(
-                    format_args!("backend {backend}"),
+                    format_args!("backend {}", backend.named()),
                     format_args!("no HSDir lists it; if that lasts, {CURE}"),
                 );
             }

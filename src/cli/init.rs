@@ -174,8 +174,8 @@ fn parse_count(text: &str) -> Result<usize, String> {
         .ok_or_else(|| format!("{text:?} is not a number from 1 to 1000"))
 }
 
-/// It becomes part of a folder's name.
-fn parse_tag(text: &str) -> Result<String, String> {
+/// It becomes part of a file's or folder's name.
+pub fn parse_tag(text: &str) -> Result<String, String> {
     match text.contains(|c: char| c == '/' || c.is_control()) || text.len() > 64 {
         true => Err(format!("{text:?} cannot start a name; use up to 64 characters, and no slash")),
         false => Ok(text.to_owned()),

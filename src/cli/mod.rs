@@ -3,8 +3,11 @@
 mod args;
 mod check;
 mod check_live;
+mod client_key;
+mod delegate;
 mod init;
 mod pod;
+mod save;
 mod scaffold;
 mod status;
 
@@ -38,6 +41,8 @@ pub fn main() -> ExitCode {
         Some(Command::Init(args)) => init::run(args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
+        Some(Command::ClientKey(args)) => client_key::run(&args),
+        Some(Command::Delegate(args)) => delegate::run(&args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "onionbraid", &mut script);

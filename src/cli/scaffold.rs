@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use zeroize::Zeroizing;
 
+use super::save::{Existing, save};
 use crate::config::read_secret;
 use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
 
@@ -39,20 +37,25 @@ impl Key {
     }
 
     pub fn adopt(path: &Path) -> Result<Self, String> {
-        let path = if path.is_dir() { &path.join("hs_ed25519_secret_key") } else { path };
-        let unusable = |why: String| format!("cannot use the key file {}: {why}", path.display());
-        let mut file = read_secret(path).map_err(unusable)?;
-        let address = IdentityKey::from_file_bytes(&file).map_err(|why| unusable(why.to_string()))?.address();
+        let (key, mut file) = read_identity(path)?;
         // We forgive a line end after tor's 96 bytes, but tor and onionbalance do not.
         if file.starts_with(b"== ") {
             file.truncate(96);
         }
-        Ok(Self { file, address })
+        Ok(Self { file, address: key.address() })
     }
 
     fn file_name(&self) -> String {
         format!("{}.key", self.address.bare())
     }
+}
+
+/// Takes a key file or a HiddenServiceDir, and also returns the file's bytes.
+pub fn read_identity(path: &Path) -> Result<(IdentityKey, Zeroizing<Vec<u8>>), String> {
+    let path = if path.is_dir() { &path.join("hs_ed25519_secret_key") } else { path };
+    let unusable = |why: String| format!("cannot use the key file {}: {why}", path.display());
+    let file = read_secret(path).map_err(unusable)?;
+    Ok((IdentityKey::from_file_bytes(&file).map_err(|why| unusable(why.to_string()))?, file))
 }
 
 impl Plan {
@@ -98,10 +101,7 @@ impl Plan {
                 path.display()
             ));
         }
-        let create = |(path, bytes, mode): &(PathBuf, Zeroizing<Vec<u8>>, u32)| {
-            create(path, bytes, *mode).map_err(|error| format!("cannot write {}: {error}", path.display()))
-        };
-        files.iter().try_for_each(create)
+        files.iter().try_for_each(|(path, bytes, mode)| save(path, bytes, *mode, Existing::Keep))
     }
 
     fn config(&self) -> String {
@@ -164,16 +164,6 @@ impl Plan {
         (1..).zip(steps).for_each(|(number, step)| _ = writeln!(text, "  {number}. {step}"));
         text
     }
-}
-
-fn create(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
-    File::open(folder)?.sync_all()
 }
 
 const CONFIG: &str = "config.yaml";

@@ -1,49 +1,84 @@
 //! The settings of a balancer pod: a service block, less `key` and `instances`, in an annotation.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::Path;
 
-use super::schema::parse_interval;
-use super::section::Section;
-use super::tree::{Document, Value};
-use super::{ConfigError, Named, Reading, ServiceSettings, Settings};
-use crate::crypto::IdentityKey;
+use super::instance::OPTION_KEYS;
+use super::section::{RESTRICTION, Section};
+use super::tree::{Document, Node, Value};
+use super::values::parse_interval;
+use super::{ConfigError, Reading, ServiceSettings, Settings};
 
 pub const ANNOTATION: &str = "onionbraid/config";
 
 #[derive(Clone, Debug)]
 pub struct Annotation {
-    /// Without backends.
-    service: ServiceSettings,
-    refresh_interval: Option<Duration>,
+    pub settings: Settings,
     pub status_config_map: Option<String>,
 }
 
 impl Annotation {
-    pub fn settings(&self, key: Arc<IdentityKey>, name: &str, backends: Vec<Named>) -> Settings {
-        let name = self.service.name.clone().or(Some(name.into()));
-        let settings = Settings::new(vec![ServiceSettings { key, name, backends, ..self.service.clone() }]);
-        Settings { refresh_interval: self.refresh_interval.unwrap_or(settings.refresh_interval), ..settings }
+    /// Whether a text, however broken, looks meant to restrict the service.
+    pub fn may_restrict(text: &str) -> bool {
+        let text = text.to_lowercase();
+        text.contains("authori") || text.contains("clients")
     }
 }
 
 impl Reading {
-    /// An empty text gives the defaults.
-    pub fn annotation(&mut self, text: &str, key: Arc<IdentityKey>) -> Result<Annotation, ConfigError> {
-        let mut annotation = Annotation {
-            service: ServiceSettings::new(key, Vec::new()),
-            refresh_interval: None,
-            status_config_map: None,
-        };
+    /// Applies `text` to a service that has its key, name and backends. Paths start from `folder`.
+    pub fn annotation(
+        &mut self,
+        text: &str,
+        mut service: ServiceSettings,
+        folder: &Path,
+    ) -> Result<Annotation, ConfigError> {
         let document = Document::parse(format!("the annotation {ANNOTATION}"), text)?;
         if let Value::Null = document.root.value {
-            return Ok(annotation);
+            return Ok(Annotation { settings: Settings::new(vec![service]), status_config_map: None });
         }
-        let section = Section::new(&document, &document.root, String::new(), KEYS, self)?;
-        self.service_options(&section, &mut annotation.service)?;
-        annotation.refresh_interval = section.value("refresh-interval", parse_interval)?;
-        annotation.status_config_map = section.value("status-configmap", parse_object_name)?;
-        Ok(annotation)
+        let (section, name) =
+            (Section::new(&document, &document.root, String::new(), KEYS, self)?, service.name.take());
+        self.service_options(&section, folder, &mut service)?;
+        service.name = service.name.or(name);
+        if let Some(node) = section.get("backends") {
+            self.backends_by_name(&document, node, folder, &mut service)?;
+        }
+        self.warn_of_unchecked(&service);
+        let mut settings = Settings::new(vec![service]);
+        settings.refresh_interval =
+            section.value("refresh-interval", parse_interval)?.unwrap_or(settings.refresh_interval);
+        Ok(Annotation { settings, status_config_map: section.value("status-configmap", parse_object_name)? })
+    }
+
+    fn backends_by_name(
+        &mut self,
+        document: &Document<'_>,
+        node: &Node,
+        folder: &Path,
+        service: &mut ServiceSettings,
+    ) -> Result<(), ConfigError> {
+        let entries = match &node.value {
+            Value::Null => return Ok(()),
+            Value::Map(entries) => entries,
+            _ => {
+                return Err(
+                    document.error(node, "`backends` takes each backend's name, with its settings under it")
+                );
+            }
+        };
+        for (key, options) in entries {
+            let name = key.text().unwrap_or_default();
+            let section = Section::new(document, options, format!("backend {name}"), OPTION_KEYS, self)?;
+            match service.backends.iter_mut().find(|backend| backend.name.as_deref() == Some(name)) {
+                Some(backend) => self.backend_options(&section, folder, backend)?,
+                None => {
+                    // Checked now, so that the annotation does not break when that backend comes.
+                    self.backend_options(&section, folder, &mut service.key.address().into())?;
+                    self.warn(|| document.at(key, format!("there is no backend named {name} now")));
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -62,4 +97,12 @@ pub fn parse_object_name(text: &str) -> Result<String, String> {
 }
 
 /// Without `instances-from`: its errors quote the file, which would show any file of the pod in an Event.
-const KEYS: &[&str] = &["name", "max-intro-points", "refresh-interval", "status-configmap"];
+const KEYS: &[&str] = &[
+    "name",
+    "max-intro-points",
+    "health-check",
+    RESTRICTION,
+    "backends",
+    "refresh-interval",
+    "status-configmap",
+];

@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use super::ConfigError;
-use crate::crypto::IdentityKey;
+use super::{ConfigError, is_litter};
+use crate::crypto::FrontendKey;
 
 /// One pass over the operator's files.
 #[derive(Debug, Default)]
 pub struct Reading {
     /// What was odd but did not stop the reading.
     pub warnings: Vec<String>,
+    /// Faults for which a restricted service lets nobody in. They stop a start, but not a reload.
+    pub lockouts: Vec<String>,
     /// Every file and folder looked at, even in vain. A change to any of them calls for a new reading.
     pub paths: BTreeMap<PathBuf, Option<Stamp>>,
 }
@@ -40,12 +42,12 @@ impl Stamp {
 }
 
 impl Reading {
-    pub fn key(&mut self, path: &Path) -> Result<IdentityKey, ConfigError> {
+    pub fn key(&mut self, path: &Path) -> Result<FrontendKey, ConfigError> {
         self.note(path);
         let shown = path.display();
         let bytes = read_secret(path)
             .map_err(|why| ConfigError(format!("cannot read the key file {shown}: {why}")))?;
-        IdentityKey::from_file_bytes(&bytes)
+        FrontendKey::from_file_bytes(&bytes)
             .map_err(|why| ConfigError(format!("cannot use the key file {shown}: {why}")))
     }
 
@@ -66,6 +68,20 @@ impl Reading {
             Ok(bytes) => Ok(decode(&bytes)),
             Err(why) => Err(ConfigError(format!("cannot read the {what} {}: {why}", path.display()))),
         }
+    }
+
+    /// What a folder holds, in order and less its litter. The error gives the cause and the cure.
+    pub(super) fn entries(&mut self, folder: &Path) -> Result<Vec<PathBuf>, String> {
+        self.note(folder);
+        let entries = fs::read_dir(folder).and_then(|entries| entries.take(MAX_ENTRIES + 1).collect());
+        let entries: Vec<fs::DirEntry> = entries.map_err(|error| explain(&error))?;
+        if entries.len() > MAX_ENTRIES {
+            return Err(format!("it has over {MAX_ENTRIES} entries; check that it is the right folder"));
+        }
+        let mut paths: Vec<_> =
+            entries.iter().filter(|entry| !is_litter(&entry.file_name())).map(fs::DirEntry::path).collect();
+        paths.sort();
+        Ok(paths)
     }
 
     /// Call this before reading `path`, so that a change meanwhile shows.
@@ -107,7 +123,7 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-pub(super) fn explain(error: &io::Error) -> String {
+fn explain(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => "it does not exist; check the path".to_owned(),
         io::ErrorKind::PermissionDenied => {
@@ -135,5 +151,7 @@ fn decode(bytes: &[u8]) -> String {
 }
 
 const MAX_TEXT: u64 = 16 << 20;
-const MAX_SECRET: u64 = 64 << 10;
+/// Twice the largest delegation.
+const MAX_SECRET: u64 = 2 << 20;
+const MAX_ENTRIES: usize = 10_000;
 const MAX_WARNINGS: usize = 20;

@@ -1,19 +1,22 @@
 //! Backend lists: what `instances-from` names.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::files::explain;
-use super::schema::{parse_backend, parse_name};
+use super::instance::parse_backend;
 use super::section::Section;
 use super::tree::{Document, Value};
-use super::{ConfigError, Named, Reading};
+use super::values::parse_name;
+use super::{BackendSettings, ConfigError, Reading};
 use crate::crypto::OnionAddress;
 
 impl Reading {
     /// Reads a list file, or every list in a folder. The result may hold an address twice.
-    pub fn backend_list(&mut self, path: &Path, frontend: &OnionAddress) -> Result<Vec<Named>, ConfigError> {
+    pub fn backend_list(
+        &mut self,
+        path: &Path,
+        frontend: &OnionAddress,
+    ) -> Result<Vec<BackendSettings>, ConfigError> {
         if !path.is_dir() {
             return self.list_file(path, frontend);
         }
@@ -21,7 +24,7 @@ impl Reading {
         for file in self.files_in(path)? {
             let mut found = self.list_file(&file, frontend)?;
             // A file for a single backend lends it its name.
-            if let [Named { name: name @ None, .. }] = &mut found[..] {
+            if let [BackendSettings { name: name @ None, .. }] = &mut found[..] {
                 let named_by = if file.ends_with(HOSTNAME) { file.parent() } else { Some(file.as_path()) };
                 *name = named_by
                     .and_then(Path::file_stem)
@@ -38,16 +41,14 @@ impl Reading {
         if folder.join("hs_ed25519_public_key").exists() {
             return Ok(vec![folder.join(HOSTNAME)]);
         }
-        let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let entries = entries.map_err(|error| {
-            ConfigError(format!(
-                "cannot read the folder of backend lists {}: {}",
-                folder.display(),
-                explain(&error)
-            ))
+        let entries = self.entries(folder).map_err(|why| {
+            ConfigError(format!("cannot read the folder of backend lists {}: {why}", folder.display()))
         })?;
         let mut files = Vec::new();
-        for path in entries.iter().filter(|entry| !is_litter(&entry.file_name())).map(fs::DirEntry::path) {
+        // A list may name a client key that lies beside it.
+        for path in
+            entries.into_iter().filter(|path| path.extension().is_none_or(|ending| ending != "auth_private"))
+        {
             let file = if path.is_dir() { path.join(HOSTNAME) } else { path };
             // Not there yet, or a link that is being swapped. An unreadable one goes on to give its error.
             if file.try_exists().unwrap_or(true) {
@@ -56,11 +57,14 @@ impl Reading {
                 self.note(&file);
             }
         }
-        files.sort();
         Ok(files)
     }
 
-    fn list_file(&mut self, path: &Path, frontend: &OnionAddress) -> Result<Vec<Named>, ConfigError> {
+    fn list_file(
+        &mut self,
+        path: &Path,
+        frontend: &OnionAddress,
+    ) -> Result<Vec<BackendSettings>, ConfigError> {
         let text = self.text("backend list", path)?;
         let mut lines =
             (1..).zip(text.lines()).filter_map(|(number, line)| Some((number, content(line)?))).peekable();
@@ -79,7 +83,7 @@ impl Reading {
                     top.list("instances")?
                 }
             };
-            return self.instances(&document, nodes, "", frontend);
+            return self.instances(&document, nodes, "", frontend, path.parent().unwrap_or(path));
         }
         let at = |number: u32, why| ConfigError(format!("{}, line {number}: {why}", path.display()));
         lines.map(|(number, line)| plain_line(line, frontend).map_err(|why| at(number, why))).collect()
@@ -98,7 +102,7 @@ fn starts_yaml(line: &str) -> bool {
 }
 
 /// An address, and perhaps a name after it.
-fn plain_line(line: &str, frontend: &OnionAddress) -> Result<Named, String> {
+fn plain_line(line: &str, frontend: &OnionAddress) -> Result<BackendSettings, String> {
     const SEPARATORS: [char; 4] = [' ', '\t', ',', ';'];
     let (address, name) =
         line.split_once(SEPARATORS).filter(|_| !line.starts_with('<')).unwrap_or((line, ""));
@@ -108,7 +112,7 @@ fn plain_line(line: &str, frontend: &OnionAddress) -> Result<Named, String> {
     if name.split(SEPARATORS).any(|word| super::parse_address(word.trim_matches('"')).is_ok()) {
         return Err("there is more than one address on this line; give each a line of its own".to_owned());
     }
-    Ok(Named { address, name: (!name.is_empty()).then(|| parse_name(name)).transpose()? })
+    Ok(BackendSettings { name: (!name.is_empty()).then(|| parse_name(name)).transpose()?, ..address.into() })
 }
 
 /// Hidden files (Kubernetes' `..data` among them), and what editors and package managers leave behind.

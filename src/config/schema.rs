@@ -1,15 +1,13 @@
 //! The keys of the config file and their meaning.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::section::Section;
-use super::tree::{Document, Node, Value};
-use super::{ConfigError, Named, Reading, ServiceSettings, Settings, parse_address};
-use crate::crypto::OnionAddress;
+use super::section::{RESTRICTION, Section};
+use super::tree::{Document, Value};
+use super::values::{parse_http_path, parse_interval, parse_listen, parse_name, parse_via, parse_whole};
+use super::{ConfigError, HealthCheck, Reading, ServiceSettings, Settings, Via};
 use crate::descriptor::MAX_POINTS;
 
 impl Reading {
@@ -60,7 +58,7 @@ impl Reading {
         })?;
         let key = key.ok_or_else(|| section.missing("key", "give the path of the frontend's secret key"))?;
         let mut service = ServiceSettings::new(Arc::new(key), Vec::new());
-        self.service_options(section, &mut service)?;
+        self.service_options(section, folder, &mut service)?;
         service.instances_from = section.value("instances-from", |text| Ok(folder.join(text)))?;
         if section.get("instances").is_none() && service.instances_from.is_none() {
             return Err(section
@@ -68,7 +66,7 @@ impl Reading {
         }
         let place = format!("{}, ", section.place);
         service.backends =
-            self.instances(document, section.list("instances")?, &place, &service.key.address())?;
+            self.instances(document, section.list("instances")?, &place, &service.key.address(), folder)?;
         Ok(service)
     }
 
@@ -76,47 +74,36 @@ impl Reading {
     pub(super) fn service_options(
         &mut self,
         section: &Section<'_>,
+        folder: &Path,
         service: &mut ServiceSettings,
     ) -> Result<(), ConfigError> {
         service.name = section.value("name", parse_name)?;
-        service.max_points =
-            section.value("max-intro-points", parse_max_points)?.unwrap_or(service.max_points);
+        let max_points =
+            section.value("max-intro-points", parse_whole("max-intro-points", 1..=MAX_POINTS))?;
+        service.max_points = max_points.unwrap_or(service.max_points);
+        if let Some(check) = section.child("health-check", CHECK_KEYS, self)? {
+            service.health_check = Some(Arc::new(health_check(&check)?));
+        }
+        if section.get(RESTRICTION).is_some() {
+            let audience = section.value(RESTRICTION, |text| self.authorized_clients(&folder.join(text)))?;
+            let cure = "name a folder of .auth files, or remove it to make the service public";
+            service.audience = audience.ok_or_else(|| section.missing(RESTRICTION, cure))?;
+        }
         Ok(())
     }
+}
 
-    /// Reads a list whose entries are addresses, or mappings with an `address`.
-    pub(super) fn instances(
-        &mut self,
-        document: &Document<'_>,
-        nodes: &[Node],
-        within: &str,
-        frontend: &OnionAddress,
-    ) -> Result<Vec<Named>, ConfigError> {
-        let (mut backends, mut seen) = (Vec::new(), BTreeSet::new());
-        for (number, node) in (1..).zip(nodes) {
-            let place = format!("{within}instance {number}");
-            let backend: Named = match node.text() {
-                Some(text) => parse_backend(text, frontend)
-                    .map_err(|why| document.error(node, format!("{place}: {why}")))?
-                    .into(),
-                None => {
-                    let section = Section::new(document, node, place.clone(), INSTANCE_KEYS, self)?;
-                    let address = section.value("address", |text| parse_backend(text, frontend))?;
-                    let address = address
-                        .ok_or_else(|| section.missing("address", "give the backend's onion address"))?;
-                    Named { address, name: section.value("name", parse_name)? }
-                }
-            };
-            if seen.insert(backend.address) {
-                backends.push(backend);
-            } else {
-                self.warn(|| {
-                    document.at(node, format!("{place}: {} is listed twice and counts once", backend.address))
-                });
-            }
-        }
-        Ok(backends)
-    }
+fn health_check(section: &Section<'_>) -> Result<HealthCheck, ConfigError> {
+    let default = HealthCheck::new(section.value("via", parse_via)?.unwrap_or(Via::Tor));
+    Ok(HealthCheck {
+        via: default.via,
+        port: section.value("port", parse_whole("port", 1..=u16::MAX))?.unwrap_or(default.port),
+        path: section.value("path", parse_http_path)?,
+        interval: section.value("interval", parse_interval)?.unwrap_or(default.interval),
+        timeout: section.value("timeout", parse_interval)?.unwrap_or(default.timeout),
+        fall: section.value("fall", parse_whole("fall", 1..=100))?.unwrap_or(default.fall),
+        rise: section.value("rise", parse_whole("rise", 1..=100))?.unwrap_or(default.rise),
+    })
 }
 
 /// Finds the status socket without touching the keys, and even in a file that is broken elsewhere: that is
@@ -135,47 +122,7 @@ pub fn status_socket_in(config: &Path) -> Option<PathBuf> {
     })
 }
 
-pub(super) fn parse_backend(text: &str, frontend: &OnionAddress) -> Result<OnionAddress, String> {
-    match parse_address(text)? {
-        address if address == *frontend => Err(format!(
-            "{address} is the frontend's own address; a backend needs a key of its own, so list the address \
-             in the backend's `hostname` file"
-        )),
-        address => Ok(address),
-    }
-}
-
-pub(super) fn parse_name(text: &str) -> Result<Arc<str>, String> {
-    Ok(text.chars().take(MAX_NAME).map(|c| if c.is_control() { ' ' } else { c }).collect::<String>().into())
-}
-
-/// Takes `IP:PORT`, `localhost:PORT`, a bare port (loopback) or `:PORT` (every interface).
-pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
-    let (host, port) = text.rsplit_once(':').unwrap_or(("localhost", text));
-    let host = match host {
-        "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
-        "" => Some(Ipv4Addr::UNSPECIFIED.into()),
-        host => host.trim_matches(['[', ']']).parse::<IpAddr>().ok(),
-    };
-    let address = host.zip(port.parse().ok()).map(SocketAddr::from);
-    address.ok_or_else(|| format!("{text:?} is not an address to listen on; write it like 127.0.0.1:9036"))
-}
-
-/// Takes `90`, `90s`, `5 min`, `1m30s` and the like.
-pub(super) fn parse_interval(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().map(Duration::from_secs);
-    let span = seconds.or_else(|| text.to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok());
-    span.filter(|span| (Duration::from_secs(1)..=Duration::from_hours(1)).contains(span))
-        .ok_or_else(|| format!("{text:?} is not a time from 1s to 1h; write it like 60s or 5m"))
-}
-
-fn parse_max_points(text: &str) -> Result<usize, String> {
-    text.parse().ok().filter(|count| (1..=MAX_POINTS).contains(count)).ok_or_else(|| {
-        format!("`max-intro-points` is {text:?}; give a number from 1 to {MAX_POINTS}, the most that clients accept")
-    })
-}
-
 const TOP_KEYS: &[&str] = &["services", "status-socket-location", "listen", "refresh-interval"];
-const SERVICE_KEYS: &[&str] = &["key", "name", "instances", "instances-from", "max-intro-points"];
-const INSTANCE_KEYS: &[&str] = &["address", "name"];
-const MAX_NAME: usize = 100;
+const SERVICE_KEYS: &[&str] =
+    &["key", "name", "instances", "instances-from", "max-intro-points", "health-check", RESTRICTION];
+const CHECK_KEYS: &[&str] = &["via", "port", "path", "interval", "timeout", "fall", "rise"];

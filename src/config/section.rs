@@ -6,6 +6,9 @@ use std::fmt;
 use super::tree::{Document, Node, Value};
 use super::{ConfigError, Reading};
 
+/// The one key that is never merely ignored when it is mistyped or misplaced: the service would be public.
+pub(super) const RESTRICTION: &str = "authorized-clients";
+
 pub(super) struct Section<'d> {
     document: &'d Document<'d>,
     node: &'d Node,
@@ -28,9 +31,15 @@ impl<'d> Section<'d> {
         section.collect(node, reading)?;
         for (name, (key, _)) in &section.entries {
             // By custom, keys that only hold anchors start with `x-` or a dot.
-            if !known.contains(name) && !name.starts_with("x-") && !name.starts_with('.') {
-                reading.warn(|| section.at(key, section.unknown(name)));
+            if known.contains(name) || name.starts_with("x-") || name.starts_with('.') {
+                continue;
             }
+            if is_near(name, RESTRICTION) {
+                let cure =
+                    format!("to restrict a service, write `{RESTRICTION}` as one of that service's own keys");
+                return Err(section.error(key, format!("`{name}` would have no effect here; {cure}")));
+            }
+            reading.warn(|| section.at(key, section.unknown(name)));
         }
         Ok(section)
     }
@@ -94,6 +103,18 @@ impl<'d> Section<'d> {
             Value::Text(text) => parse(text.trim()).map(Some).map_err(|why| self.error(node, why)),
             _ => Err(self.error(node, format!("`{name}` takes a single value, not a list or further keys"))),
         }
+    }
+
+    /// The mapping under `name`. A null counts as absent.
+    pub fn child(
+        &self,
+        name: &str,
+        known: &'static [&'static str],
+        reading: &mut Reading,
+    ) -> Result<Option<Self>, ConfigError> {
+        let place = if self.place.is_empty() { name.to_owned() } else { format!("{}, {name}", self.place) };
+        let node = self.get(name).filter(|node| !matches!(node.value, Value::Null));
+        node.map(|node| Self::new(self.document, node, place, known, reading)).transpose()
     }
 
     /// The items under `name`. A null counts as no items.

@@ -1,23 +1,27 @@
 //! The commands that we give tor.
 
 use std::fmt::Write;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::timeout;
 use tracing::debug;
+use zeroize::Zeroizing;
 
 use super::session::{Command, Recipient};
 use super::{SessionError, events, wire};
 use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
-use crate::crypto::{OnionAddress, RelayId};
+use crate::crypto::{ClientKey, OnionAddress, RelayId};
 
 /// A handle on a [`Session`](super::Session). Once that has ended, commands go nowhere.
 #[derive(Clone)]
 pub struct Client {
     commands: mpsc::UnboundedSender<Command>,
     consensus_arrived: Arc<Notify>,
+    /// Where tor is, unless it is on this machine.
+    pub remote_host: Option<IpAddr>,
 }
 
 /// Gathers what it needs from a reply, as it streams in.
@@ -27,14 +31,37 @@ pub(super) trait Collector: Send + 'static {
 }
 
 impl Client {
-    pub(super) fn new(commands: mpsc::UnboundedSender<Command>, consensus_arrived: Arc<Notify>) -> Self {
-        Self { commands, consensus_arrived }
+    pub(super) fn new(
+        commands: mpsc::UnboundedSender<Command>,
+        consensus_arrived: Arc<Notify>,
+        remote_host: Option<IpAddr>,
+    ) -> Self {
+        Self { commands, consensus_arrived, remote_host }
     }
 
     pub async fn subscribe(&self) -> Result<(), SessionError> {
-        match self.request(events::SUBSCRIPTION, FirstLine(None)).await? {
-            (OK, _) => Ok(()),
-            (code, _) => Err(SessionError::Refused("SETEVENTS", code)),
+        self.order("SETEVENTS", events::SUBSCRIPTION).await
+    }
+
+    /// Call this only if tor has no SOCKS listener, since it replaces every `SocksPort`.
+    pub async fn open_socks_port(&self) -> Result<(), SessionError> {
+        // That option closes listeners that are configured all the same.
+        if self.value("GETCONF DisableNetwork").await?.as_deref() == Some("1") {
+            return Err(SessionError::NetworkDisabled);
+        }
+        self.order("SETCONF", "SocksPort=auto").await
+    }
+
+    /// Lets tor connect to a restricted service. tor keeps the key in memory only.
+    pub async fn add_client_key(&self, address: &OnionAddress, key: &ClientKey) -> Result<(), SessionError> {
+        let arguments = Zeroizing::new([&address.bare(), " x25519:", &key.base64()].concat());
+        self.order("ONION_CLIENT_AUTH_ADD", &arguments).await
+    }
+
+    async fn order(&self, verb: &'static str, arguments: &str) -> Result<(), SessionError> {
+        match self.request(&Zeroizing::new([verb, " ", arguments].concat()), FirstLine(None)).await? {
+            (OK..260, _) => Ok(()),
+            (code, _) => Err(SessionError::Refused(verb, code)),
         }
     }
 

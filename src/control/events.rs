@@ -4,7 +4,7 @@ use crate::balancer::{FetchFailure, Input, UploadFailure};
 use crate::crypto::{BlindedId, OnionAddress, RelayId};
 use crate::encoding;
 
-pub(super) const SUBSCRIPTION: &str = "SETEVENTS HS_DESC HS_DESC_CONTENT STATUS_CLIENT";
+pub(super) const SUBSCRIPTION: &str = "HS_DESC HS_DESC_CONTENT STATUS_CLIENT";
 
 pub(super) fn announces_consensus(line: &str) -> bool {
     line.starts_with("STATUS_CLIENT ") && line.split(' ').nth(2) == Some("CONSENSUS_ARRIVED")

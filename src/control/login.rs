@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ pub struct Login {
     pub stream: Stream,
     pub endpoint: String,
     pub version: String,
+    /// Where tor is, unless it is on this machine.
+    pub remote_host: Option<IpAddr>,
 }
 
 pub type Stream = Box<dyn Duplex>;
@@ -44,23 +47,23 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 impl Access {
     pub async fn log_in(&self) -> Result<Login, LoginError> {
         let attempt = async {
-            let (mut stream, endpoint) = self.connect().await?;
+            let (mut stream, endpoint, remote_host) = self.connect().await?;
             let info = UnauthenticatedConn::new(&mut stream).load_protocol_info().await.cloned();
             let info = info.map_err(|error| match error {
                 ConnError::IOError(error) => LoginError::Interrupted(error),
                 _ => LoginError::NotControlPort(endpoint.clone()),
             })?;
             self.authenticate(&mut stream, &info).await?;
-            Ok(Login { stream, endpoint, version: info.tor_version.into_owned() })
+            Ok(Login { stream, endpoint, version: info.tor_version.into_owned(), remote_host })
         };
         timeout(TIMEOUT, attempt).await.unwrap_or(Err(LoginError::Silent))
     }
 
-    async fn connect(&self) -> Result<(Stream, String), LoginError> {
+    async fn connect(&self) -> Result<(Stream, String, Option<IpAddr>), LoginError> {
         let mut failures = Vec::new();
         if let Some(path) = &self.socket {
             match UnixStream::connect(path).await {
-                Ok(stream) => return Ok((Box::new(stream), path.display().to_string())),
+                Ok(stream) => return Ok((Box::new(stream), path.display().to_string(), None)),
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     failures.push(format!(
                         "{} (permission denied; join tor's group, debian-tor on Debian)",
@@ -75,7 +78,11 @@ impl Access {
                 .await
                 .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
             {
-                Ok(stream) => return Ok((Box::new(stream), format!("{host}:{port}"))),
+                Ok(stream) => {
+                    let (peer, own) = (stream.peer_addr()?.ip(), stream.local_addr()?.ip());
+                    let remote_host = (!peer.is_loopback() && peer != own).then_some(peer);
+                    return Ok((Box::new(stream), format!("{host}:{port}"), remote_host));
+                }
                 Err(error) => failures.push(format!("{host}:{port} ({error})")),
             }
         }

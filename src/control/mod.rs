@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use child::{ChildError, OwnTor, Supervisor};
 pub use client::Client;
 pub use follow::Follower;
-pub use login::{Access, LoginError};
+pub use login::{Access, LoginError, Stream};
 pub use session::{Session, SessionError};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
@@ -41,7 +41,7 @@ pub async fn maintain(access: Access, assumed: NetworkKind, news: mpsc::Sender<N
         match access.log_in().await {
             Ok(login) => {
                 info!("connected to tor {} at {}", login.version, login.endpoint);
-                let (started, (session, client)) = (Instant::now(), Session::new(login.stream, news.clone()));
+                let (started, (session, client)) = (Instant::now(), Session::new(login, news.clone()));
                 _ = news.send(News::Connected(client.clone())).await;
                 let Err(error) = tokio::select! {
                     ended = session.run() => ended,

@@ -8,7 +8,7 @@ use tokio::io::{AsyncWriteExt, ReadHalf};
 use tokio::sync::{Notify, mpsc};
 use tracing::warn;
 
-use super::login::Stream;
+use super::login::{Login, Stream};
 use super::wire::{Next, Reader};
 use super::{Client, News, events};
 use crate::balancer::Input;
@@ -43,12 +43,14 @@ pub enum SessionError {
     Silent,
     #[error("tor answered `{0}` with error {1}")]
     Refused(&'static str, u16),
+    #[error("tor has DisableNetwork set")]
+    NetworkDisabled,
 }
 
 impl Session {
-    pub fn new(stream: Stream, news: mpsc::Sender<News>) -> (Self, Client) {
+    pub fn new(Login { stream, remote_host, .. }: Login, news: mpsc::Sender<News>) -> (Self, Client) {
         let ((sender, commands), consensus_arrived) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
-        let client = Client::new(sender, consensus_arrived.clone());
+        let client = Client::new(sender, consensus_arrived.clone(), remote_host);
         (Self { stream, commands, consensus_arrived, news }, client)
     }
 

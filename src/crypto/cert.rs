@@ -6,6 +6,9 @@ use super::keys::KeyPair;
 use super::{BlindedId, BlindedKey, DescriptorKey, DescriptorVerifier};
 use crate::time::UnixTime;
 
+/// A certificate as we issue it, with the one extension that tor writes.
+pub type SignedCert = [u8; LENGTH];
+
 /// What a certificate that has been checked vouches for.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Certificate<Subject> {
@@ -21,7 +24,7 @@ pub enum CertKind {
 }
 
 impl BlindedKey {
-    pub fn certify(&self, key: &DescriptorKey, expires: UnixTime) -> [u8; LENGTH] {
+    pub fn certify(&self, key: &DescriptorKey, expires: UnixTime) -> SignedCert {
         issue(&self.0, SIGNING_KEY_KIND, key.0.public(), expires)
     }
 }
@@ -36,7 +39,7 @@ impl BlindedId {
 }
 
 impl DescriptorKey {
-    pub fn certify(&self, kind: CertKind, subject: &[u8; 32], expires: UnixTime) -> [u8; LENGTH] {
+    pub fn certify(&self, kind: CertKind, subject: &[u8; 32], expires: UnixTime) -> SignedCert {
         issue(&self.0, kind as u8, subject, expires)
     }
 }
@@ -67,7 +70,7 @@ pub enum CertError {
 }
 
 /// Rounds `expires` up to the hour, the format's unit.
-fn issue(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> [u8; LENGTH] {
+fn issue(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> SignedCert {
     let hours = u32::try_from(expires.0.div_ceil(3600)).unwrap_or(u32::MAX);
     let mut cert = [0; LENGTH];
     cert[..2].copy_from_slice(&[VERSION, kind]);
@@ -147,7 +150,7 @@ mod tests {
 
     use super::*;
 
-    fn setup() -> (DescriptorKey, DescriptorVerifier, [u8; LENGTH]) {
+    fn setup() -> (DescriptorKey, DescriptorVerifier, SignedCert) {
         let key = DescriptorKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1));
         let verifier = DescriptorVerifier(VerifyingKey::from_bytes(key.0.public()).unwrap());
         let cert = key.certify(CertKind::AuthKey, &[9; 32], UnixTime(3601));

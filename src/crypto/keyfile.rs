@@ -7,7 +7,7 @@ use pkcs8::{ObjectIdentifier, PrivateKeyInfoRef};
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
-use super::IdentityKey;
+use super::{Delegation, IdentityKey};
 
 impl IdentityKey {
     /// Reads tor's `hs_ed25519_secret_key` or a PKCS#8 PEM file.
@@ -23,6 +23,7 @@ impl IdentityKey {
         match memmem::find(bytes, PEM_BEGIN.as_bytes()) {
             Some(start) => from_pem(&bytes[start + PEM_BEGIN.len()..]),
             None if bytes.is_empty() => Err(KeyFileError::Empty),
+            None if Delegation::is_in(bytes) => Err(KeyFileError::Delegation),
             None if has("ENCRYPTED") || has("== Boxed Ed25519 key") => Err(KeyFileError::Encrypted),
             None if has("BEGIN RSA PRIVATE KEY") => Err(KeyFileError::Rsa),
             None if has("PUBLIC KEY-----") || has("== ed25519v1-public") => Err(KeyFileError::Public),
@@ -53,6 +54,8 @@ pub enum KeyFileError {
     Public,
     #[error("it holds an address, not a key; name the secret key, which tor calls hs_ed25519_secret_key")]
     Hostname,
+    #[error("it is a delegation; name the identity key that it was made from")]
+    Delegation,
     #[error("it is an RSA key, for a v2 service, which Tor no longer serves; make a new, Ed25519 key")]
     Rsa,
     #[error("it is encrypted; decrypt it first, as with `openssl pkey -in OLD -out NEW`")]

@@ -15,7 +15,7 @@ use super::{BlindedId, KeyFileError, OnionAddress, RevisionCounter, TimePeriod, 
 /// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
 pub struct IdentityKey {
     pair: KeyPair,
-    counter_key: Zeroizing<[u8; 32]>,
+    pub(super) counter_key: Zeroizing<[u8; 32]>,
 }
 
 impl IdentityKey {
@@ -86,7 +86,11 @@ impl DescriptorKey {
     pub fn generate(rng: &mut impl CryptoRng) -> Self {
         let mut seed = Zeroizing::new([0; 32]);
         rng.fill_bytes(&mut *seed);
-        Self(KeyPair::from_seed(&seed))
+        Self::from_seed(&seed)
+    }
+
+    pub(super) fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(KeyPair::from_seed(seed))
     }
 
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
@@ -131,6 +135,11 @@ impl KeyPair {
         self.public.as_bytes()
     }
 
+    /// A one-way function of the secret, for uses other than signing.
+    pub(super) fn shared_secret(&self) -> Zeroizing<[u8; 32]> {
+        Zeroizing::new(sha3(&[b"onionbraid period secret", &self.secret.hash_prefix, self.public()]))
+    }
+
     pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
         raw_sign::<Sha512>(&self.secret, message, &self.public).to_bytes()
     }
@@ -141,6 +150,7 @@ mod tests {
     use hex_literal::hex;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use rand::SeedableRng;
 
     use super::super::blinding::factor_from_hash;
     use super::*;
@@ -217,6 +227,32 @@ mod tests {
         assert_eq!([tor_format.at(0), tor_format.at(86_400)], [17_711, 2_842_974_614]);
         let mut pem = IdentityKey::from_seed(&SEED).revision_counter();
         assert_eq!([pem.at(0), pem.at(86_400)], [7_983, 2_826_798_546]);
+    }
+
+    #[test]
+    fn a_delegation_holds_no_secret_that_leads_to_the_identity() {
+        let (key, rng) = (IdentityKey::from_seed(&SEED), &mut rand::rngs::StdRng::seed_from_u64(1));
+        let calendar = crate::crypto::Calendar { period_minutes: 1440, offset_minutes: 720 };
+        let text = key.delegate(calendar, 1230..=1240, rng);
+        // The text itself, and each of its words in every encoding that it could be in.
+        let mut contents = vec![text.as_bytes().to_vec()];
+        for word in text.split_whitespace().map(|word| word.trim_end_matches(".onion")) {
+            contents.extend(crate::encoding::decode(word.as_bytes()));
+            for encoding in [data_encoding::HEXUPPER, data_encoding::BASE32_NOPAD] {
+                contents.extend(encoding.decode(word.to_uppercase().as_bytes()));
+            }
+        }
+        let holds = |secret: &[u8]| {
+            secret
+                .windows(8)
+                .any(|part| contents.iter().any(|content| content.windows(8).any(|found| found == part)))
+        };
+        assert!(holds(&*key.counter_key) && holds(key.pair.public()), "the search finds what is there");
+        assert!(!holds(&SEED) && !holds(&expand(&SEED)));
+        let blinded = (1230..=1240).map(|number| key.blind(TimePeriod { number, minutes: 1440 }).0);
+        for pair in blinded.chain([KeyPair::from_seed(&SEED)]) {
+            assert!(!holds(pair.secret.scalar.as_bytes()) && !holds(&pair.secret.hash_prefix));
+        }
     }
 
     #[test]

@@ -6,14 +6,21 @@ use shake::{ExtendableOutput, Shake256, Update, XofReader};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use super::{Aes256Ctr, BlindedId, Subcredential, sha3};
+use super::{Aes256Ctr, BlindedId, Cookie, Subcredential, sha3};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layer {
+#[derive(Clone, Copy)]
+pub enum Layer<'a> {
     /// The `superencrypted` field, which holds the client lines.
     Middle,
-    /// The `encrypted` field, which holds the introduction points.
-    Inner,
+    /// The `encrypted` field, which holds the introduction points. Only a restricted one has a cookie.
+    Inner(Option<&'a Cookie>),
+}
+
+impl Layer<'_> {
+    /// With salt and MAC. The middle layer is padded to hide how many points there are.
+    pub fn sealed_size(self, plaintext: usize) -> usize {
+        SALT + MAC + if let Self::Middle = self { plaintext.next_multiple_of(PADDING) } else { plaintext }
+    }
 }
 
 /// What the layer keys of one revision of one descriptor derive from.
@@ -25,12 +32,9 @@ pub struct LayerSecret<'a> {
 }
 
 impl LayerSecret<'_> {
-    /// Returns salt, ciphertext and MAC. The middle layer is padded to hide how many points there are.
-    pub fn seal(&self, layer: Layer, plaintext: &[u8], rng: &mut impl CryptoRng) -> Vec<u8> {
-        let length = match layer {
-            Layer::Middle => plaintext.len().next_multiple_of(PADDING),
-            Layer::Inner => plaintext.len(),
-        };
+    /// Returns salt, ciphertext and MAC.
+    pub fn seal(&self, layer: Layer<'_>, plaintext: &[u8], rng: &mut impl CryptoRng) -> Vec<u8> {
+        let length = layer.sealed_size(plaintext.len()) - SALT - MAC;
         let salt: [u8; SALT] = rng.random();
         let mut message = Vec::with_capacity(SALT + length + MAC);
         message.extend_from_slice(&salt);
@@ -43,7 +47,7 @@ impl LayerSecret<'_> {
     }
 
     /// Decrypts in place and returns the text up to its padding.
-    pub fn open<'m>(&self, layer: Layer, message: &'m mut [u8]) -> Result<&'m [u8], LayerError> {
+    pub fn open<'m>(&self, layer: Layer<'_>, message: &'m mut [u8]) -> Result<&'m [u8], LayerError> {
         let (salt, rest) = message.split_first_chunk_mut::<SALT>().ok_or(LayerError)?;
         let (body, claimed) = rest.split_last_chunk_mut::<MAC>().ok_or(LayerError)?;
         let (mut cipher, mac_key) = self.keys(layer, salt);
@@ -54,13 +58,15 @@ impl LayerSecret<'_> {
         Ok(&body[..memchr::memchr(0, body).unwrap_or(body.len())])
     }
 
-    fn keys(&self, layer: Layer, salt: &[u8; SALT]) -> (Aes256Ctr, Zeroizing<[u8; 32]>) {
-        let label: &[u8] = match layer {
-            Layer::Middle => b"hsdir-superencrypted-data",
-            Layer::Inner => b"hsdir-encrypted-data",
+    fn keys(&self, layer: Layer<'_>, salt: &[u8; SALT]) -> (Aes256Ctr, Zeroizing<[u8; 32]>) {
+        let (cookie, label): (&[u8], &[u8]) = match layer {
+            Layer::Middle => (&[], b"hsdir-superencrypted-data"),
+            Layer::Inner(cookie) => (cookie.map_or(&[], |cookie| &cookie.0[..]), b"hsdir-encrypted-data"),
         };
         let mut kdf = Shake256::default();
-        for part in [&self.blinded.0, &self.subcredential.0, &self.revision.to_be_bytes()[..], salt, label] {
+        for part in
+            [&self.blinded.0, cookie, &self.subcredential.0, &self.revision.to_be_bytes(), salt, label]
+        {
             kdf.update(part);
         }
         let mut output = kdf.finalize_xof();
@@ -98,21 +104,23 @@ mod tests {
         let rng = &mut rand::rngs::StdRng::seed_from_u64(1);
         for (plain, padded) in [(1, 10_000), (10_000, 10_000), (10_001, 20_000)] {
             assert_eq!(SECRET.seal(Layer::Middle, &vec![b'x'; plain], rng).len(), padded + 48);
-            assert_eq!(SECRET.seal(Layer::Inner, &vec![b'x'; plain], rng).len(), plain + 48);
+            assert_eq!(SECRET.seal(Layer::Inner(None), &vec![b'x'; plain], rng).len(), plain + 48);
         }
     }
 
     #[test]
     fn opens_only_unchanged_and_under_the_same_secret() {
-        let sealed = SECRET.seal(Layer::Inner, b"text", &mut rand::rngs::StdRng::seed_from_u64(1));
-        assert_eq!(SECRET.open(Layer::Inner, &mut sealed.clone()), Ok(&b"text"[..]));
-        assert!(SECRET.open(Layer::Middle, &mut sealed.clone()).is_err());
-        assert!(LayerSecret { revision: 4, ..SECRET }.open(Layer::Inner, &mut sealed.clone()).is_err());
+        let sealed = SECRET.seal(Layer::Inner(None), b"text", &mut rand::rngs::StdRng::seed_from_u64(1));
+        assert_eq!(SECRET.open(Layer::Inner(None), &mut sealed.clone()), Ok(&b"text"[..]));
+        for other in [Layer::Middle, Layer::Inner(Some(&Cookie([0; 16].into())))] {
+            assert!(SECRET.open(other, &mut sealed.clone()).is_err());
+        }
+        assert!(LayerSecret { revision: 4, ..SECRET }.open(Layer::Inner(None), &mut sealed.clone()).is_err());
         for index in 0..sealed.len() {
             let mut changed = sealed.clone();
             changed[index] ^= 1;
-            assert!(SECRET.open(Layer::Inner, &mut changed).is_err());
-            assert!(SECRET.open(Layer::Inner, &mut sealed.clone()[..index]).is_err());
+            assert!(SECRET.open(Layer::Inner(None), &mut changed).is_err());
+            assert!(SECRET.open(Layer::Inner(None), &mut sealed.clone()[..index]).is_err());
         }
     }
 }

@@ -3,7 +3,10 @@
 mod address;
 mod blinding;
 mod cert;
+mod client;
 mod counter;
+mod delegation;
+mod frontend;
 mod keyfile;
 mod keys;
 mod layer;
@@ -11,8 +14,11 @@ mod relay;
 
 pub use address::{AddressError, OnionAddress};
 pub use blinding::{BlindedId, Subcredential, TimePeriod};
-pub use cert::{CertError, CertKind, Certificate};
+pub use cert::{CertError, CertKind, Certificate, SignedCert};
+pub use client::{ClientFileError, ClientId, ClientKey, ClientLine, Cookie, EphemeralKey};
 pub use counter::RevisionCounter;
+pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
+pub use frontend::{CERT_LIFETIME, FrontendKey, FrontendKeyError, PeriodKey};
 pub use keyfile::{KeyFileError, generate_pem};
 pub use keys::{BlindedKey, DescriptorKey, DescriptorVerifier, IdentityKey};
 pub use layer::{Layer, LayerError, LayerSecret};

@@ -20,7 +20,32 @@ pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
         for (verb, these, others) in [("added", service, *before), ("removed", *before, service)] {
             let others: BTreeSet<_> = others.backends.iter().map(|backend| backend.address).collect();
             let changed = these.backends.iter().filter(|backend| !others.contains(&backend.address));
-            lines.extend(changed.map(|backend| format!("service {frontend}: {verb} backend {backend}")));
+            lines.extend(
+                changed.map(|backend| format!("service {frontend}: {verb} backend {}", backend.named())),
+            );
+        }
+        let weights: BTreeMap<_, _> =
+            before.backends.iter().map(|backend| (backend.address, backend.weight)).collect();
+        for backend in service
+            .backends
+            .iter()
+            .filter(|new| weights.get(&new.address).is_some_and(|old| *old != new.weight))
+        {
+            let now = if backend.weight == 0 {
+                "is drained".to_owned()
+            } else {
+                format!("has weight {}", backend.weight)
+            };
+            lines.push(format!("service {frontend}: backend {} {now}", backend.named()));
+        }
+        if service.audience != before.audience {
+            let who =
+                service.audience.clients().map_or("everyone".to_owned(), |clients| clients.len().to_string());
+            lines.push(format!("service {frontend}: its readers have changed (now: {who})"));
+        }
+        if let Some(delegation) = service.key.delegation().filter(|_| service.key != before.key) {
+            lines
+                .push(format!("service {frontend}: has a new delegation, until {} UTC", delegation.runs_out));
         }
     }
     lines

@@ -2,10 +2,12 @@
 
 mod changes;
 mod endpoints;
+mod signing;
 mod systemd;
 
 use std::error::Error;
 use std::io;
+use std::time::Duration;
 
 pub use endpoints::{Layered, Places};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -13,15 +15,17 @@ use tokio::sync::mpsc;
 use tracing::{error, info, warn};
 
 use self::endpoints::Endpoints;
+use self::signing::Signing;
 use self::systemd::Systemd;
 use crate::balancer::{Action, Balancer};
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::control::{self, Access, Client, News, OwnTor, Supervisor};
 use crate::directory::NetworkKind;
+use crate::health::Prober;
 use crate::report::log::{self, Printable};
 use crate::report::metrics::Metrics;
-use crate::report::{Happening, Observer, Report, Reporter};
+use crate::report::{Happening, Observer, Question, Report, Reporter};
 use crate::source::{Feed, Update};
 
 pub struct Options {
@@ -58,13 +62,14 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
         Tor::Own(tor) => tor.start().await.map(|supervisor| (tor.access(), Some(supervisor)))?,
     };
     let (news_sender, news) = mpsc::channel(64);
+    let prober = Prober::new(news_sender.clone());
     let mut link = tokio::spawn(control::maintain(access, options.assumed_network, news_sender));
     let result = tokio::select! {
         _ = signals.terminate.recv() => Ok(()),
         _ = signals.interrupt.recv() => Ok(()),
         gave_up = &mut link => Err(gave_up?.into()),
         Some(never) = async { Some(own_tor.as_mut()?.run().await) } => match never {},
-        error = serve(options.places, options.observer, feed, news, signals.hangup) => Err(error.into()),
+        error = serve(options.places, options.observer, prober, feed, news, signals.hangup) => Err(error.into()),
     };
     link.abort();
     Systemd::new().stopping();
@@ -78,6 +83,7 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
 async fn serve(
     places: Places,
     observer: Option<Observer>,
+    prober: Prober,
     mut feed: Feed,
     mut news: mpsc::Receiver<News>,
     mut hangup: Signal,
@@ -94,6 +100,8 @@ async fn serve(
         balancer: Balancer::new(&settings, clock.now(), rand::make_rng()),
         endpoints: Endpoints::new(places, reporter, metrics.clone()),
         systemd: Systemd::new(),
+        signing: Signing::new(),
+        prober,
         clock,
         metrics,
         tor: None,
@@ -111,7 +119,10 @@ async fn serve(
         tokio::select! {
             Some(news) = news.recv() => daemon.hear(news),
             Some(update) = feed.updates.recv() => daemon.reload(update).await,
-            Some(reply) = requests.recv() => drop(reply.send(daemon.report())),
+            Some(question) = requests.recv() => match question {
+                Question::Report(reply) => drop(reply.send(daemon.report())),
+                Question::Alive(reply) => _ = reply.send(()),
+            },
             _ = hangup.recv() => {
                 info!("SIGHUP: reading the settings again");
                 daemon.systemd.reloading();
@@ -128,6 +139,8 @@ struct Daemon {
     balancer: Balancer,
     clock: Clock,
     tor: Option<Client>,
+    signing: Signing,
+    prober: Prober,
     endpoints: Endpoints,
     metrics: Metrics,
     systemd: Systemd,
@@ -141,9 +154,13 @@ struct Daemon {
 impl Daemon {
     /// Does a few milliseconds' worth at most, and returns whether there may be more.
     fn work(&mut self) -> bool {
-        for _ in 0..ACTIONS_PER_TURN {
-            match (self.balancer.poll(self.clock.now()), &self.tor) {
-                (None, _) => return false,
+        let mut now = self.clock.now();
+        let end = now.moment + TURN;
+        while now.moment < end {
+            match (self.balancer.poll(now), &self.tor) {
+                (None, _) if self.balancer.deadline().is_none_or(|deadline| deadline > now.moment) => {
+                    return false;
+                }
                 (Some(Action::Report(notice)), _) => {
                     log::notice(&notice);
                     self.metrics.count(&notice);
@@ -152,16 +169,21 @@ impl Daemon {
                     }
                 }
                 (Some(Action::Fetch { address, hsdir }), Some(tor)) => tor.fetch(address, hsdir),
-                (Some(Action::Upload(upload)), Some(tor)) => tor.upload(&upload),
-                (Some(_), None) => {}
+                (Some(Action::Upload(order)), Some(tor)) => self.signing.sign_and_upload(order, tor.clone()),
+                (Some(Action::Probe(probe)), _) => self.prober.start(probe),
+                _ => {}
             }
+            now = self.clock.now();
         }
         true
     }
 
     fn hear(&mut self, news: News) {
         match news {
-            News::Connected(client) => self.tor = Some(client),
+            News::Connected(client) => {
+                self.prober.use_tor(client.clone());
+                self.tor = Some(client);
+            }
             News::Input(input) => self.balancer.handle(input, self.clock.now()),
         }
     }
@@ -202,4 +224,4 @@ impl Daemon {
     }
 }
 
-const ACTIONS_PER_TURN: usize = 16;
+const TURN: Duration = Duration::from_millis(2);

@@ -1,6 +1,6 @@
 use super::items::{self, Item, write, write_block};
 use super::{CERT_LABEL, DescriptorError};
-use crate::crypto::{CertKind, DescriptorKey, DescriptorVerifier, RelayId};
+use crate::crypto::{CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignedCert};
 use crate::encoding;
 use crate::time::UnixTime;
 
@@ -54,16 +54,19 @@ impl IntroPoint {
         Ok((point, auth.expires.min(enc.expires)))
     }
 
-    /// The point's lines, with its two keys certified by `signer`.
-    pub(super) fn encode(&self, signer: &DescriptorKey, expires: UnixTime) -> Box<[u8]> {
-        let mut out = Vec::new();
-        write(&mut out, &["introduction-point ", &encoding::padded(&self.link_specifiers)]);
-        write(&mut out, &["\nonion-key ntor ", &encoding::padded(&self.onion_key), "\nauth-key\n"]);
-        write_block(&mut out, CERT_LABEL, &signer.certify(CertKind::AuthKey, &self.auth_key, expires));
-        write(&mut out, &["\nenc-key ntor ", &encoding::padded(&self.enc_key), "\nenc-key-cert\n"]);
-        write_block(&mut out, CERT_LABEL, &signer.certify(CertKind::EncKey, &self.enc_key_edwards, expires));
+    pub(super) fn certify(&self, signer: &DescriptorKey, expires: UnixTime) -> [SignedCert; 2] {
+        [(CertKind::AuthKey, &self.auth_key), (CertKind::EncKey, &self.enc_key_edwards)]
+            .map(|(kind, key)| signer.certify(kind, key, expires))
+    }
+
+    /// Appends the point's lines.
+    pub(super) fn encode(&self, [auth_cert, enc_cert]: &[SignedCert; 2], out: &mut Vec<u8>) {
+        write(out, &["introduction-point ", &encoding::padded(&self.link_specifiers)]);
+        write(out, &["\nonion-key ntor ", &encoding::padded(&self.onion_key), "\nauth-key\n"]);
+        write_block(out, CERT_LABEL, auth_cert);
+        write(out, &["\nenc-key ntor ", &encoding::padded(&self.enc_key), "\nenc-key-cert\n"]);
+        write_block(out, CERT_LABEL, enc_cert);
         out.push(b'\n');
-        out.into()
     }
 }
 
@@ -105,7 +108,7 @@ const IPV6: u8 = 1;
 const RSA_ID: u8 = 2;
 const ED25519_ID: u8 = 3;
 /// tor writes 85 bytes at most. At this cap 20 points still fit, so no backend can crowd out the others.
-const MAX_LINK_SPECIFIERS: usize = 256;
+pub(super) const MAX_LINK_SPECIFIERS: usize = 256;
 
 #[cfg(test)]
 mod tests {

@@ -1,22 +1,46 @@
+use std::sync::Arc;
+
 use super::items::{self, Item};
 use super::{CERT_LABEL, IntroPoint, Listing, MAX_POINTS, MESSAGE_LABEL, SIGNATURE_PREFIX};
 use crate::crypto::{
-    BlindedId, CertError, DescriptorVerifier, Layer, LayerSecret, OnionAddress, Subcredential, TimePeriod,
+    BlindedId, CertError, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer, LayerSecret,
+    OnionAddress, Subcredential, TimePeriod,
 };
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
 
 /// Reads the descriptors of one address in one period, and no others.
-#[derive(Clone, Copy, Debug)]
 pub struct DescriptorReader {
-    blinded: BlindedId,
-    subcredential: Subcredential,
+    pub(super) blinded: BlindedId,
+    pub(super) subcredential: Subcredential,
+    pub(super) access: Access,
+}
+
+/// Which inner layers a reader can open.
+pub(super) enum Access {
+    Public,
+    /// Public ones too.
+    Client(Arc<ClientKey>),
+    /// Only those under this cookie.
+    Cookie(Cookie),
+}
+
+/// A descriptor whose outer layer has passed every check, as an HSDir sees it.
+pub struct Envelope {
+    pub revision: u64,
+    cert: Certificate<DescriptorVerifier>,
+    signature: [u8; 64],
+    message: Vec<u8>,
 }
 
 impl DescriptorReader {
     pub fn new(address: &OnionAddress, period: TimePeriod) -> Self {
         let blinded = address.blind(period);
-        Self { blinded, subcredential: address.subcredential(&blinded) }
+        Self { blinded, subcredential: address.subcredential(&blinded), access: Access::Public }
+    }
+
+    pub fn with_client_key(self, key: Option<Arc<ClientKey>>) -> Self {
+        Self { access: key.map_or(Access::Public, Access::Client), ..self }
     }
 
     pub fn blinded(&self) -> &BlindedId {
@@ -26,6 +50,10 @@ impl DescriptorReader {
     /// Checks every signature, certificate and MAC. As in tor's client, a faulty introduction point is left
     /// out, and any other fault rejects the whole.
     pub fn verify(&self, text: &[u8], now: UnixTime) -> Result<Descriptor, DescriptorError> {
+        self.open(self.envelope(text, now)?, now)
+    }
+
+    pub fn envelope(&self, text: &[u8], now: UnixTime) -> Result<Envelope, DescriptorError> {
         let outer = layer_items(text, "hs-descriptor")?;
         items::one(&outer, "hs-descriptor", |item| item.arg(0).filter(|version| version == b"3"))?;
         items::one(&outer, "descriptor-lifetime", |item| number::<u32>(item.arg(0)?).filter(|&m| m <= 720))?;
@@ -46,12 +74,23 @@ impl DescriptorReader {
         if !cert.subject.accepts(&[SIGNATURE_PREFIX, signed].concat(), &signature) {
             return Err(DescriptorError::BadSignature);
         }
+        let message = items::one(&outer, "superencrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
+        Ok(Envelope { revision, cert, signature, message })
+    }
 
+    pub fn open(&self, envelope: Envelope, now: UnixTime) -> Result<Descriptor, DescriptorError> {
+        let Envelope { revision, cert, signature, mut message } = envelope;
         let secret = LayerSecret { blinded: &self.blinded, subcredential: &self.subcredential, revision };
-        let mut message = items::one(&outer, "superencrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
         let middle = secret.open(Layer::Middle, &mut message).map_err(|_| DescriptorError::Undecryptable)?;
-        let mut message = inner_message(middle)?;
-        let inner = secret.open(Layer::Inner, &mut message).map_err(|_| DescriptorError::Restricted)?;
+        let Middle { ephemeral_key, clients, mut message } = Middle::parse(middle)?;
+        let (cookie, closed) = match &self.access {
+            Access::Public => (None, DescriptorError::Restricted),
+            Access::Cookie(cookie) => (Some(cookie.clone()), DescriptorError::Restricted),
+            Access::Client(key) => {
+                (key.open(&ephemeral_key, &self.subcredential, &clients), DescriptorError::WrongClientKey)
+            }
+        };
+        let inner = secret.open(Layer::Inner(cookie.as_ref()), &mut message).map_err(|_| closed)?;
 
         let mut descriptor = Descriptor {
             revision,
@@ -59,6 +98,7 @@ impl DescriptorReader {
             expires: cert.expires,
             listing: Listing::default(),
             wants_pow: false,
+            restricted: cookie.is_some(),
             signature,
         };
         descriptor.read_inner(inner, &cert.subject, now)?;
@@ -66,7 +106,7 @@ impl DescriptorReader {
     }
 }
 
-/// A descriptor that has passed every check. Only [`DescriptorReader::verify`] makes one.
+/// A descriptor that has passed every check. Only a [`DescriptorReader`] makes one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Descriptor {
     pub revision: u64,
@@ -76,6 +116,8 @@ pub struct Descriptor {
     pub listing: Listing,
     /// It has `pow-params`.
     pub wants_pow: bool,
+    /// Only authorized clients can read it.
+    pub restricted: bool,
     signature: [u8; 64],
 }
 
@@ -135,10 +177,19 @@ pub enum DescriptorError {
     BadSignature,
     #[error("its outer encryption does not open")]
     Undecryptable,
-    #[error("only authorized clients can read it")]
+    #[error("only authorized clients can read it, and no `client-key` is given")]
     Restricted,
+    #[error("only authorized clients can read it, and the `client-key` is not one of theirs")]
+    WrongClientKey,
     #[error("it has more than {MAX_POINTS} introduction points")]
     TooManyPoints,
+}
+
+impl DescriptorError {
+    /// The descriptor is sound, but not meant for this reader.
+    pub fn is_about_access(&self) -> bool {
+        matches!(self, Self::Restricted | Self::WrongClientKey)
+    }
 }
 
 fn layer_items<'a>(text: &'a [u8], first: &'static str) -> Result<Vec<Item<'a>>, DescriptorError> {
@@ -149,21 +200,33 @@ fn layer_items<'a>(text: &'a [u8], first: &'static str) -> Result<Vec<Item<'a>>,
     }
 }
 
-fn inner_message(middle: &[u8]) -> Result<Vec<u8>, DescriptorError> {
-    let middle = layer_items(middle, "desc-auth-type")?;
-    items::one(&middle, "desc-auth-type", |item| item.arg(0).filter(|kind| kind == b"x25519"))?;
-    items::one(&middle, "desc-auth-ephemeral-key", |item| encoding::decode_array::<32>(item.arg(0)?))?;
-    let mut clients = middle.iter().filter(|item| item.is("auth-client")).peekable();
-    let well_formed = |item: &Item<'_>| {
-        item.args()
-            .take(3)
-            .map(|field| encoding::decode(field).map(|bytes| bytes.len()))
-            .eq([8, 16, 16].map(Some))
-    };
-    if clients.peek().is_none() || !clients.all(well_formed) {
-        return Err(DescriptorError::Field("auth-client"));
+struct Middle {
+    ephemeral_key: [u8; 32],
+    clients: Vec<ClientLine>,
+    message: Vec<u8>,
+}
+
+impl Middle {
+    fn parse(text: &[u8]) -> Result<Self, DescriptorError> {
+        let middle = layer_items(text, "desc-auth-type")?;
+        items::one(&middle, "desc-auth-type", |item| item.arg(0).filter(|kind| kind == b"x25519"))?;
+        let clients = middle.iter().filter(|item| item.is("auth-client")).map(|item| {
+            let mut fields = item.args();
+            Some(ClientLine {
+                id: encoding::decode_array(fields.next()?)?,
+                iv: encoding::decode_array(fields.next()?)?,
+                sealed_cookie: encoding::decode_array(fields.next()?)?,
+            })
+        });
+        let clients = clients.collect::<Option<Vec<_>>>().filter(|clients| !clients.is_empty());
+        Ok(Self {
+            ephemeral_key: items::one(&middle, "desc-auth-ephemeral-key", |item| {
+                encoding::decode_array(item.arg(0)?)
+            })?,
+            clients: clients.ok_or(DescriptorError::Field("auth-client"))?,
+            message: items::one(&middle, "encrypted", |item| item.block(MESSAGE_LABEL))?.to_vec(),
+        })
     }
-    Ok(items::one(&middle, "encrypted", |item| item.block(MESSAGE_LABEL))?.to_vec())
 }
 
 const SIGNING_CERT: &str = "descriptor-signing-key-cert";

@@ -78,7 +78,8 @@ pub struct NetworkView {
     pub params: Params,
     /// The rings of the first and the second descriptor.
     pub rings: [Ring; 2],
-    current: usize,
+    /// The index of the current ring.
+    pub current: usize,
 }
 
 impl NetworkView {

@@ -35,6 +35,11 @@ impl Ring {
         self.walk(self.replica_positions(blinded), self.params.spread_fetch)
     }
 
+    /// The length of every fetch set.
+    pub fn fetch_size(&self) -> usize {
+        self.relays.len().min(self.params.replicas as usize * self.params.spread_fetch)
+    }
+
     fn replica_positions(&self, blinded: &BlindedId) -> impl Iterator<Item = [u8; 32]> {
         let (minutes, number) =
             (self.slot.period.minutes.to_be_bytes(), self.slot.period.number.to_be_bytes());

@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::metrics::Metrics;
-use super::{Reporter, Server};
+use super::{Report, Reporter, Server};
 
 /// Also returns the address bound, which differs from `address` if that has port 0.
 pub async fn open(
@@ -51,14 +51,16 @@ async fn respond<B>(request: Request<B>, reporter: &Reporter, metrics: &Metrics)
         response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
         return response;
     }
-    match (path, reporter.report().await) {
-        (_, None) => plain(StatusCode::SERVICE_UNAVAILABLE, "the main loop does not answer"),
-        ("/metrics", Some(report)) => typed(StatusCode::OK, OPEN_METRICS, metrics.render(&report)),
-        ("/readyz", Some(report)) if !report.is_ready() => {
-            plain(StatusCode::SERVICE_UNAVAILABLE, "clients cannot find a current descriptor")
-        }
-        _ => plain(StatusCode::OK, "ok"),
-    }
+    let (ok, metrics) = (|| plain(StatusCode::OK, "ok"), metrics.clone());
+    let response = match path {
+        "/healthz" => reporter.alive().await.map(|()| ok()),
+        "/readyz" => reporter.render(Report::is_ready).await.map(|ready| match ready {
+            true => ok(),
+            false => plain(StatusCode::SERVICE_UNAVAILABLE, "clients cannot find a current descriptor"),
+        }),
+        _ => reporter.render(move |report| typed(StatusCode::OK, OPEN_METRICS, metrics.render(report))).await,
+    };
+    response.unwrap_or_else(|| plain(StatusCode::SERVICE_UNAVAILABLE, "the main loop does not answer"))
 }
 
 fn plain(status: StatusCode, text: &str) -> Response<String> {

@@ -11,9 +11,9 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::Report;
-use super::status::state_name;
+use super::status::{STATE_NAMES, state_name};
 use crate::balancer::{
-    BackendNotice, BackendState, FetchFailure, Link, Notice, ServiceNotice, ServiceSnapshot, UploadFailure,
+    BackendNotice, FetchFailure, Link, Notice, ProbeFailure, ServiceNotice, ServiceSnapshot, UploadFailure,
 };
 
 /// What is counted as it happens. The gauges come from the report at each scrape.
@@ -21,6 +21,7 @@ use crate::balancer::{
 pub struct Metrics {
     fetches: Requests,
     uploads: Requests,
+    probes: Requests,
     reloads: Outcomes,
 }
 
@@ -38,6 +39,7 @@ impl Default for Metrics {
         Self {
             fetches: Requests::new(&["ok", "not_found", "outdated", "invalid", "refused", "timeout"]),
             uploads: Requests::new(&["ok", "rejected", "unknown_relay", "failed", "timeout"]),
+            probes: Requests::new(&["ok", "failed", "timeout", "not_made"]),
             reloads: outcomes(&["ok", "failed"]),
         }
     }
@@ -67,6 +69,15 @@ impl Metrics {
                 };
                 self.uploads.count(outcome, *took);
             }
+            Notice::Backend(_, BackendNotice::Probe { result, took }) => {
+                let outcome = match result {
+                    Ok(()) => "ok",
+                    Err(ProbeFailure::Timeout) => "timeout",
+                    Err(ProbeFailure::NotMade) => "not_made",
+                    Err(_) => "failed",
+                };
+                self.probes.count(outcome, *took);
+            }
             _ => {}
         }
     }
@@ -78,18 +89,15 @@ impl Metrics {
     /// In the OpenMetrics text format.
     pub fn render(&self, report: &Report) -> String {
         let (mut registry, snapshot) = (Registry::with_prefix("onionbraid"), &report.balancer);
-        registry.register("fetches", "Requests for a backend's descriptor", self.fetches.outcomes.clone());
-        registry.register(
-            "fetch_duration_seconds",
-            "Time until a fetch succeeded",
-            self.fetches.seconds.clone(),
-        );
-        registry.register("uploads", "Uploads, one for each HSDir", self.uploads.outcomes.clone());
-        registry.register(
-            "upload_duration_seconds",
-            "Time until an HSDir confirmed",
-            self.uploads.seconds.clone(),
-        );
+        for (requests, plural, singular, help) in [
+            (&self.fetches, "fetches", "fetch", "Requests for a backend's descriptor"),
+            (&self.uploads, "uploads", "upload", "Uploads, one for each HSDir"),
+            (&self.probes, "probes", "probe", "Health checks"),
+        ] {
+            registry.register(plural, help, requests.outcomes.clone());
+            let help = format!("The time taken by {plural} that succeeded");
+            registry.register(format!("{singular}_duration_seconds"), help, requests.seconds.clone());
+        }
         registry.register("reloads", "Readings of the settings since the first", self.reloads.clone());
 
         let flag = |value: bool| ConstGauge::new(i64::from(value));
@@ -141,8 +149,8 @@ const SERVICE_GAUGES: &[ServiceGauge] = &[
     ("last_publish_timestamp_seconds", "When an HSDir last confirmed an upload, or 0", |service| {
         vec![(None, service.last_confirmed.map_or(0, |time| time.0))]
     }),
-    ("intro_points", "Introduction points in the descriptor", |service| {
-        vec![(None, service.backends.iter().map(|backend| backend.listed_points as u64).sum())]
+    ("intro_points", "Different introduction points listed", |service| {
+        vec![(None, service.backends.iter().map(|backend| backend.allotment.points as u64).sum())]
     }),
     ("hsdirs_confirmed", "HSDirs that hold what is listed now", |service| {
         by_descriptor(service.periods.iter().map(|period| period.confirmed))
@@ -151,9 +159,26 @@ const SERVICE_GAUGES: &[ServiceGauge] = &[
         by_descriptor(service.periods.iter().map(|period| period.hsdirs))
     }),
     ("backends", "Backends in each state", |service| {
-        let count = |state| service.backends.iter().filter(|backend| backend.state == state).count() as u64;
-        let states = [BackendState::Pending, BackendState::Up, BackendState::Missing, BackendState::Stale];
-        states.map(|state| (Some(("state", state_name(state).to_owned())), count(state))).into()
+        let count =
+            |state| service.backends.iter().filter(|backend| state_name(backend) == state).count() as u64;
+        STATE_NAMES.map(|state| (Some(("state", state.to_owned())), count(state))).into()
+    }),
+    ("backends_listed", "Backends that new visitors can reach", |service| {
+        vec![(None, service.backends.iter().filter(|backend| backend.allotment.points > 0).count() as u64)]
+    }),
+    ("descriptors", "Different descriptors in each period", |service| {
+        vec![(None, service.descriptors as u64)]
+    }),
+    ("shares_fair", "1 if every share is within a tenth of what its weight asks for", |service| {
+        let unfair =
+            |notice: &_| matches!(notice, ServiceNotice::Uneven { .. } | ServiceNotice::TakingTurns { .. });
+        vec![(None, u64::from(!service.conditions.iter().any(unfair)))]
+    }),
+    ("authorized_clients", "Clients of a restricted service", |service| {
+        Vec::from_iter(service.clients.map(|clients| (None, clients as u64)))
+    }),
+    ("delegation_expiry_timestamp_seconds", "When a service's delegation runs out", |service| {
+        Vec::from_iter(service.delegation_runs_out.map(|end| (None, end.0)))
     }),
 ];
 

@@ -39,18 +39,40 @@ impl Report {
 
 /// Asks the daemon's loop for a report.
 #[derive(Clone)]
-pub struct Reporter(mpsc::Sender<oneshot::Sender<Report>>);
+pub struct Reporter(mpsc::Sender<Question>);
 
+pub enum Question {
+    Report(oneshot::Sender<Report>),
+    Alive(oneshot::Sender<()>),
+}
+
+/// Each method gives `None` if the loop does not answer.
 impl Reporter {
-    pub fn new() -> (Self, mpsc::Receiver<oneshot::Sender<Report>>) {
-        let (sender, requests) = mpsc::channel(16);
-        (Self(sender), requests)
+    pub fn new() -> (Self, mpsc::Receiver<Question>) {
+        let (sender, questions) = mpsc::channel(16);
+        (Self(sender), questions)
     }
 
-    /// `None` if the loop does not answer.
+    pub async fn alive(&self) -> Option<()> {
+        self.ask(Question::Alive).await
+    }
+
     pub async fn report(&self) -> Option<Report> {
+        self.ask(Question::Report).await
+    }
+
+    /// Runs `show` on another thread, since with thousands of services it would hold up the loop.
+    pub async fn render<T: Send + 'static>(
+        &self,
+        show: impl FnOnce(&Report) -> T + Send + 'static,
+    ) -> Option<T> {
+        let report = self.report().await?;
+        tokio::task::spawn_blocking(move || show(&report)).await.ok()
+    }
+
+    async fn ask<T>(&self, question: fn(oneshot::Sender<T>) -> Question) -> Option<T> {
         let (reply, answer) = oneshot::channel();
-        let ask = async { self.0.send(reply).await.ok().and(answer.await.ok()) };
+        let ask = async { self.0.send(question(reply)).await.ok().and(answer.await.ok()) };
         timeout(Duration::from_secs(5), ask).await.ok()?
     }
 }

@@ -55,9 +55,7 @@ impl Drop for StatusSocket {
 }
 
 async fn answer(mut stream: UnixStream, reporter: Reporter) {
-    if let Some(json) =
-        reporter.report().await.and_then(|report| serde_json::to_vec(&Status::new(&report)).ok())
-    {
+    if let Some(Ok(json)) = reporter.render(|report| serde_json::to_vec(&Status::new(report))).await {
         _ = stream.write_all(&json).await;
     }
 }

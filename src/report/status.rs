@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Report;
-use crate::balancer::{BackendSnapshot, BackendState, Link, ServiceSnapshot};
+use super::log::Level;
+use super::words::service_words;
+use crate::balancer::{BackendSnapshot, BackendState, Health, Link, ServiceNotice, ServiceSnapshot};
 use crate::time::UnixTime;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +39,20 @@ pub struct Service {
     pub ready: bool,
     pub last_confirmed: Option<String>,
     pub periods: Vec<Period>,
+    pub descriptors: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authorized_clients: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegation: Option<Delegation>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Delegation {
+    pub runs_out: String,
+    pub seconds_left: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +76,10 @@ pub struct Instance {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub share: f64,
+    pub target_share: f64,
+    pub weight: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }
 
 /// onionbalance uses other field names while it has no descriptor.
@@ -92,7 +112,7 @@ impl Status {
         problems.extend(snapshot.services.is_empty().then(|| "there are no services".to_owned()));
         problems.extend(snapshot.services.iter().filter_map(service_problem));
         Self {
-            services: snapshot.services.iter().map(Service::new).collect(),
+            services: snapshot.services.iter().map(|service| Service::new(service, snapshot.taken)).collect(),
             onionbraid: Daemon {
                 version: env!("CARGO_PKG_VERSION").to_owned(),
                 ready: report.is_ready(),
@@ -108,19 +128,31 @@ impl Status {
 }
 
 fn service_problem(service: &ServiceSnapshot) -> Option<String> {
+    let active = || service.backends.iter().filter(|backend| backend.weight > 0);
     let (total, down) =
-        (service.backends.len(), service.backends.iter().filter(|b| b.state != BackendState::Up).count());
-    let problem = match (total, service.ready) {
+        (active().count(), active().filter(|backend| backend.state != BackendState::Up).count());
+    let grave = service.conditions.iter().find(|notice| is_problem(notice));
+    let problem = match (service.backends.len(), grave) {
         (0, _) => "it has no backends".to_owned(),
-        (_, false) => "clients cannot find a current descriptor".to_owned(),
+        (_, Some(notice)) => service_words(notice).1,
+        _ if !service.ready => "clients cannot find a current descriptor".to_owned(),
         _ if down > 0 => format!("{down} of {total} backends are not up"),
         _ => return None,
     };
     Some(format!("{}: {problem}", service.frontend))
 }
 
+/// Any other condition is a note, which leaves the daemon healthy.
+fn is_problem(condition: &ServiceNotice) -> bool {
+    service_words(condition).0 == Level::Error
+        || matches!(
+            condition,
+            ServiceNotice::NoBackends | ServiceNotice::AllDrained | ServiceNotice::DelegationEnding { .. }
+        )
+}
+
 impl Service {
-    fn new(service: &ServiceSnapshot) -> Self {
+    fn new(service: &ServiceSnapshot, now: UnixTime) -> Self {
         let attempt = |index: usize| Some(service.periods.get(index)?.last_attempt?.to_string());
         let periods = service.periods.iter().map(|period| Period {
             period: period.period,
@@ -137,6 +169,17 @@ impl Service {
             ready: service.ready,
             last_confirmed: service.last_confirmed.as_ref().map(UnixTime::to_string),
             periods: periods.collect(),
+            descriptors: service.descriptors,
+            authorized_clients: service.clients,
+            delegation: service
+                .delegation_runs_out
+                .map(|end| Delegation { runs_out: end.to_string(), seconds_left: end.since(now).as_secs() }),
+            notes: service
+                .conditions
+                .iter()
+                .filter(|notice| !is_problem(notice))
+                .map(|notice| service_words(notice).1)
+                .collect(),
         }
     }
 }
@@ -155,30 +198,54 @@ impl Instance {
             onion_address: backend.named.address.to_string(),
             descriptor,
             name: backend.named.name.as_deref().map(str::to_owned),
-            state: state_name(backend.state).to_owned(),
+            state: state_name(backend).to_owned(),
             reason: reason(backend),
-            share: (backend.share * 1000.0).round() / 1000.0,
+            share: rounded(backend.allotment.share),
+            target_share: rounded(backend.allotment.target),
+            weight: backend.weight,
+            check: backend.health.as_ref().map(|health| match health {
+                Health { is_failing: true, .. } => "failing".to_owned(),
+                Health { is_blind: true, .. } | Health { last: None, .. } => "unknown".to_owned(),
+                _ => "passing".to_owned(),
+            }),
         }
     }
 }
 
-/// Why a backend is not simply up and listed.
-pub fn reason(backend: &BackendSnapshot) -> Option<String> {
-    match (backend.state, &backend.failure) {
-        (BackendState::Pending, _) => Some("not fetched yet".to_owned()),
-        (BackendState::Stale, _) => Some("its descriptor is not being renewed".to_owned()),
-        (BackendState::Missing, None) => Some("no usable introduction point".to_owned()),
-        (BackendState::Missing, Some(failure)) => Some(failure.to_string()),
-        (BackendState::Up, Some(failure)) => Some(format!("last fetch: {failure}")),
-        (BackendState::Up, None) => (backend.listed_points == 0).then(|| "not in the descriptor".to_owned()),
-    }
+fn rounded(share: f64) -> f64 {
+    (share * 10_000.0).round() / 10_000.0
 }
 
-pub fn state_name(state: BackendState) -> &'static str {
-    match state {
-        BackendState::Pending => "pending",
-        BackendState::Up => "up",
-        BackendState::Missing => "missing",
-        BackendState::Stale => "stale",
+/// Why a backend is not simply up and listed.
+pub fn reason(backend: &BackendSnapshot) -> Option<String> {
+    let health = backend.health.clone().unwrap_or_default();
+    Some(match (backend.state, &backend.failure, health.last) {
+        (BackendState::Pending, ..) => "not fetched yet".to_owned(),
+        (BackendState::Stale, ..) => "its descriptor is not being renewed".to_owned(),
+        (BackendState::Missing, None, _) => "no usable introduction point".to_owned(),
+        (BackendState::Missing, Some(failure), _) => failure.to_string(),
+        (BackendState::Unhealthy, _, Some(Err(why))) => format!("health check: {why}"),
+        (BackendState::Unhealthy, ..) => {
+            "health check: passing again, but not yet for long enough".to_owned()
+        }
+        (BackendState::Up, Some(failure), _) => format!("last fetch: {failure}"),
+        _ if health.is_blind => "it cannot be checked; see the log".to_owned(),
+        (BackendState::Up, _, Some(Err(why))) => format!("last check: {why}"),
+        _ if backend.weight > 0 && backend.allotment.points == 0 => "not listed now".to_owned(),
+        _ => return None,
+    })
+}
+
+pub const STATE_NAMES: [&str; 6] = ["pending", "up", "missing", "stale", "unhealthy", "draining"];
+
+pub fn state_name(backend: &BackendSnapshot) -> &'static str {
+    let [pending, up, missing, stale, unhealthy, draining] = STATE_NAMES;
+    match backend.state {
+        _ if backend.weight == 0 => draining,
+        BackendState::Pending => pending,
+        BackendState::Up => up,
+        BackendState::Missing => missing,
+        BackendState::Stale => stale,
+        BackendState::Unhealthy => unhealthy,
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 
 use super::log::Printable;
-use super::status::{Descriptor, Instance, Service, Status};
+use super::status::{Delegation, Descriptor, Instance, Service, Status};
 use crate::time::Roughly;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -63,19 +63,32 @@ fn service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
             period.period, period.confirmed, period.hsdirs
         )?;
     }
+    if service.descriptors > 1 {
+        writeln!(f, "  {} distinct descriptors in each period", service.descriptors)?;
+    }
+    if let Some(clients) = service.authorized_clients {
+        writeln!(f, "  restricted; authorized clients: {clients}")?;
+    }
+    if let Some(Delegation { runs_out, seconds_left }) = &service.delegation {
+        let left = Roughly(Duration::from_secs(*seconds_left));
+        writeln!(f, "  delegation: {left} left, until {} UTC", Printable(runs_out))?;
+    }
+    for note in &service.notes {
+        writeln!(f, "  {DOUBTFUL}note:{DOUBTFUL:#} {}", Printable(note))?;
+    }
     if service.instances.is_empty() {
         return writeln!(f, "  no backends");
     }
     let width = service.instances.iter().map(|instance| label(instance).chars().count()).fold(7, usize::max);
     writeln!(
         f,
-        "  {HEADING}{:width$}  {:22}  STATE    POINTS     AGE  SHARE  REASON{HEADING:#}",
+        "  {HEADING}{:width$}  {:22}  STATE      POINTS     AGE  WEIGHT   SHARE  REASON{HEADING:#}",
         "BACKEND", "ADDRESS"
     )?;
     for instance in &service.instances {
         let style = match (instance.state.as_str(), &instance.reason) {
             ("up", None) => GOOD,
-            ("up" | "pending", _) => DOUBTFUL,
+            ("up" | "pending" | "draining", _) => DOUBTFUL,
             _ => BAD,
         };
         let (points, age) = match instance.descriptor {
@@ -87,8 +100,9 @@ fn service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
         let (address, state) =
             (Printable(&instance.onion_address).to_string(), Printable(&instance.state).to_string());
         let row = format!(
-            "  {:width$}  {address:.14}...onion  {style}{state:7}{style:#}  {points:>6}  {age:>6}  {:4.0}%  {}",
+            "  {:width$}  {address:.14}...onion  {style}{state:9}{style:#}  {points:>6}  {age:>6}  {:6}  {:5.1}%  {}",
             label(instance),
+            instance.weight,
             instance.share * 100.0,
             Printable(instance.reason.as_deref().unwrap_or_default()),
         );

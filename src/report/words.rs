@@ -1,8 +1,7 @@
 //! The words and the level of each notice, for the log and for Events.
 
 use super::log::Level::{self, Debug, Error, Info, Warning};
-use crate::balancer::{BackendNotice, FetchFailure, Reason, ServiceNotice, UploadFailure};
-use crate::descriptor::DescriptorError;
+use crate::balancer::{BackendNotice, FetchFailure, Reason, Remedy, ServiceNotice, UploadFailure};
 use crate::time::Roughly;
 
 macro_rules! say {
@@ -33,6 +32,12 @@ pub fn backend_words(notice: &BackendNotice) -> (Level, String) {
             "taken for dead, as its descriptor has not been renewed for {}; check that its tor is running",
             Roughly(*unrenewed)
         ),
+        BackendNotice::Probe { result: Ok(()), took } => say!(Debug, "passed its check in {took:.1?}"),
+        BackendNotice::Probe { result: Err(why), .. } => say!(Debug, "did not pass its check: {why}"),
+        BackendNotice::Unhealthy(why) => {
+            say!(Warning, "fails its health check: {why}; check its tor and its application")
+        }
+        BackendNotice::Healthy => say!(Info, "passes its health check again"),
         BackendNotice::WantsPow => say!(
             Warning,
             "its proof-of-work parameters (pow-params) are not forwarded: clients would solve for the frontend's \
@@ -50,10 +55,24 @@ pub fn service_words(notice: &ServiceNotice) -> (Level, String) {
         ServiceNotice::Published { period, reason: Reason::Renewal, confirmed, hsdirs, .. } => {
             say!(Debug, "renewed for period {period} on {confirmed} of {hsdirs} HSDirs")
         }
-        ServiceNotice::Published { period, confirmed, hsdirs, points, backends, .. } => say!(
-            Info,
-            "published for period {period} on {confirmed} of {hsdirs} HSDirs (backends: {backends}, points: {points})"
-        ),
+        ServiceNotice::Published { period, reason, confirmed, hsdirs, points, backends, descriptors } => {
+            let distinct = if *descriptors > 1 {
+                format!(", distinct descriptors: {descriptors}")
+            } else {
+                String::new()
+            };
+            let why = match reason {
+                Reason::Lost => ", since one had lost it",
+                Reason::Overwritten => {
+                    ", since another publisher of this address lists other backends or points"
+                }
+                _ => "",
+            };
+            say!(
+                Info,
+                "published for period {period} on {confirmed} of {hsdirs} HSDirs (backends: {backends}, points: {points}{distinct}){why}"
+            )
+        }
         ServiceNotice::UploadsFailing { period, hsdir, failure } => say!(
             Warning,
             "uploads for period {period} to HSDir {hsdir} keep failing and are retried: {}",
@@ -68,10 +87,60 @@ pub fn service_words(notice: &ServiceNotice) -> (Level, String) {
         ServiceNotice::AllStale => {
             say!(Error, "every backend looks dead, so their last known points stay listed; check their tors")
         }
-        ServiceNotice::LeftOut { listed, usable } => say!(
+        ServiceNotice::AllUnhealthy => say!(
+            Error,
+            "every backend fails its health check, so they all stay listed; check the backends, and the check itself"
+        ),
+        ServiceNotice::AllDrained => say!(
             Warning,
-            "only {listed} of {usable} backends are listed: a descriptor holds at most 20 points (or \
-             max-intro-points), each on a different relay"
+            "every backend is drained, so nothing is published; HSDirs keep the last descriptor for up to three hours"
+        ),
+        ServiceNotice::TakingTurns { listed, usable } => say!(
+            Warning,
+            "only {listed} of {usable} backends can be listed at once, so they take turns of ten minutes: each of \
+             six descriptors holds at most 20 points (or max-intro-points), each on a different relay"
+        ),
+        ServiceNotice::Uneven { backend, share, target, remedy } => {
+            let [share, target] = [share, target].map(|thousandths| f64::from(*thousandths) / 10.0);
+            let cure = match remedy {
+                Remedy::MorePoints => {
+                    "give it more introduction points, with HiddenServiceNumIntroductionPoints"
+                }
+                Remedy::CloserWeights => {
+                    "the descriptors have too few places for these weights, so bring them closer"
+                }
+            };
+            say!(
+                Warning,
+                "backend {backend} gets {share}% of new visitors where its weight asks for {target}%; {cure}"
+            )
+        }
+        ServiceNotice::NoClients => {
+            say!(
+                Error,
+                "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder"
+            )
+        }
+        ServiceNotice::PublicBackends => say!(
+            Warning,
+            "is restricted, but anyone who learns a backend's own address can still visit that; restrict the \
+             backends too, and give each a `client-key`"
+        ),
+        ServiceNotice::DelegationEnding { days, at } => {
+            let within = if *days == 1 { "a day".to_owned() } else { format!("{days} days") };
+            say!(Warning, "its delegation runs out within {within}, at {at} UTC; {DELEGATE}")
+        }
+        ServiceNotice::DelegationOver { at } => {
+            say!(Error, "its delegation ran out at {at} UTC, so nothing is published; {DELEGATE}")
+        }
+        ServiceNotice::DelegationForOtherPeriods { file, network } => say!(
+            Error,
+            "its delegation is for periods of {file} minutes, and this network's last {network}, so nothing is \
+             published; {DELEGATE} and --period-minutes {network}"
+        ),
+        ServiceNotice::DelegationLacks { period } => say!(
+            Error,
+            "its delegation has no key for the current period, {period}; check the clock where it was made, and {DELEGATE}"
         ),
         ServiceNotice::TooLarge { limit } => {
             say!(Error, "cannot publish: no descriptor fits the consensus's limit of {limit} bytes")
@@ -82,7 +151,7 @@ pub fn service_words(notice: &ServiceNotice) -> (Level, String) {
 pub fn upload_cure(failure: UploadFailure) -> &'static str {
     match failure {
         UploadFailure::Rejected => {
-            "it refuses them; check that nothing else publishes this address, and the clock"
+            "it refuses them; check the clock, and that no plain tor still publishes this address"
         }
         UploadFailure::UnknownRelay => "tor does not know that relay, which a new consensus should mend",
         UploadFailure::Failed => "tor or the HSDir reports an error; look in tor's log",
@@ -95,8 +164,12 @@ pub fn fetch_cure(failure: &FetchFailure) -> &'static str {
         FetchFailure::NotFound | FetchFailure::Outdated => {
             "check that the backend's tor is running and that the address is right"
         }
-        FetchFailure::Invalid(DescriptorError::Restricted) => "turn off client authorization on the backend",
+        FetchFailure::Invalid(error) if error.is_about_access() => {
+            "make a pair with `onionbraid client-key`, and give the backend the .auth file"
+        }
         FetchFailure::Invalid(_) | FetchFailure::Garbled => "check the clock here and on the backend",
         FetchFailure::Refused | FetchFailure::Unanswered => "check that tor can reach the network",
     }
 }
+
+const DELEGATE: &str = "make a new one with `onionbraid delegate`";

@@ -10,11 +10,17 @@ use crate::config::{ConfigError, Reading, Settings};
 /// Fails if the files are broken now. Later faults leave the last good settings in force.
 pub fn start(config: &Path) -> Result<Feed, ConfigError> {
     let mut reading = Reading::default();
-    let settings = load(config, &mut reading)?;
+    let settings = load_strictly(config, &mut reading)?;
     let (feed, outlet) =
         Feed::new(Update { settings: Some(settings), problem: None, warnings: reading.warnings });
     tokio::spawn(follow(config.to_owned(), Watch::new(reading.paths), outlet));
     Ok(feed)
+}
+
+/// For when there are no settings in force yet, so that refusing is the safest answer to a lockout.
+pub fn load_strictly(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigError> {
+    let settings = load(config, reading)?;
+    reading.lockouts.pop().map_or(Ok(settings), |fault| Err(ConfigError(fault)))
 }
 
 pub fn load(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigError> {
@@ -31,6 +37,7 @@ pub fn load(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigErro
             }
         }
     }
+    settings.services.iter().for_each(|service| reading.warn_of_unchecked(service));
     Ok(settings)
 }
 
@@ -43,7 +50,11 @@ async fn follow(config: PathBuf, mut watch: Watch, outlet: Outlet) {
         let config = config.clone();
         let read = tokio::task::spawn_blocking(move || {
             let mut reading = Reading::default();
-            (load(&config, &mut reading), Watch::new(reading.paths), reading.warnings)
+            (
+                load(&config, &mut reading),
+                Watch::new(reading.paths),
+                [reading.lockouts, reading.warnings].concat(),
+            )
         });
         let Ok((result, next, warnings)) = read.await else { return };
         watch = next;

@@ -7,6 +7,7 @@ use crate::support::daemon::Http;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::scene::Scene;
 use crate::support::wait_until;
+use crate::support::web::App;
 
 pub fn only_our_own_backends_are_published(cluster: &Cluster) {
     let (tenant, scene) = (cluster.tenant(6), Scene::new(5));
@@ -97,4 +98,47 @@ pub fn a_deleted_object_is_waited_for(cluster: &Cluster) {
     wait_until("Events on the new object", 30, || {
         tenant.kubectl(&["describe", "obs/shop"]).contains("backends: 2")
     });
+}
+
+pub fn weights_drains_and_checks_go_by_backend_name(cluster: &Cluster) {
+    let (tenant, scene, app) = (cluster.tenant(3), Scene::new(3), App::new("up"));
+    tenant.set_backends(scene.addresses());
+    let _daemon = start(&tenant, &scene);
+    scene.await_published();
+    tenant.annotate(&format!(
+        "health-check: {{via: direct, interval: 1s}}\nbackends:\n  shop-tor-obb-1: {{weight: 2}}\n  \
+         shop-tor-obb-2: {{check-address: '127.0.0.1:{}'}}\n  shop-tor-obb-3: {{drain: true}}",
+        app.port
+    ));
+    wait_until("the new shares", 30, || {
+        let listing = scene.tor.state().published(&scene.key.address).unwrap_or_default();
+        scene.backends.iter().map(|backend| backend.points_in(&listing)).eq([2, 1, 0])
+    });
+    tenant.await_event("BackendWeighted", "obb-1", 1);
+    tenant.await_event("BackendDrained", "obb-3", 1);
+    app.stop();
+    tenant.await_event("BackendUnhealthy", "obb-2", 1);
+    scene.await_only(&[0]);
+}
+
+pub fn a_secret_may_hold_a_delegation_and_clients(cluster: &Cluster) {
+    let (tenant, scene) = (cluster.tenant(1), Scene::new(1));
+    let (install, key_file) = (&scene.install, format!("{}.key", scene.key.address.bare()));
+    assert_eq!(install.run(&["delegate", "--key", &key_file, "--days", "3", "--output", "delegation"]).0, 0);
+    assert_eq!(install.run(&["client-key", "editor"]).0, 0);
+    let delegation =
+        KeyFile { bytes: std::fs::read(install.path("delegation")).unwrap(), ..scene.key.clone() };
+    mount_secret(
+        install,
+        &delegation,
+        &[("editor.auth", &std::fs::read_to_string(install.path("editor.auth")).unwrap())],
+    );
+    tenant.set_backends(scene.addresses());
+    tenant.annotate("authorized-clients: .");
+    let _daemon = install.spawn(&mut tenant.pod("shop-tor-sa", install, &scene.tor.socket()));
+    for reason in ["Published", "DelegationEnding", "PublicBackends"] {
+        tenant.await_event(reason, "", 1);
+    }
+    let service = &install.status()["services"][0];
+    assert_eq!([&service["authorizedClients"], &service["ready"]], [&json!(1), &json!(true)]);
 }

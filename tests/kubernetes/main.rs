@@ -22,6 +22,8 @@ fn main() -> ExitCode {
         chart::values_that_make_no_sense_are_refused,
         following::only_our_own_backends_are_published,
         following::the_annotation_applies_live_and_a_bad_one_changes_nothing,
+        following::weights_drains_and_checks_go_by_backend_name,
+        following::a_secret_may_hold_a_delegation_and_clients,
         following::a_swapped_secret_is_picked_up,
         following::a_deleted_object_is_waited_for,
         outlasting::refusals_a_freeze_and_a_restart,

@@ -39,20 +39,47 @@ pub fn descriptor(client: &Tor, address: &OnionAddress) -> Descriptor {
     })
 }
 
+/// Waits until a client is given points of each of `sites`, and no others.
+pub fn await_listed(client: &Tor, frontend: &OnionAddress, sites: &[Site]) {
+    let names: Vec<_> = sites.iter().map(|site| &site.name).collect();
+    wait_until(&format!("exactly {names:?} to be listed"), 180, || {
+        let listed = descriptor(client, frontend).listing.points;
+        let own = |site: &Site| {
+            descriptor(client, &site.address)
+                .listing
+                .points
+                .iter()
+                .filter(|point| listed.contains(point))
+                .count()
+        };
+        let counts: Vec<_> = sites.iter().map(own).collect();
+        !counts.contains(&0) && counts.iter().sum::<usize>() == listed.len()
+    });
+}
+
 pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
-    let [pem, tor_format, frozen] = [KeyFormat::Pem, KeyFormat::Tor, KeyFormat::Pem].map(KeyFile::new);
-    let fleet = Fleet::start(network, 3, &[pem.address, tor_format.address, frozen.address]);
+    let [pem, tor_format, frozen, offline] =
+        [KeyFormat::Pem, KeyFormat::Tor, KeyFormat::Pem, KeyFormat::Tor].map(KeyFile::new);
+    let fleet = Fleet::start(network, 3, &[pem.address, tor_format.address, frozen.address, offline.address]);
     let (client, backends) = (network.client(), fleet.addresses());
     let install = Install::new(&[(&pem, &backends), (&tor_format, &backends)]);
     let daemon = install.start(&fleet.tor.socket());
     // A second daemon shares that tor, and stops before the change. What it left must serve the next period.
     let other_install = Install::new(&[(&frozen, &backends)]);
     let mut other = other_install.spawn(other_install.daemon(&fleet.tor.socket()).arg("--is-testnet"));
-    other.await_log("on 8 of 8 HSDirs", 2, 120);
+    // A third has only a delegation.
+    let delegated = Install::new(&[(&offline, &backends)]);
+    let key_file = format!("{}.key", offline.address.bare());
+    let delegate =
+        ["delegate", "--key", &key_file, "--periods", "4", "--period-minutes", "8", "--output", "delegation"];
+    assert_eq!(delegated.run(&delegate).0, 0);
+    std::fs::rename(delegated.path("delegation"), delegated.path(&key_file)).unwrap();
+    let delegate = delegated.start(&fleet.tor.socket());
+    [&other, &delegate].iter().for_each(|daemon| daemon.await_log("on 8 of 8 HSDirs", 2, 120));
     let period = fleet.tor.period();
     daemon.await_log("on 8 of 8 HSDirs", 4, 120);
 
-    for frontend in [pem.address, tor_format.address] {
+    for frontend in [pem.address, tor_format.address, offline.address] {
         assert_eq!(client.reach_all(&frontend, &fleet.sites).len(), 3);
         assert_eq!(descriptor(&client, &frontend).listing.flow_control, Some(31));
     }
@@ -71,14 +98,13 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
     wait_until("the next period", 2 * PERIOD, || client.period() > period && fleet.tor.period() > period);
     let newcomer = network.client();
     wait_until("the newcomer to be in that period", 120, || newcomer.period() > period);
-    for frontend in [frozen.address, pem.address, tor_format.address] {
+    for frontend in [frozen.address, pem.address, tor_format.address, offline.address] {
         newcomer.reach_all(&frontend, &fleet.sites);
     }
-    let next_points: Vec<_> =
-        backends.iter().flat_map(|backend| descriptor(&newcomer, backend).listing.points).collect();
-    wait_until("the backends' points of the new period to be listed", 120, || {
-        descriptor(&newcomer, &pem.address).listing.points.iter().all(|point| next_points.contains(point))
-    });
+    // The backends have other points in the new period.
+    [pem.address, offline.address]
+        .iter()
+        .for_each(|frontend| await_listed(&newcomer, frontend, &fleet.sites));
     assert!(!daemon.log().contains("ERROR") && !daemon.log().contains("refuses"));
 }
 

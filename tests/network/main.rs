@@ -4,9 +4,13 @@
 mod support;
 
 mod balancing;
+mod checking;
 mod clustered;
 mod logging_in;
 mod operating;
+mod replicas;
+mod restricting;
+mod sharing;
 mod switching;
 
 use std::process::ExitCode;
@@ -20,7 +24,13 @@ fn main() -> ExitCode {
         logging_in::every_way_of_authenticating_works,
         operating::from_init_to_live_changes_with_a_tor_of_its_own,
         operating::its_own_tor_never_outlives_it,
-        switching::from_onionbalance_and_back_no_upload_is_refused,
+        checking::a_killed_tor_and_a_stopped_application_leave_and_come_back,
+        replicas::two_take_over_from_a_plain_tor_and_one_carries_on,
+        restricting::only_members_get_in_and_the_backend_is_hidden_too,
+        sharing::forty_backends_are_all_reached,
+        sharing::new_clients_are_served_while_every_backend_is_replaced,
+        switching::from_onionbalance_and_back_with_a_new_key,
+        switching::from_onionbalance_and_back_with_a_key_of_tors,
     ];
     if cfg!(feature = "kubernetes") && support::cluster::is_available() {
         scenarios.extend(scenarios![Network: clustered::a_patched_status_leads_a_client_to_the_new_backend]);

@@ -4,12 +4,12 @@ use std::path::Path;
 use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
 
-use crate::balancing::descriptor;
+use crate::balancing::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Site};
 use crate::support::process::{Process, Signal};
-use crate::support::{wait_for, wait_until, web};
+use crate::support::{wait_for, wait_until};
 
 /// The tor that a daemon has spawned.
 fn child_of(daemon: &Process) -> u32 {
@@ -25,7 +25,7 @@ fn is_running(pid: u32) -> bool {
 pub fn from_init_to_live_changes_with_a_tor_of_its_own(network: &Network) {
     let install = Install::empty();
     let sites = ["node1", "node2", "node3"].map(|name| network.site(name, &[]));
-    let target = web::serve("node1".to_owned()).to_string();
+    let target = sites[0].app.port.to_string();
     let (code, output) = install.run(&[
         "init",
         "--service-target",
@@ -75,19 +75,7 @@ pub fn from_init_to_live_changes_with_a_tor_of_its_own(network: &Network) {
             sites[2].dir.display()
         ),
     );
-    wait_until("exactly node2 and node3 to be listed", 120, || {
-        let listed = descriptor(&client, &frontend).listing.points;
-        let own = |site: &Site| {
-            descriptor(&client, &site.address)
-                .listing
-                .points
-                .iter()
-                .filter(|point| listed.contains(point))
-                .count()
-        };
-        let [second, third] = [&sites[1], &sites[2]].map(own);
-        second > 0 && third > 0 && second + third == listed.len()
-    });
+    await_listed(&client, &frontend, &sites[1..]);
     network.client().reach_all(&frontend, &sites[1..]);
     assert_eq!(daemon.log().matches("connected to tor").count(), 1);
 

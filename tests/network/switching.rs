@@ -1,5 +1,3 @@
-use std::fs;
-
 use onionbraid::clock;
 use onionbraid::crypto::OnionAddress;
 use serde_json::Value;
@@ -8,33 +6,30 @@ use crate::balancing::Fleet;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
-use crate::support::process::Signal;
 use crate::support::{wait_for, wait_until};
 
-/// Python onionbalance and onionbraid take turns on one unchanged config, with a key of each format.
-pub fn from_onionbalance_and_back_no_upload_is_refused(network: &Network) {
+pub fn from_onionbalance_and_back_with_a_new_key(network: &Network) {
+    take_turns(network, &Install::empty(), &["init", "-n", "3", "--output", "."]);
+}
+
+/// A config of its own, since onionbalance signs wrongly when one mixes the two formats.
+pub fn from_onionbalance_and_back_with_a_key_of_tors(network: &Network) {
     let install = Install::empty();
     KeyFile::new(KeyFormat::Tor).write(&install.path("old.key"));
-    let init = |args: &[&str]| -> OnionAddress {
-        install.run(args).1.split_whitespace().nth(1).unwrap().parse().unwrap()
-    };
-    let frontends = [
-        init(&["init", "-n", "3", "--output", "."]),
-        init(&["init", "--key", "old.key", "--output", "adopted"]),
-    ];
-    let (fleet, client) = (Fleet::start(network, 2, &frontends), network.client());
+    take_turns(network, &install, &["init", "-n", "3", "--key", "old.key", "--output", "."]);
+}
+
+/// Python onionbalance and onionbraid take turns on one unchanged config, and no upload is refused.
+fn take_turns(network: &Network, install: &Install, init: &[&str]) {
+    let frontend: OnionAddress = install.run(init).1.split_whitespace().nth(1).unwrap().parse().unwrap();
+    let (fleet, client) = (Fleet::start(network, 2, &[frontend]), network.client());
 
     // What init wrote, filled in. The third backend does not exist.
     let backends = [fleet.addresses(), vec![KeyFile::new(KeyFormat::Pem).address]].concat();
-    let filled = |name: &str| {
-        let text = fs::read_to_string(install.path(name)).unwrap();
-        backends.iter().fold(text, |text, address| {
-            text.replacen("<Enter the instance onion address here>", &address.to_string(), 1)
-        })
-    };
-    let second = filled("adopted/config.yaml").replace("services:\n", "").replace("key: ", "key: adopted/");
-    install
-        .write("config.yaml", &format!("status-socket-location: status\n{}{second}", filled("config.yaml")));
+    for address in backends {
+        install.edit("<Enter the instance onion address here>", &address.to_string());
+    }
+    install.edit("services:", "status-socket-location: status\nservices:");
 
     let mut watcher = fleet.tor.controller();
     watcher.command("SETEVENTS HS_DESC");
@@ -45,7 +40,7 @@ pub fn from_onionbalance_and_back_no_upload_is_refused(network: &Network) {
         let mut command = install.command_for(&program);
         let mut daemon = install
             .spawn(command.args(["--is-testnet", "-v", "info", "-p", "0", "-s"]).arg(fleet.tor.socket()));
-        statuses.push(wait_for("both descriptors of both services to be sent", 300, || {
+        statuses.push(wait_for("both descriptors to be sent", 300, || {
             let status = install.status();
             let sent = |service: &Value| {
                 service["publishAttemptFirstDescriptor"].is_string()
@@ -59,14 +54,14 @@ pub fn from_onionbalance_and_back_no_upload_is_refused(network: &Network) {
                 .all(|service| sent(service) && fetched(service))
                 .then_some(status)
         }));
-        daemon.signal(Signal::TERM);
-        daemon.exit_status();
+        // onionbalance may hang on SIGTERM.
+        daemon.kill();
 
         let events = events();
         let count = |word| events.iter().filter(|event| event.contains(word)).count();
         assert!(count(" UPLOADED ") >= 8 && count("UPLOAD_REJECTED") == 0, "{program:?}: {events:#?}");
         if statuses.len() == 2 {
-            frontends.iter().for_each(|frontend| _ = client.reach_all(frontend, &fleet.sites));
+            client.reach_all(&frontend, &fleet.sites);
         }
         let stopped = clock::wall();
         wait_until("the next second, and so the next revision", 5, || clock::wall() > stopped);

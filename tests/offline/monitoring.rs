@@ -59,7 +59,7 @@ fn prometheus_reads_the_metrics_and_everything_that_we_ship_uses_only_those() {
     assert!(scene.addresses().iter().all(|address| !text.contains(&address.bare())));
 
     // promtool lints the older text format, which names a counter's family with its suffix.
-    let counters = ["fetches", "uploads", "reloads"];
+    let counters = ["fetches", "uploads", "probes", "reloads"];
     scene.install.write(
         "metrics",
         &counters

@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use onionbraid::balancer::{Action, BackendNotice, Balancer, Input, Notice};
 use onionbraid::config::{ServiceSettings, Settings};
-use onionbraid::crypto::{OnionAddress, TimePeriod};
-use onionbraid::descriptor::{
-    DEFAULT_SIZE_LIMIT, Descriptor, DescriptorError, DescriptorReader, DescriptorSigner,
-};
+use onionbraid::crypto::{ClientKey, OnionAddress, TimePeriod};
+use onionbraid::descriptor::{Audience, Descriptor, DescriptorError, DescriptorReader};
 use onionbraid::directory::{NetworkKind, NetworkView};
 use onionbraid::encoding;
 use onionbraid::time::{Moment, Now, UnixTime};
@@ -63,7 +61,25 @@ fn tors_descriptors_verify_and_show_their_options() {
             (3, Some(31), single_onion, wants_pow)
         );
     }
-    assert_eq!(Sample::named("restricted").verify(), Err(DescriptorError::Restricted));
+}
+
+#[test]
+fn tors_restricted_descriptor_opens_with_its_clients_key_alone() {
+    let sample = Sample::named("restricted");
+    let read = |secret: [u8; 32]| {
+        let line = format!(
+            "{}:descriptor:x25519:{}",
+            sample.address.bare(),
+            data_encoding::BASE32_NOPAD.encode(&secret)
+        );
+        let key = Arc::new(ClientKey::from_file_bytes(line.as_bytes()).unwrap());
+        let reader = DescriptorReader::new(&sample.address, sample.period).with_client_key(Some(key));
+        reader
+            .verify(&sample.text, sample.fetched)
+            .map(|opened| (opened.restricted, opened.listing.points.len()))
+    };
+    assert_eq!(sample.verify(), Err(DescriptorError::Restricted));
+    assert_eq!((read([7; 32]), read([8; 32])), (Ok((true, 3)), Err(DescriptorError::WrongClientKey)));
 }
 
 #[test]
@@ -86,8 +102,9 @@ fn no_changed_or_missing_byte_goes_unnoticed() {
 fn ours_has_the_outward_shape_of_tors() {
     let (sample, rng) = (Sample::named("plain"), &mut StdRng::seed_from_u64(1));
     let theirs = sample.verify().unwrap();
-    let mut signer = DescriptorSigner::new(&synthetic::identity(1), sample.period, sample.fetched, rng);
-    let ours = signer.build(&theirs.listing, theirs.revision, DEFAULT_SIZE_LIMIT, rng).unwrap();
+    let signer =
+        synthetic::signer(&synthetic::key(1), Audience::Everyone, sample.period, sample.fetched, rng);
+    let ours = signer.build(&theirs.listing, theirs.revision, rng);
     let shape = |text: &[u8]| -> Vec<_> {
         let is_random = |line: &[u8]| !line.contains(&b'-');
         encoding::lines(text)
@@ -121,7 +138,7 @@ fn descriptors_belong_on_exactly_the_hsdirs_that_tor_chose() {
 
 #[test]
 fn proof_of_work_is_warned_of_once_and_not_forwarded() {
-    let (sample, key) = (Sample::named("pow"), synthetic::identity(1));
+    let (sample, key) = (Sample::named("pow"), synthetic::key(1));
     // The recorded consensus, moved to the middle of the descriptor's period.
     let [after, fresh, until] = [480, 500, 540].map(|seconds| UnixTime(sample.period.number * 480 + seconds));
     let times = format!("valid-after {after}\nfresh-until {fresh}\nvalid-until {until}\nknown-flags");
@@ -149,7 +166,8 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
                     now,
                 );
             }
-            Some(Action::Upload(upload)) => uploads.push(upload.text),
+            Some(Action::Upload(order)) => uploads.push(order.sign().text),
+            Some(Action::Probe(_)) => panic!("no check is configured"),
             Some(Action::Report(notice)) => {
                 warnings += usize::from(matches!(notice, Notice::Backend(_, BackendNotice::WantsPow)))
             }

@@ -26,24 +26,24 @@ fn the_document_and_the_table_show_each_backend() {
     assert_eq!(fields(&status["onionbraid"]), "configError consensusAge problems ready tor version");
     assert_eq!(
         fields(service),
-        "instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor ready"
+        "descriptors instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor ready"
     );
     assert_eq!(
         fields(&service["instances"][0]),
-        "descriptorAge descriptorReceived introPointsNum introSetModified name onionAddress share state"
+        "descriptorAge descriptorReceived introPointsNum introSetModified name onionAddress share state targetShare weight"
     );
     let address = scene.addresses()[2].to_string();
     assert_eq!(
         service["instances"][2],
-        json!({"onionAddress": address, "received": null, "name": "web3", "state": "missing", "reason": "no descriptor found", "share": 0.0})
+        json!({"onionAddress": address, "received": null, "name": "web3", "state": "missing", "reason": "no descriptor found", "share": 0.0, "targetShare": 0.0, "weight": 1})
     );
 
     let (code, table) = scene.install.run(&["status"]);
     let row =
         |name| table.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>();
     assert_eq!((code, table.matches("8 of 8 HSDirs confirmed").count()), (1, 2), "{table}");
-    assert_eq!([row("web1")[2], row("web1")[3], row("web1")[5]], ["up", "3", "50%"]);
-    assert_eq!(row("web3")[2..].join(" "), "missing - - 0% no descriptor found");
+    assert_eq!([row("web1")[2], row("web1")[3], row("web1")[5], row("web1")[6]], ["up", "3", "1", "50%"]);
+    assert_eq!(row("web3")[2..].join(" "), "missing - - 1 0% no descriptor found");
     assert!(table.contains("degraded") && !table.contains('\x1b'));
     let coloured = scene.install.command().arg("status").env("CLICOLOR_FORCE", "1").output().unwrap();
     assert!(coloured.stdout.contains(&0x1b));

@@ -45,6 +45,32 @@ impl Install {
         text
     }
 
+    /// Replaces the config's first `old` in one step.
+    #[track_caller]
+    pub fn edit(&self, old: &str, new: &str) {
+        let text = fs::read_to_string(self.path("config.yaml")).unwrap();
+        assert!(text.contains(old), "no {old} in {text}");
+        self.write("config.new", &text.replacen(old, new, 1));
+        fs::rename(self.path("config.new"), self.path("config.yaml")).unwrap();
+    }
+
+    /// Adds a line to the first service.
+    pub fn set(&self, line: &str) {
+        self.edit("  instances:", &format!("  {line}\n  instances:"));
+    }
+
+    /// Adds a line to the instance that [`Self::config_text`] gave this name.
+    pub fn set_on(&self, name: &str, line: &str) {
+        self.edit(&format!("name: {name}\n"), &format!("name: {name}\n    {line}\n"));
+    }
+
+    /// The states of the first service's backends, in one line.
+    pub fn states(&self) -> String {
+        let status = self.status();
+        let instances = status["services"][0]["instances"].as_array().into_iter().flatten();
+        instances.map(|instance| instance["state"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }

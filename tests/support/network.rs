@@ -5,6 +5,7 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use onionbraid::crypto::OnionAddress;
@@ -41,6 +42,7 @@ pub struct Site {
     pub address: OnionAddress,
     pub dir: PathBuf,
     pub torrc: String,
+    pub app: Arc<web::App>,
 }
 
 impl Network {
@@ -112,7 +114,11 @@ impl Network {
 
     /// A bootstrapped client that has never seen a descriptor.
     pub fn client(&self) -> Tor {
-        let client = self.start("client", "SocksPort auto");
+        self.client_with("")
+    }
+
+    pub fn client_with(&self, extra: &str) -> Tor {
+        let client = self.start("client", &format!("SocksPort auto\n{extra}"));
         client.await_bootstrap();
         client
     }
@@ -120,18 +126,16 @@ impl Network {
     pub fn site(&self, name: &str, frontends: &[OnionAddress]) -> Site {
         let (dir, key) = (self.folder("site"), KeyFile::new(KeyFormat::Tor));
         key.write(&dir.join("hs_ed25519_secret_key"));
-        let mut torrc = format!(
-            "HiddenServiceDir {}\nHiddenServicePort 80 127.0.0.1:{}\n",
-            dir.display(),
-            web::serve(name.to_owned())
-        );
+        let app = Arc::new(web::App::new(name));
+        let mut torrc =
+            format!("HiddenServiceDir {}\nHiddenServicePort 80 127.0.0.1:{}\n", dir.display(), app.port);
         if !frontends.is_empty() {
             let lines: String =
                 frontends.iter().map(|address| format!("MasterOnionAddress {address}\n")).collect();
             fs::write(dir.join("ob_config"), lines).unwrap();
             torrc += "HiddenServiceOnionbalanceInstance 1\n";
         }
-        Site { name: name.to_owned(), address: key.address, dir, torrc }
+        Site { name: name.to_owned(), address: key.address, dir, torrc, app }
     }
 
     /// One tor for all of `sites`.
@@ -195,16 +199,26 @@ impl Tor {
 
     /// Visits `address` until each of `sites` has answered, and returns how often each page was served.
     pub fn reach_all(&self, address: &OnionAddress, sites: &[Site]) -> BTreeMap<String, usize> {
-        let (port, mut served) = (self.socks_port(), BTreeMap::new());
-        wait_until(&format!("every backend of {address} to answer"), 180, || {
-            match web::visit(port, &address.to_string()) {
-                Ok(page) => *served.entry(page).or_default() += 1,
-                Err(_) => _ = self.controller().command("SIGNAL NEWNYM"),
-            }
-            sites.iter().all(|site| served.contains_key(&site.name))
-        });
-        served
+        reach_all(&[self], address, sites)
     }
+}
+
+/// Like [`Tor::reach_all`], with clients that take turns.
+pub fn reach_all(clients: &[&Tor], address: &OnionAddress, sites: &[Site]) -> BTreeMap<String, usize> {
+    let mut visitors: Vec<_> =
+        clients.iter().map(|client| (client.socks_port(), client.controller())).collect();
+    let mut served = BTreeMap::new();
+    wait_until(&format!("every backend of {address} to answer"), 400, || {
+        for (port, controller) in &mut visitors {
+            for page in (0..4).map_while(|_| web::visit(*port, &address.to_string()).ok()) {
+                *served.entry(page).or_default() += 1;
+            }
+            // tor heeds this every ten seconds, and then fetches again like a new visitor.
+            controller.command("SIGNAL NEWNYM");
+        }
+        sites.iter().all(|site| served.contains_key(&site.name))
+    });
+    served
 }
 
 /// Makes an authority's keys, and returns the line by which others know it.

@@ -5,13 +5,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use onionbraid::crypto::{BlindedId, IdentityKey, OnionAddress, RelayId, TimePeriod, sha3};
-use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorSigner, IntroPoint, Listing};
+use onionbraid::crypto::{BlindedId, FrontendKey, IdentityKey, OnionAddress, RelayId, TimePeriod, sha3};
+use onionbraid::descriptor::{Audience, DescriptorSigner, IntroPoint, Listing};
 use onionbraid::directory::{ConsensusParser, Directory, MicrodescParser, NetworkKind, NetworkView};
 use onionbraid::encoding;
 use onionbraid::time::UnixTime;
-use rand::SeedableRng;
 use rand::rngs::StdRng;
+use rand::{CryptoRng, SeedableRng};
 use sha2::{Digest, Sha256};
 
 /// A network with the public one's timing. Its entries have live sizes: 9,000 relays make about 3 MB of
@@ -115,13 +115,28 @@ pub fn point(number: u64) -> IntroPoint {
     IntroPoint { auth_key, relay, link_specifiers: link.concat().into(), onion_key, enc_key, enc_key_edwards }
 }
 
-pub fn identity(number: u64) -> Arc<IdentityKey> {
-    Arc::new(IdentityKey::from_seed(&bytes("identity", number)))
+pub fn identity(number: u64) -> IdentityKey {
+    IdentityKey::from_seed(&bytes("identity", number))
+}
+
+pub fn key(number: u64) -> Arc<FrontendKey> {
+    Arc::new(identity(number).into())
+}
+
+pub fn signer(
+    key: &FrontendKey,
+    audience: Audience,
+    period: TimePeriod,
+    now: UnixTime,
+    rng: &mut impl CryptoRng,
+) -> DescriptorSigner {
+    DescriptorSigner::new(&key.address(), key.for_period(period, now, rng).unwrap(), audience, now)
 }
 
 #[derive(Clone)]
 pub struct Backend {
-    pub key: Arc<IdentityKey>,
+    pub key: Arc<FrontendKey>,
+    pub audience: Audience,
     pub listing: Listing,
     pub revision: u64,
     /// When it last uploaded.
@@ -132,8 +147,14 @@ pub struct Backend {
 impl Backend {
     pub fn new(number: u64, now: UnixTime) -> Self {
         let listing = Listing { flow_control: Some(31), ..Listing::default() };
-        let mut backend =
-            Self { key: identity(number), listing, revision: 0, signed: now, next_point: number << 32 };
+        let mut backend = Self {
+            key: key(number),
+            audience: Audience::Everyone,
+            listing,
+            revision: 0,
+            signed: now,
+            next_point: number << 32,
+        };
         backend.restart(now);
         backend
     }
@@ -156,8 +177,11 @@ impl Backend {
     /// The same bytes each time, until the next renewal.
     pub fn descriptor(&self, period: TimePeriod) -> Vec<u8> {
         let rng = &mut StdRng::from_seed(sha3(&[self.address().as_bytes(), &self.revision.to_be_bytes()]));
-        let mut signer = DescriptorSigner::new(&self.key, period, self.signed, rng);
-        signer.build(&self.listing, self.revision, DEFAULT_SIZE_LIMIT, rng).unwrap()
+        signer(&self.key, self.audience.clone(), period, self.signed, rng).build(
+            &self.listing,
+            self.revision,
+            rng,
+        )
     }
 
     pub fn points_in(&self, listing: &Listing) -> usize {

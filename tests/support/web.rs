@@ -2,28 +2,58 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-/// Answers every request with `page`, for as long as this process runs. Returns its port.
-pub fn serve(page: String) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let answer = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{page}\n", page.len() + 1);
-            std::thread::spawn(move || {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                _ = stream.write_all(answer.as_bytes());
-            });
-        }
-    });
-    port
+use super::process::free_port;
+
+/// Answers every request with one page, until it is stopped or this process ends.
+pub struct App {
+    pub port: u16,
+    page: Arc<str>,
+    running: Mutex<Option<(TcpListener, JoinHandle<()>)>>,
+}
+
+impl App {
+    pub fn new(page: &str) -> Self {
+        let app = Self { port: free_port(), page: page.into(), running: Mutex::default() };
+        app.start();
+        app
+    }
+
+    pub fn start(&self) {
+        let listener = TcpListener::bind(("127.0.0.1", self.port)).unwrap();
+        let (accepting, page) = (listener.try_clone().unwrap(), self.page.clone());
+        let thread = std::thread::spawn(move || {
+            for mut stream in accepting.incoming().map_while(Result::ok) {
+                let page = page.clone();
+                std::thread::spawn(move || {
+                    BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                    let head = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", page.len());
+                    _ = stream.write_all((head + &page).as_bytes());
+                });
+            }
+        });
+        *self.running.lock().unwrap() = Some((listener, thread));
+    }
+
+    /// Closes its port.
+    pub fn stop(&self) {
+        let (listener, thread) = self.running.lock().unwrap().take().unwrap();
+        rustix::net::shutdown(&listener, rustix::net::Shutdown::Both).unwrap();
+        thread.join().unwrap();
+    }
 }
 
 /// Requests the front page on a circuit of its own, and so with its own choice of introduction point.
 pub fn visit(socks_port: u16, host: &str) -> io::Result<String> {
+    visit_within(10, socks_port, host)
+}
+
+pub fn visit_within(seconds: u64, socks_port: u16, host: &str) -> io::Result<String> {
     let mut stream = TcpStream::connect(("127.0.0.1", socks_port))?;
-    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    stream.set_read_timeout(Some(Duration::from_secs(seconds)))?;
     // SOCKS 4a. tor keeps the streams of different user names apart.
     write!(stream, "\x04\x01\0\x50\0\0\0\x01{}\0{host}\0", rand::random::<u64>())?;
     let mut reply = [0; 8];

@@ -28,7 +28,7 @@ async fn main() -> ExitCode {
         });
     }
     let outcome = tokio::task::spawn_blocking(|| demo(std::env::args().any(|arg| arg == "--keep"))).await;
-    println!("\nStopped every process and removed their files.");
+    println!("Stopped every process and removed their files.");
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) if INTERRUPTED.load(Ordering::Relaxed) => ExitCode::from(130),
@@ -54,7 +54,7 @@ fn demo(keep: bool) {
     say("Starting three backends, a tor for the daemon and a client.");
     let key = KeyFile::new(KeyFormat::Pem);
     let sites = ["web1", "web2", "web3"].map(|name| network.site(name, &[key.address]));
-    let _backends = sites.each_ref().map(|site| network.host(std::slice::from_ref(site)));
+    let mut backends = sites.each_ref().map(|site| network.host(std::slice::from_ref(site)));
     let (tor, client) = (network.start("balancer", ""), network.client());
     for site in &sites {
         client.await_descriptor(&site.address);
@@ -64,6 +64,7 @@ fn demo(keep: bool) {
 
     say(&format!("Starting onionbraid for {}", key.address));
     let install = Install::new(&[(&key, &sites.each_ref().map(|site| site.address))]);
+    install.set("health-check: {path: /, interval: 2s, timeout: 4s}");
     let launched = Instant::now();
     let daemon = install.start(&tor.socket());
     daemon.await_log("published for period", 2, 60);
@@ -72,11 +73,36 @@ fn demo(keep: bool) {
     daemon.log().lines().for_each(|line| println!("        {line}"));
     say(&format!("The client had its descriptor {took:.1?} after the start. Visiting {VISITS} times."));
 
-    let (port, host, mut served) =
-        (client.socks_port(), key.address.to_string(), BTreeMap::<_, usize>::new());
-    let mut failed = 0;
+    let (port, host) = (client.socks_port(), key.address.to_string());
+    assert_eq!(tally(port, &host), 3, "a backend never answered");
+
+    say("Killing the tor of web2. The daemon checks each backend through tor, here every two seconds.");
+    let (seen, killed) = (daemon.log().len(), Instant::now());
+    backends[1].process.kill();
+    wait_until("web2 to leave", 120, || daemon.log()[seen..].matches("(backends: 2").count() >= 2);
+    daemon.log()[seen..].lines().for_each(|line| println!("        {line}"));
+    say(&format!(
+        "web2 was out of every descriptor {:.1?} later. A new client visits {VISITS} times.",
+        killed.elapsed()
+    ));
+    let newcomer = network.client();
+    assert_eq!(tally(newcomer.socks_port(), &host), 2, "a backend never answered");
+
+    if keep {
+        println!("Still running. In another terminal, try this; each user name gets a circuit of its own:\n");
+        println!(
+            "  curl --proxy \"socks5h://$RANDOM:x@127.0.0.1:{port}\" http://{host}/\n\nCtrl-C stops it all."
+        );
+        wait_until("Ctrl-C", u64::MAX, || false);
+    }
+}
+
+/// Visits, shows who answered, and returns how many did.
+fn tally(socks_port: u16, host: &str) -> usize {
+    let (mut served, mut failed) = (BTreeMap::<_, usize>::new(), 0);
     for _ in 0..VISITS {
-        let page = wait_for("an answer", 120, || web::visit(port, &host).inspect_err(|_| failed += 1).ok());
+        let page =
+            wait_for("an answer", 120, || web::visit(socks_port, host).inspect_err(|_| failed += 1).ok());
         *served.entry(page).or_default() += 1;
     }
     println!();
@@ -86,15 +112,6 @@ fn demo(keep: bool) {
     if failed > 0 {
         println!("  {failed} requests failed and were made again");
     }
-    assert_eq!(served.len(), sites.len(), "a backend never answered");
-
-    if keep {
-        println!(
-            "\nStill running. In another terminal, try this; each user name gets a circuit of its own:\n"
-        );
-        println!(
-            "  curl --proxy \"socks5h://$RANDOM:x@127.0.0.1:{port}\" http://{host}/\n\nCtrl-C stops it all."
-        );
-        wait_until("Ctrl-C", u64::MAX, || false);
-    }
+    println!();
+    served.len()
 }

@@ -7,15 +7,34 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::*;
-use crate::crypto::{CertError, RelayId};
-use crate::descriptor::{DEFAULT_SIZE_LIMIT, Descriptor, DescriptorError, DescriptorReader};
+use crate::crypto::{CertError, ClientKey, DescriptorKey, IdentityKey, RelayId, TimePeriod};
+use crate::descriptor::{DEFAULT_SIZE_LIMIT, Descriptor, most_clients, points_that_fit, size};
 
 const PERIOD: TimePeriod = TimePeriod { number: 20_000, minutes: 1440 };
 const NOW: UnixTime = UnixTime(1_728_043_205);
 
 fn setup() -> (DescriptorSigner, DescriptorReader, StdRng) {
+    setup_for(Audience::Everyone)
+}
+
+fn setup_for(audience: Audience) -> (DescriptorSigner, DescriptorReader, StdRng) {
     let (key, mut rng) = (IdentityKey::from_seed(&[1; 32]), StdRng::seed_from_u64(1));
-    (DescriptorSigner::new(&key, PERIOD, NOW, &mut rng), DescriptorReader::new(&key.address(), PERIOD), rng)
+    let signer = DescriptorSigner::new(&key.address(), key.for_period(PERIOD, NOW, &mut rng), audience, NOW);
+    (signer, DescriptorReader::new(&key.address(), PERIOD), rng)
+}
+
+fn client(number: u64) -> ClientKey {
+    ClientKey::generate(&mut StdRng::seed_from_u64(1000 + number))
+}
+
+fn clients(count: u64) -> Audience {
+    Audience::Clients((0..count).map(|number| client(number).id()).collect())
+}
+
+fn lines_of(point: &IntroPoint, signer: &DescriptorKey) -> String {
+    let mut lines = Vec::new();
+    point.encode(&point.certify(signer, NOW), &mut lines);
+    String::from_utf8(lines).unwrap()
 }
 
 fn point(n: u8) -> IntroPoint {
@@ -42,42 +61,70 @@ fn crafted(
     edit: impl Fn(u8, String) -> String,
 ) -> Result<Descriptor, DescriptorError> {
     let (signer, reader, mut rng) = setup();
-    let lines = |n| edit(n, String::from_utf8(point(n).encode(&signer.key, NOW).into()).unwrap());
+    let lines = |n| edit(n, lines_of(&point(n), &signer.key.signing));
     let inner = header.to_owned() + &(0..points).map(lines).collect::<String>();
     reader.verify(&signer.wrap(inner.as_bytes(), 1, &mut rng), NOW)
 }
 
 #[test]
 fn sizes_are_those_of_tor() {
-    let (mut signer, _, mut rng) = setup();
+    let (signer, _, mut rng) = setup();
     for (points, size) in [(1, 14_111), (8, 14_111), (9, 27_651), (18, 27_651), (19, 41_191), (20, 41_191)] {
-        let text = signer.build(&listing(points), 1_000_000_000, DEFAULT_SIZE_LIMIT, &mut rng).unwrap();
+        let text = signer.build(&listing(points), 1_000_000_000, &mut rng);
         assert_eq!(text.len(), size, "{points} points");
     }
 }
 
 #[test]
-fn limits_on_points_and_size_hold() {
-    let (mut signer, reader, mut rng) = setup();
-    let mut listed = |limit| {
-        let text = signer.build(&listing(30), 1_000_000_000, limit, &mut rng)?;
-        Some(reader.verify(&text, NOW).unwrap().listing.points.len())
+fn the_size_is_known_beforehand() {
+    for audience in [Audience::Everyone, clients(0), clients(17), clients(112), clients(400)] {
+        let (signer, _, mut rng) = setup_for(audience.clone());
+        for points in 1..=20 {
+            let listing = Listing { flow_control: Some(200), single_onion: true, ..listing(points) };
+            let built = signer.build(&listing, u64::MAX, &mut rng).len();
+            assert_eq!(size::size(points.into(), 65, audience.client_lines()), built);
+        }
+    }
+    let fit = |audience, limit| points_that_fit([point(1)].iter(), &audience, limit);
+    assert_eq!([50_000, 41_201, 14_122, 14_121].map(|limit| fit(Audience::Everyone, limit)), [20, 18, 8, 0]);
+    assert_eq!([112, 272, 400, 417].map(|count| fit(clients(count), DEFAULT_SIZE_LIMIT)), [20, 11, 1, 0]);
+    assert_eq!(most_clients(), 400);
+}
+
+#[test]
+fn only_its_clients_can_read_a_restricted_descriptor() {
+    let read = |audience, key: Option<u64>| {
+        let (signer, reader, mut rng) = setup_for(audience);
+        let reader = reader.with_client_key(key.map(|number| client(number).into()));
+        reader.verify(&signer.build(&listing(1), 1, &mut rng), NOW).map(|descriptor| descriptor.restricted)
     };
-    assert_eq!([50_000, 41_191, 14_112, 14_111].map(&mut listed), [Some(20), Some(18), Some(8), None]);
+    assert_eq!(read(clients(17), Some(16)), Ok(true));
+    assert_eq!(read(clients(16), Some(16)), Err(DescriptorError::WrongClientKey));
+    assert_eq!(read(clients(16), None), Err(DescriptorError::Restricted));
+    assert_eq!(read(clients(0), None), Err(DescriptorError::Restricted));
+    assert_eq!(read(Audience::Everyone, Some(1)), Ok(false));
+}
+
+#[test]
+fn each_audience_has_a_cookie_of_its_own() {
+    let audiences = [Audience::Everyone, clients(0), clients(1), clients(2)];
+    for (written, read) in audiences.iter().flat_map(|one| audiences.iter().map(move |other| (one, other))) {
+        let ((signer, _, mut rng), (replica, ..)) = (setup_for(written.clone()), setup_for(read.clone()));
+        let found = replica.read_back(&signer.build(&listing(1), 7, &mut rng), None, NOW);
+        assert_eq!(found, Ok((7, (written == read).then(|| listing(1)))));
+    }
 }
 
 #[test]
 fn unchanged_points_are_not_signed_again() {
-    let (mut signer, _, mut rng) = setup();
-    signer.build(&listing(2), 1, DEFAULT_SIZE_LIMIT, &mut rng);
-    let kept = signer.signed_points[1].1.as_ptr();
-    signer.build(
-        &Listing { points: vec![point(1), point(7)], ..listing(0) },
-        2,
-        DEFAULT_SIZE_LIMIT,
-        &mut rng,
-    );
-    assert_eq!(signer.signed_points[0].1.as_ptr(), kept);
+    let (signer, _, mut rng) = setup();
+    let certs =
+        || signer.point_certs.lock().unwrap().values().map(|certs| certs.as_ptr()).collect::<Vec<_>>();
+    signer.build(&listing(2), 1, &mut rng);
+    let (kept, next) = (certs()[1], Listing { points: vec![point(1), point(7)], ..listing(0) });
+    signer.keep_only(next.points.iter());
+    signer.build(&next, 2, &mut rng);
+    assert_eq!((certs().len(), certs()[0]), (2, kept));
     assert!(
         signer.is_good_at(NOW + Duration::from_hours(48)),
         "a period's descriptor is served for two days"
@@ -87,8 +134,8 @@ fn unchanged_points_are_not_signed_again() {
 
 #[test]
 fn another_period_or_an_expired_key_is_refused() {
-    let (mut signer, reader, mut rng) = setup();
-    let text = signer.build(&listing(1), 1, DEFAULT_SIZE_LIMIT, &mut rng).unwrap();
+    let (signer, reader, mut rng) = setup();
+    let text = signer.build(&listing(1), 1, &mut rng);
     let next = DescriptorReader::new(
         &IdentityKey::from_seed(&[1; 32]).address(),
         TimePeriod { number: 20_001, ..PERIOD },
@@ -112,7 +159,7 @@ fn a_faulty_point_is_left_out_and_the_rest_kept() {
         &|lines| {
             lines.replace("auth-key", "@").replace("enc-key-cert", "auth-key").replace('@', "enc-key-cert")
         },
-        &|_| String::from_utf8(point(1).encode(&stranger, NOW).into()).unwrap(),
+        &|_| lines_of(&point(1), &stranger),
     ];
     for edit in edits {
         let read = crafted("create2-formats 2\n", 3, |n, lines| if n == 1 { edit(lines) } else { lines });
@@ -146,9 +193,9 @@ proptest! {
 
     #[test]
     fn what_is_listed_is_read_back(points in 1..=20_u8, revision: u64, flow in prop::option::of(1..=254_u8), single_onion: bool) {
-        let (mut signer, reader, mut rng) = setup();
+        let (signer, reader, mut rng) = setup();
         let listing = Listing { flow_control: flow, single_onion, ..listing(points) };
-        let read = reader.verify(&signer.build(&listing, revision, DEFAULT_SIZE_LIMIT, &mut rng).unwrap(), NOW).unwrap();
+        let read = reader.verify(&signer.build(&listing, revision, &mut rng), NOW).unwrap();
         prop_assert_eq!((read.revision, read.listing), (revision, listing));
     }
 

@@ -28,7 +28,7 @@ pub(super) enum Kind {
 #[derive(Default)]
 pub(super) struct Story {
     faults: Vec<Fault>,
-    backends: BTreeMap<OnionAddress, (Arc<str>, BackendState)>,
+    backends: BTreeMap<OnionAddress, (Arc<str>, BackendState, u32)>,
 }
 
 impl Story {
@@ -55,25 +55,34 @@ impl Story {
         let mut before = std::mem::take(&mut self.backends);
         for backend in report.balancer.services.iter().flat_map(|service| &service.backends) {
             let name = backend.named.name.clone().unwrap_or_default();
-            let was = before.remove(&backend.named.address).map_or(BackendState::Pending, |(_, state)| state);
+            let known = before.remove(&backend.named.address);
+            let (was, weight) =
+                known.map_or((BackendState::Pending, 1), |(_, state, weight)| (state, weight));
+            let reweighed = (weight != backend.weight).then(|| match backend.weight {
+                0 => (Kind::Normal, "BackendDrained", "is drained".to_owned()),
+                weight => (Kind::Normal, "BackendWeighted", format!("has weight {weight}")),
+            });
             let why = || reason(backend).unwrap_or_default();
             let event = match (was, backend.state) {
                 (was, is) if was == is => None,
                 (_, BackendState::Pending) => None,
                 (_, BackendState::Up) => Some((Kind::Normal, "BackendAdded", "is up".to_owned())),
+                (_, BackendState::Unhealthy) => {
+                    Some((Kind::Warning, "BackendUnhealthy", format!("is down: {}", why())))
+                }
                 (BackendState::Pending, _) => {
                     Some((Kind::Warning, "BackendSkipped", format!("is not up yet: {}", why())))
                 }
                 _ => Some((Kind::Warning, "BackendLost", format!("is down: {}", why()))),
             };
-            events.extend(event.map(|(kind, reason, words)| Event {
+            events.extend(reweighed.into_iter().chain(event).map(|(kind, reason, words)| Event {
                 kind,
                 reason,
                 message: format!("backend {name} {words}"),
             }));
-            self.backends.insert(backend.named.address, (name, backend.state));
+            self.backends.insert(backend.named.address, (name, backend.state, backend.weight));
         }
-        events.extend(before.into_values().map(|(name, _)| Event {
+        events.extend(before.into_values().map(|(name, ..)| Event {
             kind: Kind::Normal,
             reason: "BackendRemoved",
             message: format!("backend {name} is no longer wanted under its former address"),
@@ -93,9 +102,18 @@ fn of_service(frontend: &OnionAddress, notice: &ServiceNotice) -> Option<Event> 
             ("PublishFailed", format!("uploads to an HSDir keep failing: {}", upload_cure(*failure)))
         }
         ServiceNotice::NothingToList | ServiceNotice::TooLarge { .. } => ("PublishFailed", words),
-        ServiceNotice::NoBackends => ("NoBackends", words),
-        ServiceNotice::AllStale => ("AllBackendsDown", words),
-        ServiceNotice::LeftOut { .. } => ("BackendsLeftOut", words),
+        ServiceNotice::NoBackends | ServiceNotice::AllDrained => ("NoBackends", words),
+        ServiceNotice::AllStale | ServiceNotice::AllUnhealthy => ("AllBackendsDown", words),
+        ServiceNotice::TakingTurns { .. } => ("BackendsTakeTurns", words),
+        ServiceNotice::Uneven { backend, .. } => {
+            ("UnevenShares", words.replace(&backend.to_string(), backend.name.as_deref().unwrap_or_default()))
+        }
+        ServiceNotice::NoClients => ("NoAuthorizedClients", words),
+        ServiceNotice::PublicBackends => ("PublicBackends", words),
+        ServiceNotice::DelegationEnding { .. } => ("DelegationEnding", words),
+        ServiceNotice::DelegationOver { .. }
+        | ServiceNotice::DelegationForOtherPeriods { .. }
+        | ServiceNotice::DelegationLacks { .. } => ("DelegationUnusable", words),
         ServiceNotice::Upload { .. } => return None,
     };
     Some(Event { kind: if level == Level::Info { Kind::Normal } else { Kind::Warning }, reason, message })

@@ -8,16 +8,17 @@ use std::sync::Arc;
 use super::api::{KIND, Seen, Sighting};
 use super::object::Object;
 use super::{Fault, Pod, Present};
-use crate::config::{Annotation, ConfigError, Reading, Settings, Stamp};
-use crate::crypto::IdentityKey;
+use crate::config::{Annotation, ConfigError, Reading, ServiceSettings, Settings, Stamp};
+use crate::crypto::FrontendKey;
 use crate::source::Update;
 
 type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 
 pub(super) struct Composer {
     pod: Pod,
-    key: Arc<IdentityKey>,
-    annotation: Option<Annotation>,
+    key: Arc<FrontendKey>,
+    /// The last good one, as text, since the files that it names and the backends may change under it.
+    annotation: Option<String>,
 }
 
 pub(super) struct Composition {
@@ -69,26 +70,33 @@ impl Composer {
         reading: &mut Reading,
         errors: &mut Vec<String>,
     ) -> (Option<Settings>, Present) {
-        match reading.annotation(&object.annotation, self.key.clone()) {
-            Ok(annotation) => self.annotation = Some(annotation),
-            Err(error) => {
-                errors.push(error.0);
-                self.annotation =
-                    self.annotation.take().or_else(|| reading.annotation("", self.key.clone()).ok());
-            }
-        }
-        let invalid = |message: &String| Fault { reason: "InvalidConfig", message: message.clone() };
         let mut faults = Vec::new();
         let backends = object.backends(&self.key.address(), &mut faults);
-        let settings = self
-            .annotation
-            .as_ref()
-            .map(|annotation| annotation.settings(self.key.clone(), &self.pod.name, backends));
+        let service = ServiceSettings {
+            name: Some(self.pod.name.as_str().into()),
+            ..ServiceSettings::new(self.key.clone(), backends)
+        };
+        let folder = self.pod.key.parent().unwrap_or(&self.pod.key);
+        let annotation = match reading.annotation(&object.annotation, service.clone(), folder) {
+            Ok(annotation) => {
+                self.annotation = Some(object.annotation.clone());
+                Some(annotation)
+            }
+            Err(error) => {
+                errors.push(error.0);
+                // The defaults are public.
+                let defaults = (!Annotation::may_restrict(&object.annotation)).then_some("");
+                let text = self.annotation.as_deref().or(defaults);
+                text.and_then(|text| reading.annotation(text, service, folder).ok())
+            }
+        };
+        reading.warnings.append(&mut reading.lockouts);
+        let invalid = |message: &String| Fault { reason: "InvalidConfig", message: message.clone() };
         let of_settings: Vec<_> = errors.iter().chain(&reading.warnings).map(invalid).collect();
         faults.iter().for_each(|fault| reading.warn(|| fault.message.clone()));
         faults.extend(of_settings);
-        let annotated = self.annotation.as_ref().and_then(|annotation| annotation.status_config_map.clone());
-        let status_config_map = self.pod.status_config_map.clone().or(annotated);
+        let (settings, annotated) = annotation.map(|found| (found.settings, found.status_config_map)).unzip();
+        let status_config_map = self.pod.status_config_map.clone().or(annotated.flatten());
         (settings, Present { uid: object.uid.clone(), status_config_map, faults })
     }
 }

@@ -102,7 +102,7 @@ fn a_consensus_serves_for_a_day_past_its_end_and_no_longer() {
     }
     world.run(3600);
     assert_eq!(
-        (world.balancer.snapshot(world.now()).link, world.noticed("ConsensusUnusable")),
+        (world.balancers[&1].snapshot(world.now()).link, world.noticed("ConsensusUnusable")),
         (Link::Outdated, 1)
     );
     world.forget();
@@ -125,12 +125,7 @@ fn revisions_rise_even_if_the_clock_goes_back() {
 #[test]
 fn a_restarted_daemon_carries_on_the_counter() {
     let mut world = World::steady(1);
-    world.balancer = onionbraid::balancer::Balancer::new(
-        &world.settings,
-        world.now(),
-        rand::SeedableRng::seed_from_u64(2),
-    );
-    world.vote();
+    world.restart();
     world.run(1);
     assert_eq!((world.confirmed(), world.noticed("Rejected")), (vec![8, 8], 0));
     // 2026-01-01 03:05:00 is this many seconds into the first descriptor's run and the second's.
@@ -173,13 +168,6 @@ fn flow_control_follows_the_consensus() {
     world.vote();
     world.run(2);
     assert_eq!(world.listing().unwrap().flow_control, None);
-}
-
-#[test]
-fn more_backends_than_points_are_capped_and_reported() {
-    let mut world = World::new(25);
-    world.run(2);
-    assert_eq!((world.listing().unwrap().points.len(), world.noticed("LeftOut")), (20, 1));
 }
 
 #[test]

@@ -1,0 +1,216 @@
+//! Restricted discovery (rend-spec, section 3.4): a cookie that opens the inner layer, sealed for each client.
+
+use std::fmt;
+
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use curve25519_dalek::MontgomeryPoint;
+use data_encoding::BASE32_NOPAD;
+use rand::{CryptoRng, RngExt};
+use shake::{ExtendableOutput, Shake256, Update, XofReader};
+use subtle::ConstantTimeEq;
+use zeroize::Zeroizing;
+
+use super::{Aes256Ctr, Subcredential};
+
+/// An authorized client's public key (`KP_hsc_desc_enc`), known not to be of low order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientId(pub(super) [u8; 32]);
+
+/// An authorized client's secret key (`KS_hsc_desc_enc`).
+pub struct ClientKey(Zeroizing<[u8; 32]>);
+
+/// `N_hs_desc_enc`. The specification gives it 32 bytes, and tor 16.
+#[derive(Clone)]
+pub struct Cookie(pub(super) Zeroizing<[u8; 16]>);
+
+/// The service's half of the exchange with each client (`KS_hss_desc_enc`).
+pub struct EphemeralKey(Zeroizing<[u8; 32]>);
+
+/// The fields of an `auth-client` line.
+#[derive(Clone, Copy)]
+pub struct ClientLine {
+    pub id: [u8; 8],
+    pub iv: [u8; 16],
+    pub sealed_cookie: [u8; 16],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClientFileError {
+    #[error("it is not one line of the form `descriptor:x25519:<public key>`")]
+    NotPublicForm,
+    #[error("it is not one line of the form `<address>:descriptor:x25519:<secret key>`")]
+    NotSecretForm,
+    #[error("it holds a client's secret key, which belongs with that client alone")]
+    IsSecret,
+    #[error("it holds a public key, and the secret one is in the matching .auth_private file")]
+    IsPublic,
+    #[error("its key is not 52 characters of base32")]
+    Encoding,
+    #[error("its key is one of the few that anyone could use")]
+    LowOrder,
+}
+
+impl ClientId {
+    /// Reads one of tor's `.auth` files.
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, ClientFileError> {
+        let key = match fields(bytes)[..] {
+            [b"descriptor", b"x25519", key] => decode(key)?,
+            [_, b"descriptor", b"x25519", _] => return Err(ClientFileError::IsSecret),
+            _ => return Err(ClientFileError::NotPublicForm),
+        };
+        // With such a key the shared secret is zero, whatever ours is.
+        match *exchange(&[1; 32], &key) == [0; 32] {
+            true => Err(ClientFileError::LowOrder),
+            false => Ok(Self(*key)),
+        }
+    }
+
+    pub fn file_text(&self) -> String {
+        format!("descriptor:x25519:{}\n", BASE32_NOPAD.encode(&self.0))
+    }
+}
+
+impl ClientKey {
+    pub fn generate(rng: &mut impl CryptoRng) -> Self {
+        Self(Zeroizing::new(curve25519_dalek::scalar::clamp_integer(rng.random())))
+    }
+
+    /// Reads one of tor's `.auth_private` files.
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, ClientFileError> {
+        match fields(bytes)[..] {
+            [_address, b"descriptor", b"x25519", key] => decode(key).map(Self),
+            [b"descriptor", b"x25519", _] => Err(ClientFileError::IsPublic),
+            _ => Err(ClientFileError::NotSecretForm),
+        }
+    }
+
+    /// `address` goes in as it is, and tor wants it without `.onion`.
+    pub fn file_text(&self, address: &str) -> Zeroizing<String> {
+        let key = Zeroizing::new(BASE32_NOPAD.encode(&*self.0));
+        Zeroizing::new([address, ":descriptor:x25519:", &key, "\n"].concat())
+    }
+
+    /// The form in which tor's control port takes it.
+    pub fn base64(&self) -> Zeroizing<String> {
+        Zeroizing::new(crate::encoding::padded(&*self.0))
+    }
+
+    pub fn id(&self) -> ClientId {
+        ClientId(MontgomeryPoint::mul_base_clamped(*self.0).0)
+    }
+
+    /// `None` if no line is meant for this client.
+    pub fn open(
+        &self,
+        ephemeral: &[u8; 32],
+        subcredential: &Subcredential,
+        lines: &[ClientLine],
+    ) -> Option<Cookie> {
+        let (id, key) = line_keys(subcredential, &exchange(&self.0, ephemeral));
+        let line = lines.iter().find(|line| line.id.ct_eq(&id).into())?;
+        Some(Cookie(apply_cipher(&key, &line.iv, &line.sealed_cookie)))
+    }
+}
+
+impl PartialEq for ClientKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ct_eq(&*other.0).into()
+    }
+}
+
+impl fmt::Debug for ClientKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ClientKey")
+    }
+}
+
+impl EphemeralKey {
+    pub fn generate(rng: &mut impl CryptoRng) -> Self {
+        Self(Zeroizing::new(rng.random()))
+    }
+
+    pub fn public(&self) -> [u8; 32] {
+        MontgomeryPoint::mul_base_clamped(*self.0).0
+    }
+
+    pub fn seal(
+        &self,
+        cookie: &Cookie,
+        client: &ClientId,
+        subcredential: &Subcredential,
+        rng: &mut impl CryptoRng,
+    ) -> ClientLine {
+        let ((id, key), iv) = (line_keys(subcredential, &exchange(&self.0, &client.0)), rng.random());
+        ClientLine { id, iv, sealed_cookie: *apply_cipher(&key, &iv, &cookie.0) }
+    }
+}
+
+impl ClientLine {
+    /// tor pads with these, so that the number of clients stays hidden.
+    pub fn decoy(rng: &mut impl CryptoRng) -> Self {
+        Self { id: rng.random(), iv: rng.random(), sealed_cookie: rng.random() }
+    }
+}
+
+fn exchange(secret: &[u8; 32], public: &[u8; 32]) -> Zeroizing<[u8; 32]> {
+    Zeroizing::new(MontgomeryPoint(*public).mul_clamped(*secret).0)
+}
+
+fn line_keys(subcredential: &Subcredential, shared: &[u8; 32]) -> ([u8; 8], Zeroizing<[u8; 32]>) {
+    let mut output = Shake256::default().chain(subcredential.0).chain(shared).finalize_xof();
+    let (mut id, mut key) = ([0; 8], Zeroizing::new([0; 32]));
+    output.read(&mut id);
+    output.read(&mut *key);
+    (id, key)
+}
+
+fn apply_cipher(key: &[u8; 32], iv: &[u8; 16], input: &[u8; 16]) -> Zeroizing<[u8; 16]> {
+    let mut output = Zeroizing::new(*input);
+    Aes256Ctr::new(key.into(), iv.into()).apply_keystream(&mut *output);
+    output
+}
+
+fn fields(bytes: &[u8]) -> Vec<&[u8]> {
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    text.split(|&byte| byte == b':').map(<[u8]>::trim_ascii).collect()
+}
+
+/// In either case, and with or without the padding that the `base32` tool leaves.
+fn decode(text: &[u8]) -> Result<Zeroizing<[u8; 32]>, ClientFileError> {
+    let upper = Zeroizing::new(text.strip_suffix(b"====").unwrap_or(text).to_ascii_uppercase());
+    let mut key = Zeroizing::new([0; 32]);
+    match upper.len() == 52 && BASE32_NOPAD.decode_mut(&upper, &mut *key).is_ok() {
+        true => Ok(key),
+        false => Err(ClientFileError::Encoding),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    #[test]
+    fn files_are_read_as_people_save_them_and_not_mixed_up() {
+        let key = ClientKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1));
+        let (public, secret) = (key.id().file_text(), key.file_text("unknown"));
+        let read = |text: &str| ClientId::from_file_bytes(text.as_bytes());
+        for text in [public.to_lowercase(), format!("\u{feff}{}====\r\n\r\n", public.trim())] {
+            assert_eq!(read(&text), Ok(key.id()));
+        }
+        assert_eq!(read(&secret), Err(ClientFileError::IsSecret));
+        assert_eq!(read(&public[..60]), Err(ClientFileError::Encoding));
+        assert_eq!(read(&public.repeat(2)), Err(ClientFileError::NotPublicForm));
+        assert_eq!(ClientKey::from_file_bytes(public.as_bytes()), Err(ClientFileError::IsPublic));
+        assert_eq!(ClientKey::from_file_bytes(secret.as_bytes()), Ok(key));
+    }
+
+    #[test]
+    fn a_key_that_would_let_everyone_in_is_refused() {
+        for point in curve25519_dalek::constants::EIGHT_TORSION {
+            let text = ClientId(point.to_montgomery().0).file_text();
+            assert_eq!(ClientId::from_file_bytes(text.as_bytes()), Err(ClientFileError::LowOrder));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! A file that lets a daemon sign for some periods while the identity key stays offline. docs/keys.md has its
+//! format.
+//!
+//! It holds no blinded secret key, since the identity key follows from any one of those.
+
+use std::fmt::{self, Write};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use data_encoding::HEXLOWER;
+use rand::CryptoRng;
+use zeroize::Zeroizing;
+
+use super::{BlindedId, DescriptorKey, IdentityKey, OnionAddress, PeriodKey, SignedCert, TimePeriod, sha3};
+use crate::encoding::{self, number};
+use crate::time::UnixTime;
+
+/// Eleven years of the public network's, in a file of 1 MB.
+pub const MAX_PERIODS: u64 = 4000;
+
+/// A delegation whose every certificate has been checked.
+pub struct Delegation {
+    pub address: OnionAddress,
+    pub period_minutes: u64,
+    /// The end of its last period.
+    pub runs_out: UnixTime,
+    pub(super) counter_key: Zeroizing<[u8; 32]>,
+    pub(super) checksum: [u8; 32],
+    grants: Vec<Grant>,
+}
+
+struct Grant {
+    period: u64,
+    blinded: BlindedId,
+    seed: Zeroizing<[u8; 32]>,
+    cert: SignedCert,
+}
+
+/// When a network's periods begin. A machine with no tor has to be told.
+#[derive(Clone, Copy)]
+pub struct Calendar {
+    /// Never zero.
+    pub period_minutes: u64,
+    pub offset_minutes: u64,
+}
+
+impl Calendar {
+    pub fn period_at(self, time: UnixTime) -> u64 {
+        (time.0 / 60).saturating_sub(self.offset_minutes) / self.period_minutes
+    }
+
+    fn end_of(self, period: u64) -> UnixTime {
+        UnixTime(((period + 1) * self.period_minutes + self.offset_minutes) * 60)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DelegationError {
+    #[error("it is a delegation in a format that this version cannot read; upgrade onionbraid")]
+    Version,
+    #[error("it is a delegation that is truncated or altered; copy it again, or make a new one")]
+    Checksum,
+    #[error("it is a delegation with a faulty `{0}` line; make a new one with `onionbraid delegate`")]
+    Line(&'static str),
+}
+
+impl IdentityKey {
+    /// The text of a delegation for `periods`, with a new signing key for each.
+    pub fn delegate(
+        &self,
+        calendar: Calendar,
+        periods: RangeInclusive<u64>,
+        rng: &mut impl CryptoRng,
+    ) -> Zeroizing<String> {
+        let (minutes, runs_out) = (calendar.period_minutes, calendar.end_of(*periods.end()));
+        let base64 = |secret: &[u8; 32]| Zeroizing::new(encoding::padded(secret));
+        // Sized up front, since growing would leave copies of the secrets behind.
+        let mut text = Zeroizing::new(String::with_capacity(512 + 300 * periods.clone().count()));
+        _ = writeln!(
+            text,
+            "{MAGIC} 1\naddress {}\nperiod-minutes {minutes}\nruns-out {runs_out}",
+            self.address()
+        );
+        _ = writeln!(text, "counter-key {}", *base64(&self.counter_key));
+        for number in periods {
+            let mut seed = Zeroizing::new([0; 32]);
+            rng.fill_bytes(&mut *seed);
+            let expires = runs_out.min(calendar.end_of(number) + LATE_CLIENTS);
+            let cert =
+                self.blind(TimePeriod { number, minutes }).certify(&DescriptorKey::from_seed(&seed), expires);
+            _ = writeln!(text, "period {number} {} {}", *base64(&seed), encoding::padded(&cert));
+        }
+        let checksum = checksum(&lines(text.as_bytes()));
+        _ = writeln!(text, "checksum {}", HEXLOWER.encode(&checksum));
+        text
+    }
+}
+
+impl Delegation {
+    pub fn is_in(bytes: &[u8]) -> bool {
+        memchr::memmem::find(bytes, MAGIC.as_bytes()).is_some()
+    }
+
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, DelegationError> {
+        let lines = lines(bytes);
+        if field(lines.first(), MAGIC, number::<u32>).is_ok_and(|version| version != 1) {
+            return Err(DelegationError::Version);
+        }
+        let (claimed, body) = lines.split_last().ok_or(DelegationError::Checksum)?;
+        let checksum = checksum(body);
+        if claimed.strip_prefix(b"checksum ") != Some(HEXLOWER.encode(&checksum).as_bytes()) {
+            return Err(DelegationError::Checksum);
+        }
+        let mut body = body.iter();
+        field(body.next(), MAGIC, number::<u32>)?;
+        let address: OnionAddress =
+            field(body.next(), "address", |text| str::from_utf8(text).ok()?.parse().ok())?;
+        let period_minutes = field(body.next(), "period-minutes", number)?;
+        let runs_out = field(body.next(), "runs-out", UnixTime::parse)?;
+        let counter_key = Zeroizing::new(field(body.next(), "counter-key", encoding::decode_array)?);
+        if !(1..=MAX_PERIODS).contains(&(body.len() as u64)) {
+            return Err(DelegationError::Line("period"));
+        }
+        let mut grants = Vec::<Grant>::with_capacity(body.len());
+        for line in body {
+            let follows = |grant: &Grant| {
+                grants.last().is_none_or(|last| last.period.checked_add(1) == Some(grant.period))
+            };
+            grants.push(field(Some(line), "period", |text| {
+                Grant::parse(text, &address, period_minutes).filter(follows)
+            })?);
+        }
+        Ok(Self { address, period_minutes, runs_out, counter_key, checksum, grants })
+    }
+
+    pub(super) fn for_period(&self, period: TimePeriod, now: UnixTime) -> Option<PeriodKey> {
+        let usable = period.minutes == self.period_minutes && now < self.runs_out;
+        let grant = self.grants.iter().find(|grant| usable && grant.period == period.number)?;
+        let signing = DescriptorKey::from_seed(&grant.seed);
+        Some(PeriodKey {
+            blinded: grant.blinded,
+            cert: grant.cert,
+            shared_secret: signing.0.shared_secret(),
+            signing,
+        })
+    }
+}
+
+impl fmt::Debug for Delegation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Delegation({} until {})", self.address, self.runs_out)
+    }
+}
+
+impl Grant {
+    fn parse(text: &[u8], address: &OnionAddress, minutes: u64) -> Option<Self> {
+        let [period, seed, cert] = encoding::words(text).collect::<Vec<_>>()[..] else { return None };
+        let (period, seed) = (number(period)?, Zeroizing::new(encoding::decode_array(seed)?));
+        let (blinded, cert) =
+            (address.blind(TimePeriod { number: period, minutes }), encoding::decode_array(cert)?);
+        let grant = Self { period, blinded, seed, cert };
+        let certified = blinded.check(&grant.cert, UnixTime(0)).ok()?.subject;
+        (certified.0.as_bytes() == DescriptorKey::from_seed(&grant.seed).0.public()).then_some(grant)
+    }
+}
+
+fn field<T>(
+    line: Option<&&[u8]>,
+    keyword: &'static str,
+    read: impl FnOnce(&[u8]) -> Option<T>,
+) -> Result<T, DelegationError> {
+    let value = line.and_then(|line| line.strip_prefix(keyword.as_bytes())?.strip_prefix(b" "));
+    value.and_then(read).ok_or(DelegationError::Line(keyword))
+}
+
+/// Line ends, indentation and blank lines do not count, so the file survives being pasted into a Secret.
+fn lines(bytes: &[u8]) -> Vec<&[u8]> {
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    encoding::lines(text).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect()
+}
+
+fn checksum(lines: &[&[u8]]) -> [u8; 32] {
+    sha3(&lines.iter().flat_map(|line| [*line, b"\n"]).collect::<Vec<_>>())
+}
+
+const MAGIC: &str = "onionbraid-delegation";
+/// A client may use a consensus, and so its period, for 27 hours.
+const LATE_CLIENTS: Duration = Duration::from_hours(30);
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    const PUBLIC: Calendar = Calendar { period_minutes: 1440, offset_minutes: 720 };
+
+    fn text(key: &IdentityKey) -> String {
+        key.delegate(PUBLIC, 16_903..=16_905, &mut rand::rngs::StdRng::seed_from_u64(1)).to_string()
+    }
+
+    #[test]
+    fn it_covers_its_periods_and_no_certificate_outlasts_it() {
+        let key = IdentityKey::from_seed(&[1; 32]);
+        let pasted = format!("\u{feff}\n  {}", text(&key).replace('\n', "\r\n  "));
+        let delegation = Delegation::from_file_bytes(pasted.as_bytes()).unwrap();
+        // In tor's test_hs_common.c, period 16904 begins at noon on the 13th.
+        assert_eq!(delegation.runs_out.to_string(), "2016-04-15 12:00:00");
+        let get = |number, minutes, now| delegation.for_period(TimePeriod { number, minutes }, now);
+        for number in 16_903..=16_905 {
+            let PeriodKey { blinded, cert, .. } = get(number, 1440, UnixTime(0)).unwrap();
+            assert_eq!(blinded, key.blind(TimePeriod { number, minutes: 1440 }).id());
+            assert!(blinded.check(&cert, PUBLIC.end_of(number)).is_ok());
+            assert!(blinded.check(&cert, UnixTime(delegation.runs_out.0 + 1)).is_err());
+        }
+        assert!(get(16_906, 1440, UnixTime(0)).is_none() && get(16_904, 8, UnixTime(0)).is_none());
+        assert!(get(16_905, 1440, delegation.runs_out).is_none());
+    }
+
+    #[test]
+    fn any_change_or_cut_is_refused() {
+        let whole = text(&IdentityKey::from_seed(&[1; 32])).trim_end().as_bytes().to_vec();
+        for index in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[index] ^= 1;
+            assert!(Delegation::from_file_bytes(&changed).is_err(), "{index}");
+            assert!(Delegation::from_file_bytes(&whole[..index]).is_err(), "{index}");
+        }
+    }
+
+    #[test]
+    fn a_good_checksum_does_not_excuse_a_wrong_grant() {
+        let [ours, theirs] = [1, 2].map(|seed| text(&IdentityKey::from_seed(&[seed; 32])));
+        let [ours, theirs] = [&ours, &theirs].map(|text| lines(text.as_bytes()));
+        let other_seed = [&ours[5][..13], &ours[6][13..57], &ours[5][57..]].concat();
+        for grants in [&[theirs[5]][..], &[ours[5], ours[7]], &[&other_seed], &[]] {
+            let body = [&ours[..5], grants].concat();
+            let last = format!("\nchecksum {}", HEXLOWER.encode(&checksum(&body)));
+            let text = [body.join(&b'\n'), last.into()].concat();
+            assert_eq!(Delegation::from_file_bytes(&text).unwrap_err(), DelegationError::Line("period"));
+        }
+    }
+}

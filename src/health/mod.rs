@@ -1,0 +1,58 @@
+//! Makes the probes that the balancer asks for. Each is bounded in time and in bytes read.
+
+mod direct;
+mod http;
+mod socks;
+
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, timeout_at};
+
+use self::socks::Socks;
+use crate::balancer::{Input, Probe, ProbeFailure, Target};
+use crate::control::{Client, News};
+
+pub struct Prober {
+    results: mpsc::Sender<News>,
+    socks: Option<Arc<Socks>>,
+    lookups: Arc<Semaphore>,
+}
+
+impl Prober {
+    pub fn new(results: mpsc::Sender<News>) -> Self {
+        Self { results, socks: None, lookups: Arc::new(Semaphore::new(direct::MAX_LOOKUPS)) }
+    }
+
+    /// What was learned of an earlier tor is forgotten, since this may be a new process.
+    pub fn use_tor(&mut self, tor: Client) {
+        self.socks = Some(Arc::new(Socks::new(tor)));
+    }
+
+    pub fn start(&self, probe: Probe) {
+        let (results, socks, lookups) = (self.results.clone(), self.socks.clone(), self.lookups.clone());
+        tokio::spawn(async move {
+            let result = make(&probe, socks.as_deref(), lookups).await;
+            _ = results.send(News::Input(Input::Probed { id: probe.id, result })).await;
+        });
+    }
+}
+
+async fn make(
+    Probe { id, target, rule }: &Probe,
+    socks: Option<&Socks>,
+    lookups: Arc<Semaphore>,
+) -> Result<(), ProbeFailure> {
+    let deadline = Instant::now() + rule.timeout;
+    let stream = match target {
+        Target::Direct(address) => direct::connect(address, rule.port, lookups, deadline).await?,
+        Target::Onion(address, key) => {
+            socks.ok_or(ProbeFailure::NotMade)?.connect(address, rule.port, key.as_deref(), deadline).await?
+        }
+    };
+    let Some(path) = &rule.path else { return Ok(()) };
+    // The application is asked for what visitors ask for.
+    timeout_at(deadline, http::expect_success(stream, &id.service, path))
+        .await
+        .unwrap_or(Err(ProbeFailure::Timeout))
+}

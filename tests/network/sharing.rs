@@ -1,0 +1,72 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::balancing::{Fleet, await_listed};
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::network::{Network, reach_all};
+use crate::support::{wait_until, web};
+
+pub fn forty_backends_are_all_reached(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let fleet = Fleet::start(network, 40, &[key.address]);
+    let install = Install::new(&[(&key, &fleet.addresses())]);
+    let daemon = install.start(&fleet.tor.socket());
+    daemon.await_log("8 of 8 HSDirs (backends: 40", 2, 180);
+    assert_eq!(install.status()["services"][0]["descriptors"], 6);
+    let clients = [(); 3].map(|()| network.client());
+    assert_eq!(reach_all(&clients.each_ref(), &key.address, &fleet.sites).len(), 40);
+}
+
+/// Each visit is the first and only try of a tor that has just started.
+pub fn new_clients_are_served_while_every_backend_is_replaced(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let [old, new] = [["old1", "old2"], ["new1", "new2"]]
+        .map(|names| names.map(|name| network.site(name, &[key.address])));
+    let mut hosts = old.each_ref().map(|site| network.host(std::slice::from_ref(site)));
+    let (tor, watcher, mut sites) = (network.start("balancer", ""), network.client(), old.to_vec());
+    let install = Install::new(&[(&key, &old.each_ref().map(|site| site.address))]);
+    let daemon = install.start(&tor.socket());
+    await_listed(&watcher, &key.address, &sites);
+    daemon.await_log("on 8 of 8 HSDirs", 2, 120);
+
+    let served = AtomicUsize::new(0);
+    let await_visits = |count| {
+        let goal = served.load(Ordering::Relaxed) + count;
+        wait_until("more visits", 300, || served.load(Ordering::Relaxed) >= goal);
+    };
+    let await_confirmed = || {
+        let is_whole = |period: &serde_json::Value| period["confirmed"] == period["hsdirs"];
+        wait_until("every HSDir to confirm", 120, || {
+            install.status()["services"][0]["periods"].as_array().unwrap().iter().all(is_whole)
+        });
+    };
+    std::thread::scope(|scope| {
+        let operator = scope.spawn(|| {
+            for (index, (old, new)) in old.iter().zip(&new).enumerate() {
+                let host = network.host(std::slice::from_ref(new));
+                install.edit("  instances:\n", &format!("  instances:\n  - {}\n", new.address));
+                sites.push(new.clone());
+                await_listed(&watcher, &key.address, &sites);
+
+                let name = format!("web{}", index + 1);
+                install.set_on(&name, "drain: true");
+                sites.remove(0);
+                await_listed(&watcher, &key.address, &sites);
+                await_confirmed();
+                // The visit under way may have fetched before the drain.
+                await_visits(1);
+                hosts[index] = host;
+                install
+                    .edit(&format!("  - address: {}\n    name: {name}\n    drain: true\n", old.address), "");
+                await_visits(2);
+            }
+        });
+        let mut last = String::new();
+        while !operator.is_finished() {
+            let client = network.client();
+            last = web::visit_within(120, client.socks_port(), &key.address.to_string()).unwrap();
+            served.fetch_add(1, Ordering::Relaxed);
+        }
+        assert!(last.starts_with("new"), "{last}");
+    });
+}
