@@ -59,7 +59,7 @@ need_rust() {
 # The reference for the compatibility tests, in a virtual environment of its own.
 need_onionbalance() {
     local venv=$tools/onionbalance pip=(-m pip)
-    [ "$(onionbalance --version 2>/dev/null)" != "onionbalance 0.2.4" ] || return 0
+    [ "$("$tools/bin/onionbalance" --version 2>/dev/null)" != "onionbalance 0.2.4" ] || return 0
     say "getting onionbalance"
     have python3 || die "the compatibility tests need Python; install the package 'python3' and run this again"
     # Debian's Python cannot put pip in an environment unless python3-venv is installed.

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fmt::Write;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -60,7 +59,7 @@ impl Follower {
                 if view.current_ring().is_empty() {
                     self.remark("tor knows no HSDirs yet; waiting for them".to_owned());
                 }
-                _ = news.send(News::Input(Input::Network(Arc::new(view)))).await;
+                _ = news.send(News::Input(Input::Network(view))).await;
             }
             // No event tells of microdescriptors, or of a consensus that tor loads from disk.
             let jitter = Jitter::draw(&mut rand::rng());

@@ -6,6 +6,7 @@ mod period;
 mod ring;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use consensus::{Consensus, ConsensusError, ConsensusParser, Params};
@@ -22,7 +23,12 @@ pub struct Directory {
     consensus: Option<Consensus>,
     /// By microdescriptor digest, so that a new consensus needs only the microdescriptors that changed.
     identities: HashMap<[u8; 32], Option<[u8; 32]>>,
+    /// The last view, and its members in order.
+    last: Option<(Arc<NetworkView>, Vec<Member>)>,
 }
+
+/// An HSDir with its Ed25519 identity.
+type Member = (RelayId, [u8; 32]);
 
 impl Directory {
     pub fn valid_after(&self) -> Option<UnixTime> {
@@ -49,25 +55,48 @@ impl Directory {
         self.identities.insert(microdesc.digest, microdesc.identity);
     }
 
-    /// The HSDirs that are on the ring, each with its Ed25519 identity.
-    pub fn members(&self) -> impl Iterator<Item = (RelayId, [u8; 32])> {
+    /// The HSDirs that are on the ring.
+    pub fn members(&self) -> impl Iterator<Item = Member> {
         let hsdirs = self.consensus.iter().flat_map(|consensus| &consensus.hsdirs);
         hsdirs.filter_map(|hsdir| Some((hsdir.id, (*self.identities.get(&hsdir.microdesc)?)?)))
     }
 
-    /// `None` until there is a consensus.
-    pub fn view(&self, kind: NetworkKind) -> Option<NetworkView> {
-        let consensus = self.consensus.as_ref()?;
-        let members: Vec<_> = self.members().collect();
+    /// `None` until there is a consensus. A ring keeps its positions for as long as its shared random value holds.
+    pub fn view(&mut self, kind: NetworkKind) -> Option<Arc<NetworkView>> {
+        let (last, consensus) = (self.last.take(), self.consensus.as_ref()?);
+        let mut members: Vec<_> = self.members().collect();
+        members.sort_unstable();
+        members.dedup_by_key(|(id, _)| *id);
+        let changes = last.map(|(view, earlier)| {
+            let gone: Vec<_> = only_in(&earlier, &members).map(|(id, _)| id).collect();
+            (view, gone, Vec::from_iter(only_in(&members, &earlier)))
+        });
+        let ring = |slot: Slot| {
+            let updated = changes.as_ref().and_then(|(view, gone, come)| {
+                Some(view.rings.iter().find(|ring| ring.slot == slot)?.updated(&consensus.params, gone, come))
+            });
+            updated.unwrap_or_else(|| Ring::new(slot, &consensus.params, &members))
+        };
         let (slots, current) = period::slots(consensus, kind);
-        Some(NetworkView {
+        let view = Arc::new(NetworkView {
             valid_after: consensus.valid_after,
             valid_until: consensus.valid_until,
             params: consensus.params,
-            rings: slots.map(|slot| Ring::new(slot, &consensus.params, &members)),
+            rings: slots.map(ring),
             current,
-        })
+        });
+        self.last = Some((view.clone(), members));
+        Some(view)
     }
+}
+
+/// Both are in order.
+fn only_in<'a>(these: &'a [Member], others: &'a [Member]) -> impl Iterator<Item = Member> {
+    let mut others = others.iter().peekable();
+    these.iter().copied().filter(move |member| {
+        while others.next_if(|other| *other < member).is_some() {}
+        others.peek() != Some(&member)
+    })
 }
 
 /// All that the balancer needs to know of the network, shared by every service.

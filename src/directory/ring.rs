@@ -1,8 +1,8 @@
-use super::{Params, Slot};
+use super::{Member, Params, Slot};
 use crate::crypto::{BlindedId, RelayId, sha3};
 
 /// The HSDirs of one period, in the order of their positions.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Ring {
     pub slot: Slot,
     params: Params,
@@ -10,11 +10,21 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub(super) fn new(slot: Slot, params: &Params, members: &[(RelayId, [u8; 32])]) -> Self {
+    pub(super) fn new(slot: Slot, params: &Params, members: &[Member]) -> Self {
         let mut relays: Vec<_> =
             members.iter().map(|(id, identity)| (relay_position(&slot, identity), *id)).collect();
         relays.sort_unstable();
         Self { slot, params: *params, relays }
+    }
+
+    /// The same as [`Self::new`] for this slot, hashing only the newcomers. `gone` is in order.
+    pub(super) fn updated(&self, params: &Params, gone: &[RelayId], come: &[Member]) -> Self {
+        let mut relays = Vec::with_capacity(self.relays.len() + come.len());
+        relays.extend(self.relays.iter().filter(|(_, id)| gone.binary_search(id).is_err()));
+        relays.extend(Self::new(self.slot, params, come).relays);
+        // This sort merges the two runs.
+        relays.sort();
+        Self { slot: self.slot, params: *params, relays }
     }
 
     pub fn len(&self) -> usize {

@@ -1,12 +1,11 @@
 use onionbraid::clock;
-use onionbraid::crypto::{OnionAddress, TimePeriod};
-use onionbraid::descriptor::{Descriptor, DescriptorReader};
+use onionbraid::crypto::OnionAddress;
 
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, PERIOD, Site, Tor};
 use crate::support::process::Signal;
-use crate::support::{wait_for, wait_until};
+use crate::support::wait_until;
 
 /// Backends that are up behind some frontends, and a bootstrapped tor for the daemon.
 pub struct Fleet {
@@ -30,22 +29,14 @@ impl Fleet {
     }
 }
 
-/// What a client is given for `address` now.
-pub fn descriptor(client: &Tor, address: &OnionAddress) -> Descriptor {
-    wait_for("a descriptor of the client's period", 120, || {
-        let text = client.await_descriptor(address);
-        let period = TimePeriod { number: client.period(), minutes: PERIOD / 60 };
-        DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall()).ok()
-    })
-}
-
 /// Waits until a client is given points of each of `sites`, and no others.
 pub fn await_listed(client: &Tor, frontend: &OnionAddress, sites: &[Site]) {
     let names: Vec<_> = sites.iter().map(|site| &site.name).collect();
     wait_until(&format!("exactly {names:?} to be listed"), 180, || {
-        let listed = descriptor(client, frontend).listing.points;
+        let listed = client.descriptor(frontend).listing.points;
         let own = |site: &Site| {
-            descriptor(client, &site.address)
+            client
+                .descriptor(&site.address)
                 .listing
                 .points
                 .iter()
@@ -81,7 +72,7 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
 
     for frontend in [pem.address, tor_format.address, offline.address] {
         assert_eq!(client.reach_all(&frontend, &fleet.sites).len(), 3);
-        assert_eq!(descriptor(&client, &frontend).listing.flow_control, Some(31));
+        assert_eq!(client.descriptor(&frontend).listing.flow_control, Some(31));
     }
     let holders = || {
         let (mut controller, address) = (client.controller(), pem.address.bare());

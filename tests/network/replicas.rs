@@ -4,7 +4,7 @@ use onionbraid::clock;
 use onionbraid::crypto::{FrontendKey, TimePeriod};
 use onionbraid::descriptor::Audience;
 
-use crate::balancing::{Fleet, await_listed, descriptor};
+use crate::balancing::{Fleet, await_listed};
 use crate::support::daemon::Install;
 use crate::support::keys::KeyFile;
 use crate::support::network::{Network, PERIOD};
@@ -20,7 +20,7 @@ pub fn two_take_over_from_a_plain_tor_and_one_carries_on(network: &Network) {
     client.reach_all(&key.address, std::slice::from_ref(&plain));
 
     // tor's counter is ahead of ours only by chance, so its points are posted again under one that surely is.
-    let (listing, rng) = (descriptor(&client, &key.address).listing, &mut rand::rng());
+    let (listing, rng) = (client.descriptor(&key.address).listing, &mut rand::rng());
     plain_tor.process.kill();
     let (identity, period) = (
         FrontendKey::from_file_bytes(&key.bytes).unwrap(),
@@ -36,7 +36,7 @@ pub fn two_take_over_from_a_plain_tor_and_one_carries_on(network: &Network) {
         format!("+HSPOST{servers} HSADDRESS={}\r\n{}.", key.address.bare(), String::from_utf8(text).unwrap());
     assert_eq!(client.controller().command(&post).line, "250 OK");
     wait_until("that descriptor to be served", 120, || {
-        descriptor(&client, &key.address).revision == 1 << 50 || client.period() > period.number
+        client.descriptor(&key.address).revision == 1 << 50 || client.period() > period.number
     });
 
     let installs = [(); 2].map(|()| Install::new(&[(&key, &fleet.addresses())]));

@@ -1,12 +1,11 @@
 //! Our reading and arithmetic against what real tor wrote and did.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::sync::Arc;
 
 use onionbraid::balancer::{Action, BackendNotice, Balancer, Input, Notice};
 use onionbraid::config::{ServiceSettings, Settings};
-use onionbraid::crypto::{ClientKey, OnionAddress, TimePeriod};
+use onionbraid::crypto::OnionAddress;
 use onionbraid::descriptor::{Audience, Descriptor, DescriptorError, DescriptorReader};
 use onionbraid::directory::{NetworkKind, NetworkView};
 use onionbraid::encoding;
@@ -14,37 +13,10 @@ use onionbraid::time::{Moment, Now, UnixTime};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-use crate::support::{in_project, synthetic};
+use crate::support::recorded::{Sample, fixture, restricted_key};
+use crate::support::synthetic;
 
-fn fixture(name: &str) -> String {
-    fs::read_to_string(in_project("fixtures/tor").join(name)).unwrap()
-}
-
-struct Sample {
-    address: OnionAddress,
-    period: TimePeriod,
-    fetched: UnixTime,
-    text: Vec<u8>,
-}
-
-impl Sample {
-    fn named(name: &str) -> Self {
-        let index = fixture("descriptors.txt");
-        let fields: Vec<_> = index.lines().find(|line| line.starts_with(name)).unwrap().split(' ').collect();
-        Self {
-            address: fields[1].parse().unwrap(),
-            period: TimePeriod { number: fields[2].parse().unwrap(), minutes: 8 },
-            fetched: UnixTime(fields[3].parse().unwrap()),
-            text: fixture(&format!("{name}.descriptor")).into_bytes(),
-        }
-    }
-
-    fn verify(&self) -> Result<Descriptor, DescriptorError> {
-        DescriptorReader::new(&self.address, self.period).verify(&self.text, self.fetched)
-    }
-}
-
-fn view(consensus: &str, microdescs: &str) -> NetworkView {
+fn view(consensus: &str, microdescs: &str) -> Arc<NetworkView> {
     let microdescs: Vec<_> =
         microdescs.split("onion-key\n").skip(1).map(|text| format!("onion-key\n{text}")).collect();
     synthetic::directory(consensus, microdescs.iter().map(String::as_str)).view(NetworkKind::Testing).unwrap()
@@ -67,13 +39,8 @@ fn tors_descriptors_verify_and_show_their_options() {
 fn tors_restricted_descriptor_opens_with_its_clients_key_alone() {
     let sample = Sample::named("restricted");
     let read = |secret: [u8; 32]| {
-        let line = format!(
-            "{}:descriptor:x25519:{}",
-            sample.address.bare(),
-            data_encoding::BASE32_NOPAD.encode(&secret)
-        );
-        let key = Arc::new(ClientKey::from_file_bytes(line.as_bytes()).unwrap());
-        let reader = DescriptorReader::new(&sample.address, sample.period).with_client_key(Some(key));
+        let reader = DescriptorReader::new(&sample.address, sample.period)
+            .with_client_key(Some(restricted_key(secret)));
         reader
             .verify(&sample.text, sample.fetched)
             .map(|opened| (opened.restricted, opened.listing.points.len()))
@@ -142,10 +109,8 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
     // The recorded consensus, moved to the middle of the descriptor's period.
     let [after, fresh, until] = [480, 500, 540].map(|seconds| UnixTime(sample.period.number * 480 + seconds));
     let times = format!("valid-after {after}\nfresh-until {fresh}\nvalid-until {until}\nknown-flags");
-    let network = Arc::new(view(
-        &fixture("early.consensus").replacen("known-flags", &times, 1),
-        &fixture("early.microdescs"),
-    ));
+    let network =
+        view(&fixture("early.consensus").replacen("known-flags", &times, 1), &fixture("early.microdescs"));
 
     let mut now = Now { moment: Moment::default(), wall: sample.fetched };
     let settings = Settings::new(vec![ServiceSettings::new(key.clone(), vec![sample.address.into()])]);

@@ -42,8 +42,8 @@ fn the_document_and_the_table_show_each_backend() {
     let row =
         |name| table.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>();
     assert_eq!((code, table.matches("8 of 8 HSDirs confirmed").count()), (1, 2), "{table}");
-    assert_eq!([row("web1")[2], row("web1")[3], row("web1")[5], row("web1")[6]], ["up", "3", "1", "50%"]);
-    assert_eq!(row("web3")[2..].join(" "), "missing - - 1 0% no descriptor found");
+    assert_eq!([row("web1")[2], row("web1")[3], row("web1")[5], row("web1")[6]], ["up", "3", "1", "50.0%"]);
+    assert_eq!(row("web3")[2..].join(" "), "missing - - 1 0.0% no descriptor found");
     assert!(table.contains("degraded") && !table.contains('\x1b'));
     let coloured = scene.install.command().arg("status").env("CLICOLOR_FORCE", "1").output().unwrap();
     assert!(coloured.stdout.contains(&0x1b));

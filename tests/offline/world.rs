@@ -276,14 +276,17 @@ impl World {
                 let text = self.texts.entry((address, period.number, backend.revision));
                 Ok(text.or_insert_with(|| backend.descriptor(period)).clone())
             }
-            (None, None) => {
-                self.stores.0.get(&(address.blind(period), hsdir)).cloned().ok_or(FetchFailure::NotFound)
-            }
+            (None, None) => self
+                .stores
+                .0
+                .get(&(address.blind(period), hsdir))
+                .map(|text| text.to_vec())
+                .ok_or(FetchFailure::NotFound),
         })
     }
 
     fn deliver(&mut self, upload: &Upload) -> Vec<Input> {
-        let tag = *upload.tag.as_bytes();
+        let (tag, text) = (*upload.tag.as_bytes(), upload.text[..].into());
         if upload.hsdirs.iter().any(|hsdir| self.hsdir_faults.get(hsdir) == Some(&Fault::UnknownToTor)) {
             return vec![Input::UploadRefused { tag, failure: UploadFailure::UnknownRelay }];
         }
@@ -291,7 +294,7 @@ impl World {
             let result = match self.hsdir_faults.get(&hsdir) {
                 Some(Fault::Silent) => return None,
                 Some(Fault::Refuses) => Err(UploadFailure::Rejected),
-                _ => self.stores.offer(hsdir, &upload.text).then_some(()).ok_or(UploadFailure::Rejected),
+                _ => self.stores.offer(hsdir, &text).then_some(()).ok_or(UploadFailure::Rejected),
             };
             Some(Input::Uploaded { tag, hsdir, result })
         };

@@ -9,6 +9,7 @@ pub mod daemon;
 pub mod keys;
 pub mod network;
 pub mod process;
+pub mod recorded;
 pub mod scene;
 pub mod scripted;
 pub mod synthetic;

@@ -8,7 +8,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use onionbraid::crypto::OnionAddress;
+use onionbraid::clock;
+use onionbraid::crypto::{OnionAddress, TimePeriod};
+use onionbraid::descriptor::{Descriptor, DescriptorReader};
 use onionbraid::time::UnixTime;
 use tempfile::TempDir;
 
@@ -194,6 +196,15 @@ impl Tor {
             // Lifts the rule against asking an HSDir twice.
             controller.command("SIGNAL NEWNYM");
             controller.fetch(&address.bare(), None)
+        })
+    }
+
+    /// What this tor is given for `address` now.
+    pub fn descriptor(&self, address: &OnionAddress) -> Descriptor {
+        wait_for("a descriptor of the client's period", 120, || {
+            let text = self.await_descriptor(address);
+            let period = TimePeriod { number: self.period(), minutes: PERIOD / 60 };
+            DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall()).ok()
         })
     }
 

@@ -42,6 +42,17 @@ impl Process {
         });
     }
 
+    /// A number from its `status` file in `/proc`, where sizes are in KiB.
+    pub fn status_field(&self, name: &str) -> f64 {
+        status_field(&fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap(), name)
+    }
+
+    /// That file of each of its threads in `/proc`.
+    pub fn thread_files(&self, name: &str) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join(name)).ok()).collect()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -74,6 +85,11 @@ impl Drop for Process {
             );
         }
     }
+}
+
+pub fn status_field(status: &str, name: &str) -> f64 {
+    let value = status.split_once(&format!("\n{name}:")).unwrap().1;
+    value.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// Runs a command that must succeed, and returns its output.

@@ -34,6 +34,8 @@ pub struct State {
     pub stores: Stores,
     /// Every command line so far.
     pub commands: Vec<String>,
+    /// How many uploads it has answered in the usual way.
+    pub posts: usize,
     pub script: Script,
     consensus: String,
     connections: Vec<UnixStream>,
@@ -56,6 +58,7 @@ impl ScriptedTor {
             descriptors: BTreeMap::new(),
             stores: Stores::default(),
             commands: Vec::new(),
+            posts: 0,
             script: Box::new(|_| None),
             connections: Vec::new(),
         };
@@ -162,17 +165,26 @@ impl State {
             ["GETINFO", key @ "dir/status-vote/current/consensus-microdesc"] => {
                 format!("250+{key}=\r\n{}{OK}", block(&self.consensus))
             }
+            ["GETINFO", "md/all"] => {
+                let all: String = self.relays.all.iter().map(|relay| relay.microdesc.as_str()).collect();
+                format!("250+md/all=\r\n{}{OK}", block(&all))
+            }
+            ["GETINFO", "version"] => value("0.4.9.11"),
             ["GETINFO", first, ..] if first.starts_with("md/id/") => self.microdescs(&words[1..]),
             ["HSFETCH", address, ..] => {
-                let hsdir = servers.next().unwrap();
+                let hsdir = servers.next().unwrap_or(self.relays.all[0].id);
                 let blinded =
                     address.parse::<OnionAddress>().unwrap().blind(self.view.current_ring().slot.period);
                 let id = encoding::unpadded(&blinded.0);
-                let (action, reason, text) =
-                    match self.descriptors.get(address).or(self.stores.0.get(&(blinded, hsdir))) {
-                        Some(text) => ("RECEIVED", "", block(&String::from_utf8_lossy(text))),
-                        None => ("FAILED", " REASON=NOT_FOUND", block("\n")),
-                    };
+                let (action, reason, text) = match self
+                    .descriptors
+                    .get(address)
+                    .map(|text| &text[..])
+                    .or(self.stores.0.get(&(blinded, hsdir)).map(|text| &text[..]))
+                {
+                    Some(text) => ("RECEIVED", "", block(&String::from_utf8_lossy(text))),
+                    None => ("FAILED", " REASON=NOT_FOUND", block("\n")),
+                };
                 format!(
                     "{OK}650 HS_DESC REQUESTED {address} NO_AUTH ${hsdir}~r {id}\r\n650 HS_DESC {action} {address} NO_AUTH \
                      ${hsdir}~r {id}{reason}\r\n650+HS_DESC_CONTENT {address} {id} ${hsdir}~r\r\n{text}650 OK\r\n"
@@ -181,7 +193,9 @@ impl State {
             ["+HSPOST", ..] => {
                 let address = line.split_once("HSADDRESS=").unwrap().1;
                 let id = encoding::unpadded(&synthetic::blinded_id(data.as_bytes()).0);
-                let events = servers.map(|hsdir| match self.stores.offer(hsdir, data.as_bytes()) {
+                let text = data.as_bytes().into();
+                self.posts += 1;
+                let events = servers.map(|hsdir| match self.stores.offer(hsdir, &text) {
                     true => format!("650 HS_DESC UPLOADED {address} UNKNOWN ${hsdir}~r\r\n"),
                     false => format!(
                         "650 HS_DESC FAILED {address} NO_AUTH ${hsdir}~r {id} REASON=UPLOAD_REJECTED\r\n"

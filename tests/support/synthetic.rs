@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use curve25519_dalek::EdwardsPoint;
 use onionbraid::crypto::{BlindedId, FrontendKey, IdentityKey, OnionAddress, RelayId, TimePeriod, sha3};
 use onionbraid::descriptor::{Audience, DescriptorSigner, IntroPoint, Listing};
 use onionbraid::directory::{ConsensusParser, Directory, MicrodescParser, NetworkKind, NetworkView};
@@ -73,7 +74,9 @@ impl Relays {
              Stable V2Dir Valid\nparams {}\nshared-rand-previous-value 9 {previous}\nshared-rand-current-value 9 {current}\n",
             self.params
         );
-        for (number, relay) in self.all.iter().enumerate() {
+        let mut ordered: Vec<_> = self.all.iter().enumerate().collect();
+        ordered.sort_by_key(|(_, relay)| relay.id);
+        for (number, relay) in ordered {
             let (id, digest) =
                 (encoding::unpadded(&relay.id.0), encoding::unpadded(&Sha256::digest(&relay.microdesc)));
             let flag = if relay.hsdir { " HSDir" } else { "" };
@@ -89,20 +92,29 @@ impl Relays {
 
     pub fn view(&self) -> Arc<NetworkView> {
         let microdescs = self.all.iter().filter(|relay| relay.hsdir).map(|relay| relay.microdesc.as_str());
-        Arc::new(directory(&self.consensus(), microdescs).view(NetworkKind::Public).unwrap())
+        directory(&self.consensus(), microdescs).view(NetworkKind::Public).unwrap()
     }
 }
 
 pub fn directory<'a>(consensus: &str, microdescs: impl IntoIterator<Item = &'a str>) -> Directory {
-    let (mut directory, mut parser) = (Directory::default(), ConsensusParser::default());
+    let mut directory = Directory::default();
+    update(&mut directory, consensus, microdescs);
+    directory
+}
+
+pub fn update<'a>(directory: &mut Directory, consensus: &str, microdescs: impl IntoIterator<Item = &'a str>) {
+    let mut parser = ConsensusParser::default();
     parser.feed(consensus.as_bytes());
     directory.set_consensus(parser.finish().unwrap());
+    learn(directory, microdescs);
+}
+
+pub fn learn<'a>(directory: &mut Directory, microdescs: impl IntoIterator<Item = &'a str>) {
     for text in microdescs {
         let mut parser = MicrodescParser::default();
         parser.feed(text.as_bytes());
         directory.learn(parser.finish());
     }
-    directory
 }
 
 /// Different numbers give different keys and relays.
@@ -110,8 +122,9 @@ pub fn point(number: u64) -> IntroPoint {
     let relay = RelayId(bytes("intro", number));
     let link =
         [&[3, 0, 6, 127, 0, 0, 1, 35, 41, 2, 20][..], &relay.0, &[3, 32], &bytes::<32>("link", number)];
-    let [auth_key, onion_key, enc_key, enc_key_edwards] =
-        ["auth", "onion", "enc", "edwards"].map(|key| bytes(key, number));
+    let [auth, enc] = ["auth", "enc"].map(|key| EdwardsPoint::mul_base_clamped(bytes(key, number)));
+    let (auth_key, onion_key, enc_key) = (auth.compress().0, bytes("onion", number), enc.to_montgomery().0);
+    let enc_key_edwards = enc.to_montgomery().to_edwards(0).unwrap().compress().0;
     IntroPoint { auth_key, relay, link_specifiers: link.concat().into(), onion_key, enc_key, enc_key_edwards }
 }
 
@@ -191,15 +204,15 @@ impl Backend {
 
 /// What all HSDirs hold.
 #[derive(Default)]
-pub struct Stores(pub BTreeMap<(BlindedId, RelayId), Vec<u8>>);
+pub struct Stores(pub BTreeMap<(BlindedId, RelayId), Arc<[u8]>>);
 
 impl Stores {
     /// Like tor, takes only a higher revision than the one it holds.
-    pub fn offer(&mut self, hsdir: RelayId, text: &[u8]) -> bool {
+    pub fn offer(&mut self, hsdir: RelayId, text: &Arc<[u8]>) -> bool {
         let slot = (blinded_id(text), hsdir);
         let newer = self.0.get(&slot).is_none_or(|held| revision(held) < revision(text));
         if newer {
-            self.0.insert(slot, text.to_vec());
+            self.0.insert(slot, text.clone());
         }
         newer
     }

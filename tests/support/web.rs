@@ -52,19 +52,20 @@ pub fn visit(socks_port: u16, host: &str) -> io::Result<String> {
 }
 
 pub fn visit_within(seconds: u64, socks_port: u16, host: &str) -> io::Result<String> {
+    match exchange(connect(seconds, socks_port, host)?, "GET", host, "/")? {
+        (200, body) => Ok(body),
+        (status, _) => Err(io::Error::other(format!("HTTP {status}"))),
+    }
+}
+
+pub fn connect(seconds: u64, socks_port: u16, host: &str) -> io::Result<TcpStream> {
     let mut stream = TcpStream::connect(("127.0.0.1", socks_port))?;
     stream.set_read_timeout(Some(Duration::from_secs(seconds)))?;
     // SOCKS 4a. tor keeps the streams of different user names apart.
     write!(stream, "\x04\x01\0\x50\0\0\0\x01{}\0{host}\0", rand::random::<u64>())?;
     let mut reply = [0; 8];
     stream.read_exact(&mut reply)?;
-    if reply[1] != 0x5a {
-        return Err(io::Error::other("tor could not connect"));
-    }
-    match exchange(stream, "GET", host, "/")? {
-        (200, body) => Ok(body.trim().to_owned()),
-        (status, _) => Err(io::Error::other(format!("HTTP {status}"))),
-    }
+    if reply[1] == 0x5a { Ok(stream) } else { Err(io::Error::other("tor could not connect")) }
 }
 
 /// Makes one HTTP request, and returns the status and the body.

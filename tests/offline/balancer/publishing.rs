@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
 
 use onionbraid::balancer::{Input, Link};
+use onionbraid::directory::{Directory, NetworkKind};
 
-use crate::support::synthetic;
+use crate::support::synthetic::{self, Relay};
 use crate::world::{Fault, World, service};
 
 #[test]
@@ -219,4 +220,21 @@ fn descriptors_that_ran_out_while_the_machine_slept_are_renewed() {
     assert!(!world.status().ready);
     world.run(70);
     assert_eq!(world.confirmed(), [8, 8]);
+}
+
+#[test]
+fn rings_that_are_kept_up_equal_rings_that_are_made_anew() {
+    let (mut relays, mut directory) = (World::new(0).relays, Directory::default());
+    for hour in 0..60 {
+        relays.valid_after.0 += 3600;
+        relays.all[hour] = Relay::new(1000 + hour as u64);
+        // The same relay, with another Ed25519 identity.
+        relays.all[100 + hour].microdesc = Relay::new(2000 + hour as u64).microdesc;
+        synthetic::update(
+            &mut directory,
+            &relays.consensus(),
+            relays.all.iter().map(|relay| relay.microdesc.as_str()),
+        );
+        assert_eq!(directory.view(NetworkKind::Public).unwrap().rings, relays.view().rings);
+    }
 }

@@ -72,7 +72,7 @@ fn a_plain_tors_descriptor_is_taken_over_at_once_however_high_its_counter() {
         world.true_time(),
         rng,
     );
-    let text = signer.build(&listing, 1 << 50, rng);
+    let text = signer.build(&listing, 1 << 50, rng).into();
     for hsdir in world.responsible(world.view.current).1 {
         world.stores.offer(hsdir, &text);
     }
@@ -86,7 +86,7 @@ fn what_an_hsdir_makes_up_does_not_move_the_counter() {
     let (period, rng) = (world.view.current_ring().slot.period, &mut rand::rng());
     let forged = synthetic::signer(&synthetic::key(77), Audience::Everyone, period, world.true_time(), rng);
     let (blinded, hsdirs) = world.responsible(world.view.current);
-    world.stores.0.insert((blinded, hsdirs[0]), forged.build(&Listing::default(), u64::MAX - 1, rng));
+    world.stores.0.insert((blinded, hsdirs[0]), forged.build(&Listing::default(), u64::MAX - 1, rng).into());
     world.edit(|service| service.backends.truncate(1));
     world.run(120);
     assert!(world.looks.contains(&hsdirs[0]));

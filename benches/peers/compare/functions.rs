@@ -1,0 +1,113 @@
+//! Each operation on equal work, with the implementations taking turns so that a noisy machine hits them alike.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use onionbraid::descriptor::Audience;
+
+use crate::Effort;
+use crate::results::{Row, Unit};
+use crate::shared::cases::{self, NOW, PERIOD, Work};
+use crate::shared::median;
+use crate::support::process::run;
+use crate::support::recorded::{Sample, restricted_key};
+use crate::support::scripted::ScriptedTor;
+use crate::support::{in_project, scratch, synthetic};
+
+pub fn compare(effort: Effort) -> Vec<Row> {
+    let (folder, tor) = (scratch(), ScriptedTor::start(9000, &[]));
+    have_arti_judge(folder.path());
+    let samples = [("backend", Sample::named("plain")), ("frontend", ours(16, Audience::Everyone))];
+    let samples = samples.map(|(name, sample)| save(&folder.path().join(name), &sample));
+    let (rounds, seconds) = if effort == Effort::Full { (7, 0.5) } else { (1, 0.0) };
+
+    let (mut cases, mut times) = (cases::all(), BTreeMap::<_, Vec<f64>>::new());
+    let mut note =
+        |who: &'static str, case: &str, time| times.entry((who, case.to_owned())).or_default().push(time);
+    for _ in 0..rounds {
+        for case in &mut cases {
+            note("ours", case.name, time(seconds, &mut case.ours));
+            case.floor.iter_mut().for_each(|floor| note("floor", case.name, time(seconds, floor)));
+        }
+        let arti = run(arti().args(["time", &seconds.to_string()]).args(&samples));
+        let mut python = Command::new(in_project("target/tools/onionbalance/bin/python"));
+        python
+            .arg(in_project("benches/peers/python_peer.py"))
+            .arg(seconds.to_string())
+            .args(&samples)
+            .arg(tor.socket());
+        for (who, output) in [("arti", arti), ("python", run(&mut python))] {
+            for (case, time) in output.lines().map(|line| line.split_once(' ').unwrap()) {
+                note(who, case, time.parse().unwrap());
+            }
+        }
+    }
+    let titles = [
+        ("verify", "Verify and decrypt a backend's descriptor"),
+        ("refetch", "The same bytes fetched again"),
+        ("build", "Build with 16 points, nothing cached"),
+        ("rebuild", "Rebuild after one backend changed"),
+        ("consensus", "A new consensus with 2% changed, to both rings"),
+    ];
+    let row = |(case, title): (&str, &str)| {
+        let of = |who| times.get(&(who, case.to_owned())).map(|times| median(times.iter().copied()));
+        Row {
+            what: title.to_owned(),
+            unit: Unit::Seconds,
+            ours: of("ours").unwrap(),
+            floor: of("floor"),
+            arti: of("arti"),
+            python: of("python"),
+        }
+    };
+    titles.map(row).into()
+}
+
+/// The median for one call. Calls too quick for the clock are timed in batches.
+fn time(seconds: f64, work: &mut Work) -> f64 {
+    let mut batch = |calls: u32| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| work());
+        start.elapsed().as_secs_f64() / f64::from(calls)
+    };
+    let (calls, start, mut times) = (if batch(10) < 1e-5 { 10_000 } else { 1 }, Instant::now(), Vec::new());
+    while times.is_empty() || start.elapsed().as_secs_f64() < seconds {
+        times.push(batch(calls));
+    }
+    median(times)
+}
+
+fn have_arti_judge(folder: &Path) {
+    let verdict = |sample: &Sample| run(arti().arg("judge").arg(save(&folder.join("judged"), sample)));
+    let only = |secret| Audience::Clients([restricted_key(secret).id()].into());
+    for points in 1..=20 {
+        let keys: Vec<_> = cases::listing(points).points.iter().map(|point| point.auth_key).collect();
+        for audience in [Audience::Everyone, only([7; 32])] {
+            assert_eq!(verdict(&ours(points, audience)).trim(), format!("{keys:?}"));
+        }
+    }
+    let mut damaged = ours(3, Audience::Everyone);
+    damaged.text[3000] = if damaged.text[3000] == b'A' { b'B' } else { b'A' };
+    assert!([damaged, ours(3, only([8; 32]))].iter().all(|sample| verdict(sample).starts_with("refused")));
+    eprintln!(
+        "Arti read every point of 40 descriptors, and refused a damaged one and one for another client."
+    );
+}
+
+fn ours(points: u64, audience: Audience) -> Sample {
+    let (key, rng) = (synthetic::key(1), &mut rand::rng());
+    let text = synthetic::signer(&key, audience, PERIOD, NOW, rng).build(&cases::listing(points), 1, rng);
+    Sample { address: key.address(), period: PERIOD, fetched: NOW, text }
+}
+
+fn save(path: &Path, Sample { address, period, fetched, text }: &Sample) -> PathBuf {
+    let head = format!("{address} {} {} {}\n", period.number, period.minutes, fetched.0);
+    std::fs::write(path, [head.as_bytes(), text].concat()).unwrap();
+    path.to_owned()
+}
+
+fn arti() -> Command {
+    Command::new(std::env::var_os("ARTI_PEER").expect("run this through benches/peers/run"))
+}

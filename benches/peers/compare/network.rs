@@ -1,0 +1,138 @@
+//! Both balancers at once on the private network, each with a frontend of its own for the same backend.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use onionbraid::crypto::OnionAddress;
+
+use crate::Effort;
+use crate::results::{Row, Unit};
+use crate::shared::median;
+use crate::support::daemon::{Install, binary};
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::network::{Network, Tor};
+use crate::support::{wait_for, wait_until, web};
+
+const PAGE: usize = 8 << 20;
+const DELAY_EACH_WAY: Duration = Duration::from_millis(150);
+
+pub fn compare(effort: Effort) -> Vec<Row> {
+    let (network, rounds) = (Network::launch(), if effort == Effort::Full { 5 } else { 1 });
+    network.await_ready(|_| {});
+    let keys = [(); 3].map(|()| KeyFile::new(KeyFormat::Pem));
+    let frontends = keys.each_ref().map(|key| key.address);
+    let site = network.site(&"x".repeat(PAGE), &frontends);
+    let (mut host, client) = (network.host(std::slice::from_ref(&site)), network.client());
+    client.await_descriptor(&site.address);
+
+    let installs = keys.each_ref().map(|key| Install::new(&[(key, &[site.address])]));
+    // On a test network onionbalance fetches every 20 s, so onionbraid is set to the same.
+    installs[..2].iter().for_each(|install| install.edit("services:", "refresh-interval: 20s\nservices:"));
+    installs[1].set("health-check: {via: tor}");
+    let _running = Vec::from_iter(installs.iter().zip([binary(), binary(), "onionbalance".into()]).map(
+        |(install, program)| {
+            let (tor, mut command) = (network.start("balancer", ""), install.command_for(&program));
+            tor.await_bootstrap();
+            (install.spawn(command.args(["--is-testnet", "-p", "0", "-s"]).arg(tor.socket())), tor)
+        },
+    ));
+    await_current(&client, &site.address, &frontends);
+
+    let distant = network.client_with(&format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy()));
+    let downloads: Vec<_> =
+        (0..rounds).map(|_| [0, 2].map(|index| download(&distant, &frontends[index]))).collect();
+    let changes = Vec::from_iter((0..rounds).map(|round| {
+        // Spreads the restarts over the interval between fetches.
+        std::thread::sleep(Duration::from_secs(4 * round));
+        let before = client.descriptor(&site.address).listing;
+        host.restart();
+        wait_until("the backend's new descriptor", 120, || {
+            client.descriptor(&site.address).listing.points.iter().all(|point| !before.points.contains(point))
+        });
+        await_current(&client, &site.address, &frontends)
+    }));
+    let (change, download) = (
+        |index: usize| median(changes.iter().map(|times| times[index])),
+        |index: usize| median(downloads.iter().map(|times| times[index])),
+    );
+    vec![
+        Row::beside_python(
+            "A restarted backend's new points reach a client",
+            Unit::Seconds,
+            change(0),
+            change(2),
+        ),
+        Row::beside_python("The same, with a health check", Unit::Seconds, change(1), change(2)),
+        Row::beside_python(
+            "8 MiB over a link with a 300 ms round trip",
+            Unit::Seconds,
+            download(0),
+            download(1),
+        ),
+    ]
+}
+
+/// The seconds until each frontend lists only points that the backend has now.
+fn await_current(client: &Tor, backend: &OnionAddress, frontends: &[OnionAddress; 3]) -> [f64; 3] {
+    let (start, mut seen) = (Instant::now(), [None; 3]);
+    wait_for("every frontend to list the backend's points", 600, || {
+        let own = client.descriptor(backend).listing.points;
+        for (frontend, seen) in frontends.iter().zip(&mut seen).filter(|(_, seen)| seen.is_none()) {
+            let listed = client.descriptor(frontend).listing.points;
+            let is_current = listed.iter().all(|point| own.iter().any(|own| own.auth_key == point.auth_key));
+            *seen = is_current.then(|| start.elapsed().as_secs_f64());
+        }
+        Some([seen[0]?, seen[1]?, seen[2]?])
+    })
+}
+
+/// The seconds from the request to the last byte, on a new circuit.
+fn download(client: &Tor, frontend: &OnionAddress) -> f64 {
+    let (port, host) = (client.socks_port(), frontend.to_string());
+    wait_for("a download", 300, || {
+        let (stream, start) = (web::connect(60, port, &host).ok()?, Instant::now());
+        let (_, page) = web::exchange(stream, "GET", &host, "/").ok()?;
+        (page.len() == PAGE).then(|| start.elapsed().as_secs_f64())
+    })
+}
+
+/// An HTTP CONNECT proxy to loopback ports that holds every byte back. Returns its port.
+fn delaying_proxy() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut near in listener.incoming().flatten() {
+            let head: Vec<_> = BufReader::new(&near)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let target = head.first().and_then(|line| line.split(' ').nth(1)?.parse::<SocketAddr>().ok());
+            if let Some(Ok(far)) = target.filter(|target| target.ip().is_loopback()).map(TcpStream::connect) {
+                _ = near.write_all(b"HTTP/1.0 200 OK\r\n\r\n");
+                delay(near.try_clone().unwrap(), far.try_clone().unwrap());
+                delay(far, near);
+            }
+        }
+    });
+    port
+}
+
+fn delay(mut from: TcpStream, mut to: TcpStream) {
+    let (sender, held) = mpsc::channel();
+    to.set_nodelay(true).unwrap();
+    std::thread::spawn(move || {
+        let mut buffer = [0; 1 << 16];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            _ = sender.send((Instant::now() + DELAY_EACH_WAY, buffer[..length].to_vec()));
+        }
+    });
+    std::thread::spawn(move || {
+        for (due, bytes) in held {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            _ = to.write_all(&bytes);
+        }
+    });
+}

@@ -1,0 +1,112 @@
+//! Each operation, and its floor.
+
+use std::hint::black_box;
+
+use onionbraid::crypto::{FrontendKey, TimePeriod};
+use onionbraid::descriptor::{Audience, DescriptorReader, Listing};
+use onionbraid::directory::{Directory, NetworkKind};
+use onionbraid::time::UnixTime;
+
+use super::floors::{self, Floor};
+use crate::support::recorded::Sample;
+use crate::support::synthetic::{self, Relay, Relays};
+
+pub const NOW: UnixTime = UnixTime(1_767_236_400);
+pub const PERIOD: TimePeriod = TimePeriod { number: 20_453, minutes: 1440 };
+
+pub type Work = Box<dyn FnMut()>;
+
+pub struct Case {
+    pub name: &'static str,
+    pub ours: Work,
+    pub floor: Option<Work>,
+}
+
+impl Case {
+    fn new(name: &'static str, ours: impl FnMut() + 'static, floor: impl FnMut() + 'static) -> Self {
+        Self { name, ours: Box::new(ours), floor: Some(Box::new(floor)) }
+    }
+}
+
+pub fn all() -> [Case; 5] {
+    [verify(), refetch(), build(), rebuild(), consensus()]
+}
+
+fn verify() -> Case {
+    let Sample { address, period, fetched, text } = Sample::named("plain");
+    let (reader, mut floor) = (DescriptorReader::new(&address, period), Floor::new(3, text.len()));
+    let ours = move || assert_eq!(reader.verify(black_box(&text), fetched).unwrap().listing.points.len(), 3);
+    Case::new("verify", ours, move || floor.verify())
+}
+
+fn refetch() -> Case {
+    let sample = Sample::named("plain");
+    let held = sample.verify().unwrap();
+    let ours = move || {
+        assert!(held.is_repeated_by(black_box(&sample.text)) && black_box(sample.fetched) <= held.expires)
+    };
+    Case { name: "refetch", ours: Box::new(ours), floor: None }
+}
+
+pub fn listing(points: u64) -> Listing {
+    Listing {
+        points: (0..points).map(synthetic::point).collect(),
+        flow_control: Some(31),
+        single_onion: false,
+    }
+}
+
+fn build_anew(key: &FrontendKey, listing: &Listing) -> Vec<u8> {
+    let rng = &mut rand::rng();
+    synthetic::signer(key, Audience::Everyone, PERIOD, NOW, rng).build(listing, 1, rng)
+}
+
+fn build() -> Case {
+    let (key, listing) = (synthetic::key(1), listing(16));
+    let mut floor = Floor::new(16, build_anew(&key, &listing).len());
+    Case::new("build", move || _ = black_box(build_anew(&key, &listing)), move || floor.build())
+}
+
+/// Each time, a minute has passed and one of eight backends has two new points.
+fn rebuild() -> Case {
+    let (key, mut listing) = (synthetic::key(1), listing(16));
+    let mut floor = Floor::new(16, build_anew(&key, &listing).len());
+    let signer = synthetic::signer(&key, Audience::Everyone, PERIOD, NOW, &mut rand::rng());
+    let (mut counter, mut seconds, mut spare) = (key.revision_counter(), 0, [16, 17].map(synthetic::point));
+    let ours = move || {
+        listing.points[..2].swap_with_slice(&mut spare);
+        seconds = (seconds + 60) % 129_600;
+        signer.keep_only(listing.points.iter());
+        black_box(signer.build(&listing, counter.at(seconds), &mut rand::rng()));
+    };
+    Case::new("rebuild", ours, move || floor.rebuild(4))
+}
+
+/// Two directories of the live size, which differ in every fiftieth relay.
+pub fn churned(now: UnixTime) -> [Relays; 2] {
+    let before = Relays::new(9000, now);
+    let mut after = before.clone();
+    for index in (0..9000).step_by(100).flat_map(|index| [index, index + 1]) {
+        after.all[index] = Relay::new(9000 + index as u64);
+    }
+    [before, after]
+}
+
+fn consensus() -> Case {
+    let (sides, mut directory, mut turn) = (churned(NOW), Directory::default(), 0);
+    let news = [0, 1].map(|side| {
+        let pairs = sides[side].all.iter().zip(&sides[1 - side].all);
+        let changed = pairs.filter(|(own, other)| own.hsdir && own.id != other.id);
+        Vec::from_iter(changed.map(|(own, _)| own.microdesc.clone()))
+    });
+    let (texts, bare) = (sides.each_ref().map(Relays::consensus), news[0].clone());
+    synthetic::update(&mut directory, &texts[0], sides[0].all.iter().map(|relay| relay.microdesc.as_str()));
+    let ours = move || {
+        turn = 1 - turn;
+        synthetic::update(&mut directory, &texts[turn], []);
+        assert_eq!(directory.missing().len(), news[turn].len());
+        synthetic::learn(&mut directory, news[turn].iter().map(String::as_str));
+        assert_eq!(directory.view(NetworkKind::Public).unwrap().current_ring().len(), 4500);
+    };
+    Case::new("consensus", ours, move || floors::consensus(&bare))
+}

@@ -1,0 +1,73 @@
+//! A whole process against a scripted control port with a live-sized directory. Linux only, since it reads `/proc`.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use onionbraid::clock;
+
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::process::Process;
+use crate::support::scripted::ScriptedTor;
+use crate::support::synthetic::Backend;
+
+pub struct Stage {
+    pub tor: ScriptedTor,
+    pub install: Install,
+    keys: Vec<KeyFile>,
+    backends: Vec<Backend>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall_seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_bytes: f64,
+}
+
+impl Stage {
+    pub fn new(services: usize, backends_each: usize) -> Self {
+        let backends: Vec<_> =
+            (0..services * backends_each).map(|number| Backend::new(number as u64, clock::wall())).collect();
+        let addresses: Vec<_> = backends.iter().map(Backend::address).collect();
+        let keys: Vec<_> = (0..services).map(|_| KeyFile::new(KeyFormat::Pem)).collect();
+        let install = Install::new(&keys.iter().zip(addresses.chunks(backends_each)).collect::<Vec<_>>());
+        Self { tor: ScriptedTor::start(9000, &backends), install, keys, backends }
+    }
+
+    pub fn start(&self, program: &Path, args: &[&str]) -> (Process, Instant) {
+        let mut state = self.tor.state();
+        (state.stores, state.commands, state.posts) = Default::default();
+        drop(state);
+        let (mut command, start) = (self.install.command_for(program), Instant::now());
+        (self.install.spawn(command.args(["-p", "0", "-s"]).arg(self.tor.socket()).args(args)), start)
+    }
+
+    /// The cost until both descriptors of every service are on their HSDirs, and the process has heard so.
+    pub fn finish(&self, (daemon, start): &(Process, Instant)) -> Cost {
+        while self.tor.state().posts < 2 * self.keys.len() {
+            assert!(start.elapsed().as_secs() < 900, "the publication does not end");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let wall_seconds = start.elapsed().as_secs_f64();
+        std::thread::sleep(Duration::from_millis(200));
+        let cost = Cost {
+            wall_seconds,
+            cpu_seconds: cpu_seconds(daemon),
+            peak_bytes: daemon.status_field("VmHWM") * 1024.0,
+        };
+        self.tor
+            .await_published(&self.keys[0].address, &self.backends[..self.backends.len() / self.keys.len()]);
+        cost
+    }
+}
+
+fn cpu_seconds(process: &Process) -> f64 {
+    let number = |text: &str, index| text.split_whitespace().nth(index).unwrap().parse::<f64>().unwrap();
+    let living: f64 = process.thread_files("schedstat").iter().map(|text| number(text, 0) / 1e9).sum();
+    // This includes threads that have ended, but counts in hundredths.
+    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    let after_name = stat.rsplit_once(')').unwrap().1;
+    living.max((number(after_name, 11) + number(after_name, 12)) / 100.0)
+}
