@@ -32,6 +32,12 @@ impl Reading {
         mut service: ServiceSettings,
         folder: &Path,
     ) -> Result<Annotation, ConfigError> {
+        if text.len() > MAX_SIZE {
+            return Err(ConfigError(format!(
+                "the annotation {ANNOTATION} is over the limit of {} KiB",
+                MAX_SIZE >> 10
+            )));
+        }
         let document = Document::parse(format!("the annotation {ANNOTATION}"), text)?;
         if let Value::Null = document.root.value {
             return Ok(Annotation { settings: Settings::new(vec![service]), status_config_map: None });
@@ -106,3 +112,4 @@ const KEYS: &[&str] = &[
     "refresh-interval",
     "status-configmap",
 ];
+const MAX_SIZE: usize = 32 << 10;

@@ -3,14 +3,27 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Reading, read_secret};
+use super::{Reading, ServiceSettings, Settings, read_secret};
 use crate::crypto::{ClientId, ClientKey};
 use crate::descriptor::{Audience, DEFAULT_SIZE_LIMIT, most_clients};
 
 impl Reading {
+    /// The settings in force with their clients as they are now, if any service is restricted. A fault in some other
+    /// file must not keep a removed client in.
+    pub fn with_present_clients(&mut self, in_force: &Settings) -> Option<Settings> {
+        let mut settings = in_force
+            .services
+            .iter()
+            .any(|service| service.clients_from.is_some())
+            .then(|| in_force.clone())?;
+        settings.services.iter_mut().for_each(|service| self.read_clients(service));
+        Some(settings)
+    }
+
     /// Fails closed: whatever cannot be read lets nobody in. A bad folder does not fail the reading, which would
     /// keep the last good settings, and those may be public or name a client who has been removed.
-    pub(super) fn authorized_clients(&mut self, folder: &Path) -> Result<Audience, String> {
+    pub(super) fn read_clients(&mut self, service: &mut ServiceSettings) {
+        let Some(folder) = &service.clients_from else { return };
         let entries = self.entries(folder).unwrap_or_else(|why| {
             self.lockouts
                 .push(format!("cannot read the folder of authorized clients {}: {why}", folder.display()));
@@ -34,16 +47,17 @@ impl Reading {
                 self.warn(|| format!("{shown} lets nobody in: only files whose names end in .auth count"));
             }
         }
-        match clients.len() > most_clients() {
-            true => Err(format!(
+        if clients.len() > most_clients() {
+            self.lockouts.push(format!(
                 "{} has {} clients, and at most {} fit in a descriptor of {DEFAULT_SIZE_LIMIT} bytes; remove some, \
                  or let several share a key",
                 folder.display(),
                 clients.len(),
                 most_clients()
-            )),
-            false => Ok(Audience::Clients(clients.into_iter().collect())),
+            ));
+            clients.clear();
         }
+        service.audience = Audience::Clients(clients.into_iter().collect());
     }
 
     /// The address in the file is not looked at, so that several backends may share one.

@@ -51,6 +51,8 @@ pub struct ServiceSettings {
     pub max_points: usize,
     pub health_check: Option<Arc<HealthCheck>>,
     pub audience: Audience,
+    /// The folder that a restricted audience comes from.
+    pub clients_from: Option<PathBuf>,
 }
 
 impl ServiceSettings {
@@ -63,6 +65,7 @@ impl ServiceSettings {
             max_points: MAX_POINTS,
             health_check: None,
             audience: Audience::Everyone,
+            clients_from: None,
         }
     }
 

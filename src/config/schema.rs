@@ -85,9 +85,10 @@ impl Reading {
             service.health_check = Some(Arc::new(health_check(&check)?));
         }
         if section.get(RESTRICTION).is_some() {
-            let audience = section.value(RESTRICTION, |text| self.authorized_clients(&folder.join(text)))?;
             let cure = "name a folder of .auth files, or remove it to make the service public";
-            service.audience = audience.ok_or_else(|| section.missing(RESTRICTION, cure))?;
+            let clients = section.value(RESTRICTION, |text| Ok(folder.join(text)))?;
+            service.clients_from = Some(clients.ok_or_else(|| section.missing(RESTRICTION, cure))?);
+            self.read_clients(service);
         }
         Ok(())
     }

@@ -29,12 +29,12 @@ impl<'d> Section<'d> {
     ) -> Result<Self, ConfigError> {
         let mut section = Self { document, node, place, known, entries: BTreeMap::new() };
         section.collect(node, reading)?;
-        for (name, (key, _)) in &section.entries {
+        for (name, (key, value)) in &section.entries {
             // By custom, keys that only hold anchors start with `x-` or a dot.
             if known.contains(name) || name.starts_with("x-") || name.starts_with('.') {
                 continue;
             }
-            if is_near(name, RESTRICTION) {
+            if seems_to_restrict(name, value) {
                 let cure =
                     format!("to restrict a service, write `{RESTRICTION}` as one of that service's own keys");
                 return Err(section.error(key, format!("`{name}` would have no effect here; {cure}")));
@@ -155,4 +155,15 @@ impl<'d> Section<'d> {
 fn is_near(typed: &str, known: &str) -> bool {
     let typed = typed.trim().to_lowercase().replace(['_', ' '], "-");
     typed.len() < 64 && strsim::damerau_levenshtein(&typed, known) <= known.len().div_ceil(4).min(3)
+}
+
+/// Whether an unknown key, or one under it, looks meant to keep visitors out.
+fn seems_to_restrict(name: &str, value: &Node) -> bool {
+    let words = name.to_lowercase().replace('_', "-");
+    let inner = if let Value::Map(entries) = &value.value { &entries[..] } else { &[] };
+    is_near(name, RESTRICTION)
+        || ["authorized-client", "client-auth", "restricted-discovery"]
+            .iter()
+            .any(|term| words.contains(term))
+        || inner.iter().any(|(key, value)| seems_to_restrict(key.text().unwrap_or_default(), value))
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{CheckAddress, Via};
+use crate::encoding::is_disruptive;
 
 pub(super) fn parse_name(text: &str) -> Result<Arc<str>, String> {
-    Ok(text.chars().take(MAX_NAME).map(|c| if c.is_control() { ' ' } else { c }).collect::<String>().into())
+    Ok(text.chars().take(MAX_NAME).map(|c| if is_disruptive(c) { ' ' } else { c }).collect::<String>().into())
 }
 
 /// Takes `IP:PORT`, `localhost:PORT`, a bare port (loopback) or `:PORT` (every interface).

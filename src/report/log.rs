@@ -11,6 +11,7 @@ use tracing_subscriber::prelude::*;
 
 use super::words::{backend_words, service_words};
 use crate::balancer::Notice;
+use crate::encoding::is_disruptive;
 
 /// onionbalance's levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -72,7 +73,7 @@ pub struct Printable<T>(pub T);
 
 impl<T: fmt::Display> fmt::Display for Printable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|c| match c.is_control() {
+        self.0.to_string().chars().try_for_each(|c| match is_disruptive(c) {
             true => c.escape_default().fmt(f),
             false => f.write_char(c),
         })

@@ -64,7 +64,7 @@ pub fn service_words(notice: &ServiceNotice) -> (Level, String) {
             let why = match reason {
                 Reason::Lost => ", since one had lost it",
                 Reason::Overwritten => {
-                    ", since another publisher of this address lists other backends or points"
+                    ", since another publisher of this address has other backends, points or clients"
                 }
                 _ => "",
             };

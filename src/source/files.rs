@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::watch::Watch;
 use super::{Feed, Outlet, Update};
@@ -12,8 +13,8 @@ pub fn start(config: &Path) -> Result<Feed, ConfigError> {
     let mut reading = Reading::default();
     let settings = load_strictly(config, &mut reading)?;
     let (feed, outlet) =
-        Feed::new(Update { settings: Some(settings), problem: None, warnings: reading.warnings });
-    tokio::spawn(follow(config.to_owned(), Watch::new(reading.paths), outlet));
+        Feed::new(Update { settings: Some(settings.clone()), problem: None, warnings: reading.warnings });
+    tokio::spawn(follow(config.to_owned(), Arc::new(settings), Watch::new(reading.paths), outlet));
     Ok(feed)
 }
 
@@ -41,27 +42,33 @@ pub fn load(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigErro
     Ok(settings)
 }
 
-async fn follow(config: PathBuf, mut watch: Watch, outlet: Outlet) {
+async fn follow(config: PathBuf, mut in_force: Arc<Settings>, mut watch: Watch, outlet: Outlet) {
     loop {
         tokio::select! {
             () = watch.changed() => {}
             () = outlet.asked_to_reread() => {}
         }
-        let config = config.clone();
-        let read = tokio::task::spawn_blocking(move || {
-            let mut reading = Reading::default();
-            (
-                load(&config, &mut reading),
-                Watch::new(reading.paths),
-                [reading.lockouts, reading.warnings].concat(),
-            )
-        });
-        let Ok((result, next, warnings)) = read.await else { return };
+        let (config, last) = (config.clone(), in_force.clone());
+        let Ok((update, next)) = tokio::task::spawn_blocking(move || reread(&config, &last)).await else {
+            return;
+        };
         watch = next;
         // A file that changed under the reading may have been caught half-way. The watch reports it again.
         if !watch.is_outdated() {
-            let problem = result.as_ref().err().map(ConfigError::to_string);
-            outlet.send(Update { settings: result.ok(), problem, warnings }).await;
+            in_force = update.settings.clone().map_or(in_force, Arc::new);
+            outlet.send(update).await;
         }
     }
+}
+
+fn reread(config: &Path, in_force: &Settings) -> (Update, Watch) {
+    let mut reading = Reading::default();
+    let (settings, problem) = match load(config, &mut reading) {
+        Ok(settings) => (Some(settings), None),
+        Err(error) => (reading.with_present_clients(in_force), Some(error.0)),
+    };
+    (
+        Update { settings, problem, warnings: [reading.lockouts, reading.warnings].concat() },
+        Watch::new(reading.paths),
+    )
 }

@@ -123,11 +123,8 @@ pub fn weights_drains_and_checks_go_by_backend_name(cluster: &Cluster) {
 
 pub fn a_secret_may_hold_a_delegation_and_clients(cluster: &Cluster) {
     let (tenant, scene) = (cluster.tenant(1), Scene::new(1));
-    let (install, key_file) = (&scene.install, format!("{}.key", scene.key.address.bare()));
-    assert_eq!(install.run(&["delegate", "--key", &key_file, "--days", "3", "--output", "delegation"]).0, 0);
+    let (install, delegation) = (&scene.install, scene.install.delegate(&scene.key, &["--days", "3"]));
     assert_eq!(install.run(&["client-key", "editor"]).0, 0);
-    let delegation =
-        KeyFile { bytes: std::fs::read(install.path("delegation")).unwrap(), ..scene.key.clone() };
     mount_secret(
         install,
         &delegation,

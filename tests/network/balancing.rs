@@ -60,11 +60,7 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
     let mut other = other_install.spawn(other_install.daemon(&fleet.tor.socket()).arg("--is-testnet"));
     // A third has only a delegation.
     let delegated = Install::new(&[(&offline, &backends)]);
-    let key_file = format!("{}.key", offline.address.bare());
-    let delegate =
-        ["delegate", "--key", &key_file, "--periods", "4", "--period-minutes", "8", "--output", "delegation"];
-    assert_eq!(delegated.run(&delegate).0, 0);
-    std::fs::rename(delegated.path("delegation"), delegated.path(&key_file)).unwrap();
+    delegated.delegate(&offline, &["--periods", "4", "--period-minutes", "8"]);
     let delegate = delegated.start(&fleet.tor.socket());
     [&other, &delegate].iter().for_each(|daemon| daemon.await_log("on 8 of 8 HSDirs", 2, 120));
     let period = fleet.tor.period();

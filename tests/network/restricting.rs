@@ -44,7 +44,9 @@ pub fn only_members_get_in_and_the_backend_is_hidden_too(network: &Network) {
         let client = network.client_with(torrc);
         wait_until("tor to say that it cannot read the descriptor", 180, || {
             assert!(web::visit(client.socks_port(), host).is_err());
-            client.process.log().contains("Fail to decrypt descriptor")
+            ["Fail to decrypt descriptor", "Can't decrypt the descriptor"]
+                .iter()
+                .any(|words| client.process.log().contains(words))
         });
     };
     network.client_with(&leaving).reach_all(&key.address, &sites);

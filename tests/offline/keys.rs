@@ -85,6 +85,20 @@ fn the_folder_is_watched_and_whatever_goes_wrong_with_it_lets_nobody_in() {
 }
 
 #[test]
+fn a_fault_elsewhere_does_not_keep_a_removed_client_in() {
+    let scene = Scene::new(1);
+    let [staying, leaving] = ["staying", "leaving"].map(|name| member(&scene.install, name));
+    scene.install.set("authorized-clients: members");
+    let daemon = scene.start();
+    wait_until("the first descriptor", 30, || readable(&scene, Some(&leaving)) == 8);
+    scene.install.edit("services:", "services: [");
+    daemon.await_log("keeping the last good settings", 1, 30);
+    fs::remove_file(scene.install.path("members/leaving.auth")).unwrap();
+    wait_until("the removal", 30, || readable(&scene, Some(&leaving)) == 0);
+    assert_eq!((readable(&scene, Some(&staying)), scene.install.run(&["status"]).0), (8, 1));
+}
+
+#[test]
 fn a_restriction_that_cannot_be_honoured_stops_the_start() {
     let crowd = |install: &Install| {
         for number in 0..=most_clients() {
@@ -98,6 +112,8 @@ fn a_restriction_that_cannot_be_honoured_stops_the_start() {
         ("authorized-clients: absent", "cannot read the folder of authorized clients"),
         ("authorized-clients:", "authorized-clients"),
         ("authorised_clients: crowd", "authorized-clients"),
+        ("security: {authorized-clients: crowd}", "authorized-clients"),
+        ("restricted_discovery: crowd", "authorized-clients"),
         ("authorized-clients: crowd", "at most 400 fit"),
     ] {
         let scene = Scene::new(1);

@@ -11,6 +11,8 @@ mod control_port;
 mod health;
 mod init;
 mod keys;
+mod layers;
+mod limits;
 mod live_changes;
 mod monitoring;
 mod packaging;

@@ -52,8 +52,12 @@ fn prometheus_reads_the_metrics_and_everything_that_we_ship_uses_only_those() {
     let scene = Scene::new(2);
     let config = fs::read_to_string(scene.install.path("config.yaml")).unwrap();
     scene.install.write("config.yaml", &config.replace("- key", "- name: \"a\\\"} 1\\nx{\\\\\"\n  key"));
+    // Some metrics exist only with these.
+    scene.install.delegate(&scene.key, &["--days", "30"]);
+    scene.install.write("members/.keep", "");
+    scene.install.set("authorized-clients: members");
     let (daemon, http) = scene.install.start_listening(&scene.tor.socket());
-    daemon.await_log("published", 2, 30);
+    daemon.await_log("published for", 2, 30);
     let text = http.request("GET", "/metrics").1;
     assert!(text.contains(r#"name="a\"} 1 x{\\"} 1"#), "{text}");
     assert!(scene.addresses().iter().all(|address| !text.contains(&address.bare())));

@@ -64,6 +64,14 @@ impl Install {
         self.edit(&format!("name: {name}\n"), &format!("name: {name}\n    {line}\n"));
     }
 
+    /// Puts a delegation in the place of the key's file, and returns it.
+    pub fn delegate(&self, key: &KeyFile, span: &[&str]) -> KeyFile {
+        let file = format!("{}.key", key.address.bare());
+        assert_eq!(self.run(&[&["delegate", "--key", &file, "--output", "delegation"], span].concat()).0, 0);
+        fs::rename(self.path("delegation"), self.path(&file)).unwrap();
+        KeyFile { bytes: fs::read(self.path(&file)).unwrap(), address: key.address }
+    }
+
     /// The states of the first service's backends, in one line.
     pub fn states(&self) -> String {
         let status = self.status();

@@ -262,7 +262,11 @@ fn relay_torrc(port: u16) -> String {
     format!("Nickname r{port}\nORPort 127.0.0.1:{port}\n{RELAY}")
 }
 
+/// A timeout learned on an idle loopback is some milliseconds, and fails every circuit once the machine is busy.
 const COMMON: &str = "\
+LearnCircuitBuildTimeout 0
+CircuitBuildTimeout 15
+MaxClientCircuitsPending 256
 TestingTorNetwork 1
 AssumeReachable 1
 AddressDisableIPv6 1

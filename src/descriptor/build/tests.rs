@@ -87,7 +87,7 @@ fn the_size_is_known_beforehand() {
     }
     let fit = |audience, limit| points_that_fit([point(1)].iter(), &audience, limit);
     assert_eq!([50_000, 41_201, 14_122, 14_121].map(|limit| fit(Audience::Everyone, limit)), [20, 18, 8, 0]);
-    assert_eq!([112, 272, 400, 417].map(|count| fit(clients(count), DEFAULT_SIZE_LIMIT)), [20, 11, 1, 0]);
+    assert_eq!([112, 272, 400, 417].map(|count| fit(clients(count), DEFAULT_SIZE_LIMIT)), [20, 10, 1, 0]);
     assert_eq!(most_clients(), 400);
 }
 

@@ -19,6 +19,7 @@ pub(super) struct Composer {
     key: Arc<FrontendKey>,
     /// The last good one, as text, since the files that it names and the backends may change under it.
     annotation: Option<String>,
+    in_force: Settings,
 }
 
 pub(super) struct Composition {
@@ -31,7 +32,7 @@ impl Composer {
     pub fn new(pod: Pod) -> Result<(Self, Stamps), ConfigError> {
         let mut reading = Reading::default();
         let key = Arc::new(reading.key(&pod.key)?);
-        Ok((Self { pod, key, annotation: None }, reading.paths))
+        Ok((Self { pod, key, annotation: None, in_force: Settings::new(Vec::new()) }, reading.paths))
     }
 
     pub fn compose(&mut self, sighting: &Sighting) -> Composition {
@@ -55,6 +56,7 @@ impl Composer {
                 (settings, Some(present))
             }
         };
+        self.in_force = settings.clone().unwrap_or_else(|| self.in_force.clone());
         errors.extend(sighting.trouble.clone());
         let problem = (!errors.is_empty()).then(|| errors.join("; and "));
         Composition {
@@ -90,12 +92,13 @@ impl Composer {
                 text.and_then(|text| reading.annotation(text, service, folder).ok())
             }
         };
+        let (settings, annotated) = annotation.map(|found| (found.settings, found.status_config_map)).unzip();
+        let settings = settings.or_else(|| reading.with_present_clients(&self.in_force));
         reading.warnings.append(&mut reading.lockouts);
         let invalid = |message: &String| Fault { reason: "InvalidConfig", message: message.clone() };
         let of_settings: Vec<_> = errors.iter().chain(&reading.warnings).map(invalid).collect();
         faults.iter().for_each(|fault| reading.warn(|| fault.message.clone()));
         faults.extend(of_settings);
-        let (settings, annotated) = annotation.map(|found| (found.settings, found.status_config_map)).unzip();
         let status_config_map = self.pod.status_config_map.clone().or(annotated.flatten());
         (settings, Present { uid: object.uid.clone(), status_config_map, faults })
     }

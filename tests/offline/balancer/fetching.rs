@@ -122,6 +122,16 @@ fn a_descriptor_not_renewed_for_150_minutes_is_dropped_until_it_is() {
 }
 
 #[test]
+fn the_same_bytes_stop_counting_when_their_certificates_expire() {
+    let mut world = World::new(2);
+    world.backends[0].signed.0 -= 53 * 3600;
+    world.run(3000);
+    assert_eq!(world.listed(), [2, 2]);
+    world.run(720);
+    assert_eq!(world.listed(), [0, 3]);
+}
+
+#[test]
 fn a_dead_backends_descriptor_for_the_next_period_does_not_revive_it() {
     let mut world = World::new(2);
     world.run_hours(6, &[]);

@@ -1,0 +1,135 @@
+//! Input past each stated limit, and text that tries to pass for something else.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use crate::support::daemon::{Install, binary};
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::process::run;
+use crate::support::scene::Scene;
+use crate::support::wait_until;
+
+/// Runs `check` with 1 GiB of address space. Its limit on CPU time only keeps a regression from hanging the tests.
+#[track_caller]
+fn assert_refused(install: &Install, expected: &str) {
+    let capped = ["-c", r#"ulimit -v 1048576 -t 60 && exec "$0" check"#];
+    let output = install.command_for("bash".as_ref()).args(capped).arg(binary()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(1) && said.contains(expected) && said.len() < 2000,
+        "{expected}: {said:.2000}"
+    );
+}
+
+#[test]
+fn an_outsized_config_or_list_is_refused_in_words() {
+    let install = Install::empty();
+    KeyFile::new(KeyFormat::Pem).write(&install.path("key"));
+    let wide = format!("- &a [{}]\n- [{}]\n", "x,".repeat(100_000), "*a,".repeat(100_000));
+    let long = format!("- &a {}\n- [{}]\n", "x".repeat(1 << 20), "*a,".repeat(1000));
+    for (text, expected) in [
+        ("#".repeat(17 << 20), "over the limit of 16384 KiB"),
+        ("[".repeat(16 << 20), "open brackets"),
+        (format!("[{}]", "a,".repeat(8_000_000)), "colons, commas"),
+        ("- ".repeat(200_000), "recursion limit"),
+        (wide, "aliases are expanded"),
+        (long, "aliases are expanded"),
+        (
+            format!("services: [{{key: key, instances: [{0}]}}]\ninstances: [{0}]", "a".repeat(4 << 20)),
+            "instance 1",
+        ),
+    ] {
+        install.write("config.yaml", &text);
+        assert_refused(&install, expected);
+        install.write("list", &text);
+        install.write("config.yaml", "services: [{key: key, instances-from: list}]");
+        assert_refused(&install, expected);
+    }
+}
+
+#[test]
+fn no_path_may_be_a_device_a_pipe_or_a_huge_file() {
+    let (install, backend) = (Install::empty(), KeyFile::new(KeyFormat::Pem).address);
+    KeyFile::new(KeyFormat::Pem).write(&install.path("key"));
+    run(Command::new("mkfifo").arg(install.path("pipe")));
+    File::create(install.path("huge")).unwrap().set_len(8 << 30).unwrap();
+    for (path, expected) in
+        [("/dev/zero", "regular file"), ("pipe", "regular file"), ("huge", "over the limit")]
+    {
+        for service in [
+            format!("key: {path}, instances: []"),
+            format!("key: key, instances-from: {path}"),
+            format!("key: key, instances: [{{address: {backend}, client-key: {path}}}]"),
+        ] {
+            install.write("config.yaml", &format!("services: [{{{service}}}]"));
+            assert_refused(&install, expected);
+        }
+        fs::remove_file(install.path("config.yaml")).unwrap();
+        std::os::unix::fs::symlink(path, install.path("config.yaml")).unwrap();
+        assert_refused(&install, expected);
+        fs::remove_file(install.path("config.yaml")).unwrap();
+    }
+}
+
+#[test]
+fn an_endless_reply_ends_the_connection_and_the_daemon_carries_on() {
+    let scene = Scene::new(1);
+    let mut floods = vec![
+        format!("250+md=\r\n{}", "some line of a block without an end\r\n".repeat(2 << 20)),
+        "2".repeat(2 << 20),
+    ];
+    scene.tor.script(move |line| line.starts_with("GETINFO dir/").then(|| floods.pop()).flatten());
+    let daemon = scene.start();
+    daemon.await_log("a line of over 1 MiB", 1, 60);
+    daemon.await_log("a reply of over 64 MiB", 1, 60);
+    scene.await_published();
+    assert!(daemon.status_field("VmHWM") < 64.0 * 1024.0);
+}
+
+#[test]
+fn peers_that_stall_or_flood_hold_up_nothing() {
+    let scene = Scene::new(2);
+    let (_daemon, http) = scene.install.start_listening(&scene.tor.socket());
+    let stalled =
+        Vec::from_iter((0..300).map(|_| {
+            (TcpStream::connect(&http.0).unwrap(), UnixStream::connect(scene.install.path("status")))
+        }));
+    scene.install.set_on("web2", "drain: true");
+    scene.await_only(&[0]);
+    assert_eq!((http.code("/healthz"), scene.install.states().as_str()), (200, "up draining"));
+    assert_eq!((&stalled[0].0).read(&mut [0]).unwrap_or(0), 0, "a silent peer is cut off");
+
+    let mut flood = TcpStream::connect(&http.0).unwrap();
+    flood.write_all(b"GET /healthz HTTP/1.1\r\nX: ").unwrap();
+    wait_until("an endless request to be cut off", 30, || flood.write_all(&[b'x'; 1 << 16]).is_err());
+}
+
+#[test]
+fn text_from_outside_forges_no_line_and_steers_no_terminal() {
+    const HOSTILE: &str = r#""a\r\nFORGED 1\e[2J\x9b\u202e\u2028\"}""#;
+    let scene = Scene::new(1);
+    scene.install.edit("web1", HOSTILE);
+    scene.install.set(&format!("name: {HOSTILE}"));
+    scene.install.set(&format!("{HOSTILE}: 1"));
+    let mut refusals = vec!["551 x\x1b[2J\rFORGED\r\n".to_owned()];
+    scene.tor.script(move |line| line.starts_with("HSFETCH").then(|| refusals.pop()).flatten());
+    let daemon =
+        scene.install.spawn(scene.install.daemon(&scene.tor.socket()).args(["-v", "debug", "--listen", "0"]));
+    scene.await_published();
+    let metrics = crate::support::daemon::Http::of(&daemon).request("GET", "/metrics").1;
+    for text in [daemon.log(), scene.install.run(&["status"]).1, scene.install.run(&["check"]).1, metrics] {
+        assert!(
+            text.contains("FORGED") && !text.contains(['\x1b', '\r', '\u{9b}', '\u{202e}', '\u{2028}']),
+            "{text}"
+        );
+        assert!(text.lines().all(|line| !line.trim_start().starts_with("FORGED")), "{text}");
+    }
+    assert!(scene.tor.state().commands.iter().all(|command| !command.contains("FORGED")));
+
+    let install = Install::new(&[(&scene.key, &scene.addresses())]);
+    install.set(r#"health-check: {path: "/ HTTP/1.1\r\nForged: 1"}"#);
+    assert_refused(&install, "is not a path");
+}
