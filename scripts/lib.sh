@@ -58,19 +58,40 @@ need_rust() {
 
 # The reference for the compatibility tests, in a virtual environment of its own.
 need_onionbalance() {
-    local venv=$tools/onionbalance pip=(-m pip)
+    local venv=$tools/onionbalance
     [ "$("$tools/bin/onionbalance" --version 2>/dev/null)" != "onionbalance 0.2.4" ] || return 0
     say "getting onionbalance"
     have python3 || die "the compatibility tests need Python; install the package 'python3' and run this again"
     # Debian's Python cannot put pip in an environment unless python3-venv is installed.
-    if ! python3 -m venv --clear "$venv" >/dev/null 2>&1; then
+    python3 -m venv --clear "$venv" >/dev/null 2>&1 ||
         { python3 -m venv --clear --without-pip "$venv" && unpack python3-pip-whl; } ||
-            die "cannot make a Python environment; install the package 'python3-venv' and run this again"
-        pip=("$(find "$tools/root" -name 'pip-*.whl' | head -n 1)/pip")
-    fi
-    "$venv/bin/python" "${pip[@]}" install --quiet onionbalance==0.2.4 || die "cannot get onionbalance 0.2.4 with pip"
+        die "cannot make a Python environment; install the package 'python3-venv' and run this again"
+    pip_install onionbalance==0.2.4 || die "cannot get onionbalance 0.2.4 with pip"
     mkdir -p "$tools/bin"
     ln -sf "$venv/bin/onionbalance" "$venv/bin/onionbalance-config" "$tools/bin"
+}
+
+pip_install() {
+    local pip=(-m pip)
+    [ -x "$tools/onionbalance/bin/pip" ] || pip=("$(find "$tools/root" -name 'pip-*.whl' | head -n 1)/pip")
+    "$tools/onionbalance/bin/python" "${pip[@]}" install --quiet "$@"
+}
+
+# The linters for the one Python script. They go beside onionbalance, which it imports.
+need_python_linters() {
+    need_onionbalance
+    [ -x "$tools/onionbalance/bin/mypy" ] || pip_install ruff mypy || die "cannot get ruff and mypy with pip"
+    ln -sf "$tools/onionbalance/bin/ruff" "$tools/onionbalance/bin/mypy" "$tools/bin"
+}
+
+need_cargo_deny() {
+    ! have cargo-deny || return 0
+    say "getting cargo-deny"
+    if have micromamba && micromamba create --quiet --yes --prefix "$tools/deny" --channel conda-forge cargo-deny >&2; then
+        ln -sf "$tools/deny/bin/cargo-deny" "$tools/bin"
+    else
+        cargo install --quiet --locked --debug --root "$tools" cargo-deny
+    fi
 }
 
 # A real API server and its clients. Returns 1 if they cannot be had.

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use child::{ChildError, OwnTor, Supervisor};
 pub use client::Client;
 pub use follow::Follower;
-pub use login::{Access, LoginError, Stream};
+pub use login::{Access, Login, LoginError, Stream};
 pub use session::{Session, SessionError};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};

@@ -5,8 +5,8 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use onionbraid::clock;
 use onionbraid::crypto::{OnionAddress, TimePeriod};
@@ -26,7 +26,8 @@ pub const RELAYS: usize = 12;
 const AUTHORITIES: usize = 3;
 
 pub struct Network {
-    relays: Vec<Tor>,
+    authorities: Vec<Tor>,
+    relays: Mutex<Vec<Tor>>,
     authority_lines: String,
     nodes: AtomicUsize,
     dir: TempDir,
@@ -50,8 +51,13 @@ pub struct Site {
 impl Network {
     /// Returns at once; see [`Self::await_ready`].
     pub fn launch() -> Self {
-        let mut network =
-            Self { relays: Vec::new(), authority_lines: String::new(), nodes: 0.into(), dir: scratch() };
+        let mut network = Self {
+            authorities: Vec::new(),
+            relays: Mutex::default(),
+            authority_lines: String::new(),
+            nodes: 0.into(),
+            dir: scratch(),
+        };
         let authorities: Vec<_> =
             (0..AUTHORITIES).map(|_| (network.folder("authority"), free_port(), free_port())).collect();
         for (dir, or_port, dir_port) in &authorities {
@@ -62,10 +68,10 @@ impl Network {
             for (option, seconds) in [("VotingInterval", VOTE), ("VoteDelay", 2), ("DistDelay", 2)] {
                 torrc += &format!("V3Auth{option} {seconds}\nTestingV3AuthInitial{option} {seconds}\n");
             }
-            network.relays.push(network.start_in(dir, &torrc));
+            network.authorities.push(network.start_in(dir, &torrc));
         }
         for _ in AUTHORITIES..RELAYS {
-            network.relays.push(network.start("relay", &relay_torrc(free_port())));
+            network.plain_relays().push(network.start("relay", &relay_torrc(free_port())));
         }
         network
     }
@@ -78,14 +84,19 @@ impl Network {
                     fs::read_to_string(authority.dir.join("cached-microdesc-consensus")).unwrap_or_default();
                 consensus.lines().filter(|line| line.starts_with("s ") && line.contains(" HSDir")).count()
             };
-            let fewest = self.relays[..AUTHORITIES].iter().map(hsdirs).min().unwrap();
+            let fewest = self.authorities.iter().map(hsdirs).min().unwrap();
             progress(fewest);
             fewest == RELAYS
         });
     }
 
     pub fn fingerprints(&self) -> Vec<String> {
-        self.relays.iter().map(|relay| fingerprint(&relay.dir)).collect()
+        self.authorities.iter().chain(&*self.plain_relays()).map(|relay| fingerprint(&relay.dir)).collect()
+    }
+
+    /// Those that are not authorities.
+    pub fn plain_relays(&self) -> MutexGuard<'_, Vec<Tor>> {
+        self.relays.lock().unwrap()
     }
 
     /// A new private folder that goes away with the network.

@@ -35,7 +35,8 @@ impl Sample {
             return Err("a first line of another form".into());
         };
         let period = TimePeriod::from_parts(minutes.parse()?, number.parse()?, 0);
-        let (blinded, subcredential) = HsIdKey::try_from(address.parse::<HsId>()?)?.compute_blinded_key(period)?;
+        let (blinded, subcredential) =
+            HsIdKey::try_from(address.parse::<HsId>()?)?.compute_blinded_key(period)?;
         let time = SystemTime::UNIX_EPOCH + Duration::from_secs(time.parse()?);
         Ok(Self { blinded: blinded.id(), subcredential, period, time, text: text.to_owned() })
     }
@@ -50,7 +51,9 @@ fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["judge", paths @ ..] => paths.iter().try_for_each(|path| judge(&Sample::load(path)?)),
-        ["time", seconds, backend, frontend] => time(seconds.parse()?, &Sample::load(backend)?, &Sample::load(frontend)?),
+        ["time", seconds, backend, frontend] => {
+            time(seconds.parse()?, &Sample::load(backend)?, &Sample::load(frontend)?)
+        }
         _ => Err("usage: arti-peer judge SAMPLE... | time SECONDS BACKEND FRONTEND".into()),
     }
 }
@@ -70,7 +73,8 @@ fn judge(sample: &Sample) -> Result<()> {
 
 fn time(seconds: f64, backend: &Sample, frontend: &Sample) -> Result<()> {
     let (listed, expiry) = (frontend.verify(None)?, frontend.time + Duration::from_hours(54));
-    let identity = HsIdKeypair::from(ed25519::ExpandedKeypair::from(&ed25519::Keypair::generate(&mut rand::rng())));
+    let identity =
+        HsIdKeypair::from(ed25519::ExpandedKeypair::from(&ed25519::Keypair::generate(&mut rand::rng())));
     let period_keys = || -> Result<_> {
         let (public, blinded, subcredential) = identity.compute_blinded_key(frontend.period)?;
         let signing = ed25519::Keypair::generate(&mut rand::rng());

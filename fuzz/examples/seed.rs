@@ -1,0 +1,100 @@
+//! Gives each target valid input to start from. Run it in the project's root.
+
+use std::fs;
+
+use onionbraid::crypto::{Calendar, CertKind, ClientKey, Layer, LayerSecret, RelayId};
+use onionbraid::descriptor::{IntroPoint, Listing};
+use onionbraid::encoding;
+use onionbraid_fuzz::{NOW, PERIOD, SIGNER, identity, period_key, rng};
+
+fn main() {
+    let mut count = 0;
+    let mut save = |target: &str, bytes: &[u8]| {
+        count += 1;
+        fs::create_dir_all(format!("fuzz/corpus/{target}")).unwrap();
+        fs::write(format!("fuzz/corpus/{target}/seed-{count}"), bytes).unwrap();
+    };
+    let (address, key) = (identity().address(), period_key());
+
+    let link_specifiers = [&[2, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[7; 20]].concat().into();
+    let point = IntroPoint {
+        auth_key: [1; 32],
+        relay: RelayId([7; 20]),
+        link_specifiers,
+        onion_key: [2; 32],
+        enc_key: [3; 32],
+        enc_key_edwards: [4; 32],
+    };
+    let outer = SIGNER.build(
+        &Listing { points: vec![point; 2], flow_control: Some(31), single_onion: true },
+        1,
+        &mut rng(),
+    );
+    let secret = LayerSecret {
+        blinded: &key.blinded,
+        subcredential: &address.subcredential(&key.blinded),
+        revision: 1,
+    };
+    let open = |layer, text: &[u8]| {
+        let message = str::from_utf8(text)
+            .unwrap()
+            .split("MESSAGE-----")
+            .nth(1)
+            .unwrap()
+            .replace("-----END ", "")
+            .replace('\n', "");
+        secret.open(layer, &mut encoding::decode(message.as_bytes()).unwrap()).unwrap().to_vec()
+    };
+    let middle = open(Layer::Middle, &outer);
+    save("outer_layer", &outer);
+    save("middle_layer", &middle);
+    save("inner_layer", &open(Layer::Inner(None), &middle));
+    save("certificate", &key.signing.certify(CertKind::AuthKey, &[1; 32], NOW)[..76]);
+
+    let [consensus, microdescs] = ["consensus", "microdescs"]
+        .map(|kind| fs::read_to_string(format!("fixtures/tor/late.{kind}")).unwrap());
+    save("directory", (consensus.clone() + &microdescs.replace("onion-key\n", "\0onion-key\n")).as_bytes());
+    let (bare, relay) = (address.bare(), RelayId([7; 20]));
+    let answers = format!(
+        "250 OK\n\x00250 TestingTorNetwork=1\n\x00250 OK\n\x00250-dormant=0\n250 OK\n\x00552 No\n\x00250+dir=\n{consensus}.\n250 OK\n\0\
+         552 Unrecognized key \"md/id/{relay}\"\n\0{}250 OK\n\x00250 status=0\n\x00250 phase=PROGRESS=5 SUMMARY=\"x\"\n\
+         650 HS_DESC FAILED {bare} NO_AUTH ${relay}~r x REASON=NOT_FOUND\n650 HS_DESC UPLOADED {bare} UNKNOWN ${relay}\n\
+         650+HS_DESC_CONTENT {bare} x ${relay}\n..text\n.\n650 OK\n650 STATUS_CLIENT NOTICE CONSENSUS_ARRIVED\n",
+        microdescs
+            .split("onion-key\n")
+            .skip(1)
+            .map(|text| format!("250+md/id/x=\nonion-key\n{text}.\n"))
+            .collect::<String>()
+    );
+    save("control", answers.as_bytes());
+
+    let (client, calendar) =
+        (ClientKey::generate(&mut rng()), Calendar { period_minutes: 1440, offset_minutes: 720 });
+    let delegation = identity().delegate(calendar, PERIOD.number..=PERIOD.number + 1, &mut rng());
+    save("delegation", delegation.split_once("checksum").unwrap().0.as_bytes());
+    for text in
+        [&delegation, &*client.file_text(&bare), &client.id().file_text(), &format!("http://{address}/")]
+    {
+        save("keys", text.as_bytes());
+    }
+    save("keys", &[*b"== ed25519v1-secret: type0 ==\0\0\0", [1; 32], [2; 32]].concat());
+    fs::read_dir("fixtures/keys")
+        .unwrap()
+        .for_each(|entry| save("keys", &fs::read(entry.unwrap().path()).unwrap()));
+
+    let other = onionbraid::crypto::OnionAddress::throwaway(&mut rng());
+    let options = "health-check: {via: direct, port: 80, interval: 1m30s, fall: 2}, max-intro-points: 5, authorized-clients: x";
+    let instance = format!(
+        "{{address: {other}, name: a, weight: 2, drain: no, check-address: '[::1]:80', client-key: key}}"
+    );
+    for text in [
+        format!(
+            "listen: ':1'\nx-a: &a {{{options}}}\nservices:\n- <<: *a\n  key: key\n  instances-from: file\n  instances: [{instance}]"
+        ),
+        format!("{{{options}, backends: {{a: {{weight: 1}}}}, status-configmap: a.b, refresh-interval: 5}}"),
+        format!("# A list\n{other} web1\n"),
+        format!("instances:\n- {other}\n- {instance}\n"),
+    ] {
+        save("settings", text.as_bytes());
+    }
+}
