@@ -4,6 +4,7 @@ Usage: python_peer.py SECONDS BACKEND FRONTEND SOCKET. The samples are in the fo
 control port that serves a directory.
 """
 
+import logging
 import statistics
 import sys
 import time
@@ -32,10 +33,11 @@ def load(path: str) -> tuple[str, str]:
 
 
 def main() -> None:
+    logging.disable(logging.INFO)
     seconds, backend, frontend = float(sys.argv[1]), load(sys.argv[2]), load(sys.argv[3])
     my_onionbalance.controller = stem_controller.StemController("127.0.0.1", 0, sys.argv[4])
     directory = my_onionbalance.consensus = consensus.Consensus()
-    points = descriptor.ReceivedDescriptor(*frontend).get_intro_points().get_intro_points_flat()
+    points = descriptor.ReceivedDescriptor(*frontend).get_intro_points()
     assert len(points) == 16
     key = Ed25519PrivateKey.generate()
 

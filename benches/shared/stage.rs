@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use onionbraid::clock;
+use onionbraid::descriptor::DescriptorReader;
 
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
@@ -57,9 +58,20 @@ impl Stage {
             cpu_seconds: cpu_seconds(daemon),
             peak_bytes: daemon.status_field("VmHWM") * 1024.0,
         };
-        self.tor
-            .await_published(&self.keys[0].address, &self.backends[..self.backends.len() / self.keys.len()]);
+        self.assert_published();
         cost
+    }
+
+    /// Looks at the first service.
+    fn assert_published(&self) {
+        let state = self.tor.state();
+        for ring in &state.view.rings {
+            let reader = DescriptorReader::new(&self.keys[0].address, ring.slot.period);
+            let text = &state.stores.0[&(*reader.blinded(), state.stores.holders(reader.blinded())[0])];
+            let listing = reader.verify(text, clock::wall()).unwrap().listing;
+            let own = &self.backends[..self.backends.len() / self.keys.len()];
+            assert!(own.iter().all(|backend| backend.points_in(&listing) == 2));
+        }
     }
 }
 

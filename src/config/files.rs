@@ -147,7 +147,22 @@ fn decode(bytes: &[u8]) -> String {
     };
     // Word processors and web pages slip in no-break spaces; DOS tools end a file with Ctrl-Z.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ")
+    join_surrogates(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+}
+
+/// JSON writers spell an emoji as two escapes, which YAML does not allow.
+fn join_surrogates(text: String) -> String {
+    let (mut joined, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices("\\u") {
+        let pair = text.get(at..at + 12).filter(|pair| at >= done && pair[2..].starts_with(['d', 'D']));
+        let read = pair.and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
+        if let Some(character) = read {
+            joined.push_str(&text[done..at]);
+            joined.push(character);
+            done = at + 12;
+        }
+    }
+    if done == 0 { text } else { joined + &text[done..] }
 }
 
 const MAX_TEXT: u64 = 16 << 20;

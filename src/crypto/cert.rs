@@ -1,6 +1,6 @@
 //! tor's Ed25519 certificates (cert-spec, section 2.1).
 
-use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use ed25519_dalek::{Signature, Verifier, VerifyingKey, verify_batch};
 
 use super::keys::KeyPair;
 use super::{BlindedId, BlindedKey, DescriptorKey, DescriptorVerifier};
@@ -32,7 +32,8 @@ impl BlindedKey {
 impl BlindedId {
     pub fn check(&self, bytes: &[u8], now: UnixTime) -> Result<Certificate<DescriptorVerifier>, CertError> {
         let signer = VerifyingKey::from_bytes(&self.0).map_err(|_| CertError::WrongSigner)?;
-        let Certificate { subject, expires } = check(&signer, SIGNING_KEY_KIND, bytes, now)?;
+        let Certificate { subject, expires } =
+            CertChecker { signer: &signer, proven: Vec::new() }.check_as(SIGNING_KEY_KIND, bytes, now)?;
         let key = VerifyingKey::from_bytes(&subject).map_err(|_| CertError::Malformed)?;
         Ok(Certificate { subject: DescriptorVerifier(key), expires })
     }
@@ -44,14 +45,58 @@ impl DescriptorKey {
     }
 }
 
+/// Checks the certificates of one signer.
+pub struct CertChecker<'a> {
+    signer: &'a VerifyingKey,
+    /// Those whose signatures have held in a batch.
+    proven: Vec<&'a [u8]>,
+}
+
 impl DescriptorVerifier {
+    /// Verifies the signatures of the `expected` certificates in one batch, at about half the cost. If any is wrong,
+    /// each is verified by itself when its turn comes.
+    ///
+    /// A batch may pass a signature with a small-order part that would fail alone. Only the key's holder can make one.
+    pub fn checker<'a>(&'a self, mut expected: Vec<&'a [u8]>) -> CertChecker<'a> {
+        expected.retain(|bytes| bytes.len() >= Signature::BYTE_SIZE);
+        let split = expected.iter().filter_map(|bytes| bytes.split_last_chunk());
+        let (messages, signatures): (Vec<_>, Vec<_>) =
+            split.map(|(signed, signature)| (signed, Signature::from_bytes(signature))).unzip();
+        if verify_batch(&messages, &signatures, &vec![self.0; messages.len()]).is_err() {
+            expected.clear();
+        }
+        CertChecker { signer: &self.0, proven: expected }
+    }
+}
+
+impl CertChecker<'_> {
     pub fn check(
         &self,
         kind: CertKind,
         bytes: &[u8],
         now: UnixTime,
     ) -> Result<Certificate<[u8; 32]>, CertError> {
-        check(&self.0, kind as u8, bytes, now)
+        self.check_as(kind as u8, bytes, now)
+    }
+
+    fn check_as(&self, kind: u8, bytes: &[u8], now: UnixTime) -> Result<Certificate<[u8; 32]>, CertError> {
+        let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
+        let fields = Fields::parse(signed).ok_or(CertError::Malformed)?;
+        if fields.kind != kind {
+            return Err(CertError::WrongKind);
+        }
+        if fields.signer != self.signer.as_bytes() {
+            return Err(CertError::WrongSigner);
+        }
+        if !self.proven.contains(&bytes) {
+            self.signer
+                .verify(signed, &Signature::from_bytes(signature))
+                .map_err(|_| CertError::BadSignature)?;
+        }
+        if now > fields.expires {
+            return Err(CertError::Expired(fields.expires));
+        }
+        Ok(Certificate { subject: *fields.subject, expires: fields.expires })
     }
 }
 
@@ -83,27 +128,6 @@ fn issue(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> S
     let signature = signer.sign(&cert[..76]);
     cert[76..].copy_from_slice(&signature);
     cert
-}
-
-fn check(
-    signer: &VerifyingKey,
-    kind: u8,
-    bytes: &[u8],
-    now: UnixTime,
-) -> Result<Certificate<[u8; 32]>, CertError> {
-    let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
-    let fields = Fields::parse(signed).ok_or(CertError::Malformed)?;
-    if fields.kind != kind {
-        return Err(CertError::WrongKind);
-    }
-    if fields.signer != signer.as_bytes() {
-        return Err(CertError::WrongSigner);
-    }
-    signer.verify(signed, &Signature::from_bytes(signature)).map_err(|_| CertError::BadSignature)?;
-    if now > fields.expires {
-        return Err(CertError::Expired(fields.expires));
-    }
-    Ok(Certificate { subject: *fields.subject, expires: fields.expires })
 }
 
 struct Fields<'a> {
@@ -157,19 +181,32 @@ mod tests {
         (key, verifier, cert)
     }
 
+    /// Beside a good one, so that it is in a batch.
+    fn check(
+        verifier: &DescriptorVerifier,
+        kind: CertKind,
+        bytes: &[u8],
+        now: UnixTime,
+    ) -> Result<Certificate<[u8; 32]>, CertError> {
+        let good = setup().2;
+        let checker = verifier.checker(vec![&good, bytes]);
+        assert!(checker.check(CertKind::AuthKey, &good, UnixTime(0)).is_ok());
+        checker.check(kind, bytes, now)
+    }
+
     #[test]
     fn holds_for_its_kind_until_the_hour_is_over() {
         let (_, verifier, cert) = setup();
         let expires = UnixTime(7200);
         assert_eq!(
-            verifier.check(CertKind::AuthKey, &cert, expires),
+            check(&verifier, CertKind::AuthKey, &cert, expires),
             Ok(Certificate { subject: [9; 32], expires })
         );
         assert_eq!(
-            verifier.check(CertKind::AuthKey, &cert, UnixTime(7201)),
+            check(&verifier, CertKind::AuthKey, &cert, UnixTime(7201)),
             Err(CertError::Expired(expires))
         );
-        assert_eq!(verifier.check(CertKind::EncKey, &cert, expires), Err(CertError::WrongKind));
+        assert_eq!(check(&verifier, CertKind::EncKey, &cert, expires), Err(CertError::WrongKind));
     }
 
     #[test]
@@ -178,8 +215,8 @@ mod tests {
         for index in 0..LENGTH {
             let mut changed = cert;
             changed[index] ^= 1;
-            assert!(verifier.check(CertKind::AuthKey, &changed, UnixTime(0)).is_err());
-            assert!(verifier.check(CertKind::AuthKey, &cert[..index], UnixTime(0)).is_err());
+            assert!(check(&verifier, CertKind::AuthKey, &changed, UnixTime(0)).is_err());
+            assert!(check(&verifier, CertKind::AuthKey, &cert[..index], UnixTime(0)).is_err());
         }
     }
 
@@ -190,7 +227,7 @@ mod tests {
             let mut body = [&cert[..76], extra].concat();
             body[39] = count;
             body.extend(key.sign(&body));
-            verifier.check(CertKind::AuthKey, &body, UnixTime(0)).is_ok()
+            check(&verifier, CertKind::AuthKey, &body, UnixTime(0)).is_ok()
         };
         assert!(accepts(2, &[0, 1, 77, 0, 0]), "an unknown extension is harmless");
         assert!(!accepts(2, &[0, 1, 77, 1, 0]), "unless it affects validation");

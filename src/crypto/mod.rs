@@ -14,7 +14,7 @@ mod relay;
 
 pub use address::{AddressError, OnionAddress};
 pub use blinding::{BlindedId, Subcredential, TimePeriod};
-pub use cert::{CertError, CertKind, Certificate, SignedCert};
+pub use cert::{CertChecker, CertError, CertKind, Certificate, SignedCert};
 pub use client::{ClientFileError, ClientId, ClientKey, ClientLine, Cookie, EphemeralKey};
 pub use counter::RevisionCounter;
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};

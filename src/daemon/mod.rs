@@ -114,8 +114,14 @@ async fn serve(
         return error;
     }
     daemon.apply(feed.first);
+    let mut last_yield = clock.now().moment;
     loop {
         let more = daemon.work();
+        // While news keeps coming, nothing below gives the connections and the HTTP port a turn.
+        if clock.now().moment >= last_yield + TURN {
+            tokio::task::yield_now().await;
+            last_yield = clock.now().moment;
+        }
         tokio::select! {
             Some(news) = news.recv() => daemon.hear(news),
             Some(update) = feed.updates.recv() => daemon.reload(update).await,
@@ -129,7 +135,7 @@ async fn serve(
                 feed.reread.notify_one();
             }
             () = daemon.systemd.feed_watchdog() => {}
-            () = tokio::task::yield_now(), if more => {}
+            () = std::future::ready(()), if more => {}
             () = clock.sleep_until(daemon.balancer.deadline()), if !more => {}
         }
     }

@@ -1,6 +1,6 @@
 use super::items::{self, Item, write, write_block};
 use super::{CERT_LABEL, DescriptorError};
-use crate::crypto::{CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignedCert};
+use crate::crypto::{CertChecker, CertKind, DescriptorKey, RelayId, SignedCert};
 use crate::encoding;
 use crate::time::UnixTime;
 
@@ -25,7 +25,7 @@ impl IntroPoint {
     /// its certificates expires.
     pub(super) fn parse(
         items: &[Item<'_>],
-        signer: &DescriptorVerifier,
+        signer: &CertChecker<'_>,
         now: UnixTime,
     ) -> Result<(Self, UnixTime), DescriptorError> {
         // Only the backend's RSA key could certify such a point for our signing key.

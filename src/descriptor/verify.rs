@@ -153,7 +153,9 @@ impl Descriptor {
         self.listing.single_onion = items::optional(header, "single-onion-service")?.is_some();
         self.wants_pow = header.iter().any(|item| item.is("pow-params"));
 
-        for (point, expires) in sections.filter_map(|section| IntroPoint::parse(section, signer, now).ok()) {
+        let signer = signer
+            .checker(inner.iter().filter_map(|item| item.block(CERT_LABEL)).take(2 * MAX_POINTS).collect());
+        for (point, expires) in sections.filter_map(|section| IntroPoint::parse(section, &signer, now).ok()) {
             if self.listing.points.len() == MAX_POINTS {
                 return Err(DescriptorError::TooManyPoints);
             }

@@ -190,3 +190,14 @@ fn a_folder_may_mix_lists_and_hostname_files() {
     assert_eq!(read(&install, config("lists/c").as_bytes()).unwrap().0, "1: 4:c");
     assert!(read(&install, config("nowhere").as_bytes()).unwrap_err().contains("does not exist"));
 }
+
+#[test]
+fn json_may_spell_a_character_as_two_escapes() {
+    let install = Install::empty();
+    KeyFile::new(KeyFormat::Pem).write(&install.path("k"));
+    install.write(
+        "config.yaml",
+        r#"{"services": [{"key": "k", "name": "\u00e9\ud83e\uddc5\uD83E\uDDC5!", "instances": []}]}"#,
+    );
+    assert!(install.run(&["check"]).1.contains("service é🧅🧅! ("));
+}
