@@ -197,10 +197,10 @@ impl Collector for Microdescs {
         if self.found.len().max(self.unknown.len()) >= BATCH {
             return;
         }
-        match text.split_once("md/id/") {
-            Some(("", _)) => self.current = Some(MicrodescParser::default()),
-            Some((_, rest)) => self.unknown.extend(rest.as_bytes().get(..40).and_then(RelayId::from_hex)),
-            None => {}
+        if text.starts_with("md/id/") {
+            self.current = Some(MicrodescParser::default());
+        } else if let Some((_, rest)) = text.split_once("md/id/") {
+            self.unknown.extend(rest.as_bytes().get(..40).and_then(RelayId::from_hex));
         }
     }
 

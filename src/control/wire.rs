@@ -52,7 +52,8 @@ impl<R: AsyncRead + Unpin> Reader<R> {
             _ => return Ok(None),
         };
         // The code matters even where the text is not UTF-8, or the replies would fall out of step.
-        let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let text = str::from_utf8(text)
+            .unwrap_or_else(|_| text.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
         Ok(crate::encoding::number(&digits).map(|code| Line { code, next, text }))
     }
 

@@ -15,7 +15,7 @@ impl RelayId {
 
 impl fmt::Display for RelayId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        HEXUPPER_PERMISSIVE.encode_write(&self.0, f)
+        f.write_str(HEXUPPER_PERMISSIVE.encode_mut_str(&self.0, &mut [0; 40]))
     }
 }
 

@@ -1,3 +1,5 @@
+use memchr::{memchr, memchr_iter};
+
 use crate::crypto::RelayId;
 use crate::descriptor::DEFAULT_SIZE_LIMIT;
 use crate::encoding::{self, number, words};
@@ -148,10 +150,11 @@ enum Section {
     Footer,
 }
 
+/// Half of all relays are no HSDirs, so nothing is decoded before the flags are known.
 #[derive(Default)]
 struct Entry {
-    id: Option<RelayId>,
-    microdesc: Option<[u8; 32]>,
+    id: Option<[u8; 27]>,
+    microdesc: Option<[u8; 43]>,
     flagged: bool,
     speaks_v3: bool,
     too_old: bool,
@@ -159,26 +162,37 @@ struct Entry {
 
 impl Entry {
     fn new(r_line: &[u8]) -> Self {
-        Self { id: second_word(r_line).map(RelayId), ..Self::default() }
+        let after_name = memchr(b' ', r_line).and_then(|space| r_line.get(space + 1..));
+        Self { id: after_name.and_then(<[u8]>::first_chunk).copied(), ..Self::default() }
     }
 
     fn line(&mut self, keyword: &[u8], rest: &[u8]) {
         match keyword {
-            b"m" => self.microdesc = encoding::decode_array(rest),
-            b"s" => self.flagged = words(rest).any(|flag| flag == b"HSDir"),
+            b"m" => self.microdesc = rest.try_into().ok(),
+            b"s" => self.flagged = word_starting(rest, b"HSDir") == Some(b""),
             b"v" => self.too_old = predates_v3_hsdirs(rest),
             b"pr" => {
-                let versions = words(rest).find_map(|word| word.strip_prefix(b"HSDir="));
-                self.speaks_v3 = versions.is_some_and(|versions| encoding::versions_include(versions, 2));
+                self.speaks_v3 = word_starting(rest, b"HSDir=")
+                    .is_some_and(|versions| encoding::versions_include(versions, 2))
             }
             _ => {}
         }
     }
 
     fn into_hsdir(self) -> Option<HsDir> {
-        (self.flagged && self.speaks_v3 && !self.too_old)
-            .then_some(HsDir { id: self.id?, microdesc: self.microdesc? })
+        let (id, microdesc) =
+            self.id.zip(self.microdesc).filter(|_| self.flagged && self.speaks_v3 && !self.too_old)?;
+        Some(HsDir {
+            id: RelayId(encoding::decode_array(&id)?),
+            microdesc: encoding::decode_array(&microdesc)?,
+        })
     }
+}
+
+/// The rest of the first word that starts with `prefix`.
+fn word_starting<'a>(line: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+    let mut starts = memchr_iter(prefix[0], line).filter(|&at| at == 0 || line[at - 1] == b' ');
+    starts.find_map(|at| line[at..].strip_prefix(prefix))?.split(|&byte| byte == b' ').next()
 }
 
 fn second_word<const N: usize>(line: &[u8]) -> Option<[u8; N]> {

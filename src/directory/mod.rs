@@ -6,6 +6,7 @@ mod period;
 mod ring;
 
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ use crate::time::UnixTime;
 pub struct Directory {
     consensus: Option<Consensus>,
     /// By microdescriptor digest, so that a new consensus needs only the microdescriptors that changed.
-    identities: HashMap<[u8; 32], Option<[u8; 32]>>,
+    identities: HashMap<[u8; 32], Option<[u8; 32]>, BuildHasherDefault<DigestHasher>>,
     /// The last view, and its members in order.
     last: Option<(Arc<NetworkView>, Vec<Member>)>,
 }
@@ -36,7 +37,10 @@ impl Directory {
     }
 
     pub fn set_consensus(&mut self, consensus: Consensus) {
-        let known = std::mem::replace(&mut self.identities, HashMap::with_capacity(consensus.hsdirs.len()));
+        let known = std::mem::replace(
+            &mut self.identities,
+            HashMap::with_capacity_and_hasher(consensus.hsdirs.len(), Default::default()),
+        );
         let kept = consensus
             .hsdirs
             .iter()
@@ -97,6 +101,20 @@ fn only_in<'a>(these: &'a [Member], others: &'a [Member]) -> impl Iterator<Item 
         while others.next_if(|other| *other < member).is_some() {}
         others.peek() != Some(&member)
     })
+}
+
+/// A SHA-256 digest is a hash already.
+#[derive(Default)]
+struct DigestHasher(u64);
+
+impl Hasher for DigestHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 ^= bytes.first_chunk().map_or(0, |start| u64::from_ne_bytes(*start));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// All that the balancer needs to know of the network, shared by every service.

@@ -13,7 +13,10 @@ impl Ring {
     pub(super) fn new(slot: Slot, params: &Params, members: &[Member]) -> Self {
         let mut relays: Vec<_> =
             members.iter().map(|(id, identity)| (relay_position(&slot, identity), *id)).collect();
-        relays.sort_unstable();
+        // Most comparisons end with the first eight bytes, and then need no call.
+        let start = |position: &[u8; 32]| position.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
+        relays
+            .sort_unstable_by(|one, other| start(&one.0).cmp(&start(&other.0)).then_with(|| one.cmp(other)));
         Self { slot, params: *params, relays }
     }
 
