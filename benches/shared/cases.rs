@@ -56,7 +56,7 @@ pub fn listing(points: u64) -> Listing {
     }
 }
 
-fn build_anew(key: &FrontendKey, listing: &Listing) -> Vec<u8> {
+pub fn build_anew(key: &FrontendKey, listing: &Listing) -> Vec<u8> {
     let rng = &mut rand::rng();
     synthetic::signer(key, Audience::Everyone, PERIOD, NOW, rng).build(listing, 1, rng)
 }
@@ -83,7 +83,7 @@ fn rebuild() -> Case {
 }
 
 /// Two directories of the live size, which differ in every fiftieth relay.
-pub fn churned(now: UnixTime) -> [Relays; 2] {
+fn churned(now: UnixTime) -> [Relays; 2] {
     let before = Relays::new(9000, now);
     let mut after = before.clone();
     for index in (0..9000).step_by(100).flat_map(|index| [index, index + 1]) {
@@ -100,7 +100,7 @@ fn consensus() -> Case {
         Vec::from_iter(changed.map(|(own, _)| own.microdesc.clone()))
     });
     let (texts, bare) = (sides.each_ref().map(Relays::consensus), news[0].clone());
-    synthetic::update(&mut directory, &texts[0], sides[0].all.iter().map(|relay| relay.microdesc.as_str()));
+    synthetic::update(&mut directory, &texts[0], sides[0].hsdir_microdescs());
     let ours = move || {
         turn = 1 - turn;
         synthetic::update(&mut directory, &texts[turn], []);

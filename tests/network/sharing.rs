@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::balancing::{Fleet, await_listed};
+use crate::balancing::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, reach_all};
@@ -8,13 +8,22 @@ use crate::support::{wait_until, web};
 
 pub fn forty_backends_are_all_reached(network: &Network) {
     let key = KeyFile::new(KeyFormat::Pem);
-    let fleet = Fleet::start(network, 40, &[key.address]);
-    let install = Install::new(&[(&key, &fleet.addresses())]);
-    let daemon = install.start(&fleet.tor.socket());
+    let sites: Vec<_> =
+        (1..=40).map(|number| network.site(&format!("web{number}"), &[key.address])).collect();
+    let tor = network.start("balancer", "");
+    tor.await_bootstrap();
+    // One tor that starts all forty at once chokes on its own circuits, and never uploads for some.
+    let _hosts = Vec::from_iter(sites.chunks(4).map(|sites| {
+        let host = network.host(sites);
+        sites.iter().for_each(|site| _ = tor.await_descriptor(&site.address));
+        host
+    }));
+    let install = Install::new(&[(&key, &Vec::from_iter(sites.iter().map(|site| site.address)))]);
+    let daemon = install.start(&tor.socket());
     daemon.await_log("8 of 8 HSDirs (backends: 40", 2, 180);
     assert_eq!(install.status()["services"][0]["descriptors"], 6);
     let clients = [(); 3].map(|()| network.client());
-    assert_eq!(reach_all(&clients.each_ref(), &key.address, &fleet.sites).len(), 40);
+    assert_eq!(reach_all(&clients.each_ref(), &key.address, &sites).len(), 40);
 }
 
 /// Each visit is the first and only try of a tor that has just started.

@@ -277,7 +277,6 @@ fn relay_torrc(port: u16) -> String {
 const COMMON: &str = "\
 LearnCircuitBuildTimeout 0
 CircuitBuildTimeout 15
-MaxClientCircuitsPending 256
 TestingTorNetwork 1
 AssumeReachable 1
 AddressDisableIPv6 1

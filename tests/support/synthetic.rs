@@ -90,9 +90,12 @@ impl Relays {
         text + "directory-footer\n"
     }
 
+    pub fn hsdir_microdescs(&self) -> impl Iterator<Item = &str> {
+        self.all.iter().filter(|relay| relay.hsdir).map(|relay| relay.microdesc.as_str())
+    }
+
     pub fn view(&self) -> Arc<NetworkView> {
-        let microdescs = self.all.iter().filter(|relay| relay.hsdir).map(|relay| relay.microdesc.as_str());
-        directory(&self.consensus(), microdescs).view(NetworkKind::Public).unwrap()
+        directory(&self.consensus(), self.hsdir_microdescs()).view(NetworkKind::Public).unwrap()
     }
 }
 
