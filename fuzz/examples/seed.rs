@@ -73,7 +73,7 @@ fn main() {
     let delegation = identity().delegate(calendar, PERIOD.number..=PERIOD.number + 1, &mut rng());
     save("delegation", delegation.split_once("checksum").unwrap().0.as_bytes());
     for text in
-        [&delegation, &*client.file_text(&bare), &client.id().file_text(), &format!("http://{address}/")]
+        [&*delegation, &*client.file_text(&bare), &client.id().file_text(), &format!("http://{address}/")]
     {
         save("keys", text.as_bytes());
     }

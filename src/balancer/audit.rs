@@ -29,8 +29,9 @@ enum State {
 }
 
 pub(super) enum Finding {
-    /// It is fine, or the HSDir did not say.
     Nothing,
+    /// The HSDir did not say, so the next is asked soon.
+    Silence,
     Lost,
     /// Another publisher's, and no fit substitute for ours.
     Wanting,
@@ -55,7 +56,7 @@ impl Audit {
     pub fn wake(&mut self, cx: &mut Context) {
         match self.state {
             State::Until(at) if at <= cx.now.moment => self.state = State::Queued,
-            State::Asked(_, until) if until <= cx.now.moment => _ = self.conclude(Finding::Nothing, cx),
+            State::Asked(_, until) if until <= cx.now.moment => _ = self.conclude(Finding::Silence, cx),
             _ => {}
         }
     }
@@ -85,10 +86,15 @@ impl Audit {
             self.state = State::Until(cx.now.moment + (2 * cx.refresh.interval()).max(SHORTEST_DOUBT));
             return false;
         }
-        (self.state, self.turn, self.in_doubt) = (Self::pause(cx), self.turn + 1, false);
-        !matches!(finding, Finding::Nothing)
+        self.turn += 1;
+        (self.state, self.in_doubt) = match finding {
+            Finding::Silence => (State::Until(cx.now.moment + AFTER_SILENCE), self.in_doubt),
+            _ => (Self::pause(cx), false),
+        };
+        matches!(finding, Finding::Lost | Finding::Wanting)
     }
 }
 
+const AFTER_SILENCE: Duration = Duration::from_mins(1);
 const INTERVAL: Duration = Duration::from_mins(10);
 const SHORTEST_DOUBT: Duration = Duration::from_secs(30);

@@ -277,7 +277,7 @@ impl Service {
         }
         let finding = match (confirmed, found, self.plan.as_deref()) {
             (None, ..) | (.., None) => Finding::Nothing,
-            (_, None, _) if answer.is_err_and(FetchFailure::is_silence) => Finding::Nothing,
+            (_, None, _) if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
             (Some(ours), Some((revision, _)), _) if revision == ours => Finding::Nothing,
             (Some(ours), Some((revision, listing)), Some(plan)) if revision > ours => {
                 publication.note_revision(revision);

@@ -61,10 +61,9 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
     // A third has only a delegation.
     let delegated = Install::new(&[(&offline, &backends)]);
     delegated.delegate(&offline, &["--periods", "4", "--period-minutes", "8"]);
-    let delegate = delegated.start(&fleet.tor.socket());
-    [&other, &delegate].iter().for_each(|daemon| daemon.await_log("on 8 of 8 HSDirs", 2, 120));
+    let _delegate = delegated.start(&fleet.tor.socket());
+    [&install, &other_install, &delegated].iter().for_each(|install| install.await_confirmed(|_| true));
     let period = fleet.tor.period();
-    daemon.await_log("on 8 of 8 HSDirs", 4, 120);
 
     for frontend in [pem.address, tor_format.address, offline.address] {
         assert_eq!(client.reach_all(&frontend, &fleet.sites).len(), 3);
@@ -80,7 +79,8 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
     };
     wait_until("exactly eight relays to hold the descriptor", 120, || holders() == 8);
 
-    other.await_log(&format!("published for period {} on 8 of 8", period + 1), 1, PERIOD);
+    other.await_log(&format!("published for period {} on", period + 1), 1, PERIOD);
+    other_install.await_confirmed(|_| true);
     other.kill();
     wait_until("the next period", 2 * PERIOD, || client.period() > period && fleet.tor.period() > period);
     let newcomer = network.client();
@@ -119,6 +119,6 @@ pub fn restarts_of_backend_tor_and_daemon_are_survived(network: &Network) {
     let stopped = clock::wall();
     wait_until("the next second, and so the next revision", 5, || clock::wall() > stopped);
     let daemon = install.spawn(install.daemon(&fleet.tor.socket()).args(["-v", "debug"]));
-    daemon.await_log("on 8 of 8 HSDirs", 2, 120);
+    install.await_confirmed(|_| true);
     assert!(!daemon.log().contains("Rejected"));
 }

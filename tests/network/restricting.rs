@@ -54,11 +54,7 @@ pub fn only_members_get_in_and_the_backend_is_hidden_too(network: &Network) {
     assert_shut_out("", &sites[0].address.to_string());
 
     fs::remove_file(install.path("members/leaving.auth")).unwrap();
-    wait_until("every HSDir to hold the new descriptor", 120, || {
-        let service = &install.status()["services"][0];
-        service["authorizedClients"] == 1
-            && service["periods"].as_array().unwrap().iter().all(|period| period["confirmed"] == 8)
-    });
+    install.await_confirmed(|service| service["authorizedClients"] == 1);
     assert_shut_out(&leaving, &key.address.to_string());
     network.client_with(&staying).reach_all(&key.address, &sites);
     assert!(!daemon.log().contains("can still visit"));

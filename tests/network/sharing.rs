@@ -19,9 +19,10 @@ pub fn forty_backends_are_all_reached(network: &Network) {
         host
     }));
     let install = Install::new(&[(&key, &Vec::from_iter(sites.iter().map(|site| site.address)))]);
-    let daemon = install.start(&tor.socket());
-    daemon.await_log("8 of 8 HSDirs (backends: 40", 2, 180);
-    assert_eq!(install.status()["services"][0]["descriptors"], 6);
+    let _daemon = install.start(&tor.socket());
+    install.await_confirmed(|service| {
+        service["descriptors"] == 6 && (0..40).all(|index| service["instances"][index]["share"] != 0.0)
+    });
     let clients = [(); 3].map(|()| network.client());
     assert_eq!(reach_all(&clients.each_ref(), &key.address, &sites).len(), 40);
 }
@@ -34,20 +35,14 @@ pub fn new_clients_are_served_while_every_backend_is_replaced(network: &Network)
     let mut hosts = old.each_ref().map(|site| network.host(std::slice::from_ref(site)));
     let (tor, watcher, mut sites) = (network.start("balancer", ""), network.client(), old.to_vec());
     let install = Install::new(&[(&key, &old.each_ref().map(|site| site.address))]);
-    let daemon = install.start(&tor.socket());
+    let _daemon = install.start(&tor.socket());
     await_listed(&watcher, &key.address, &sites);
-    daemon.await_log("on 8 of 8 HSDirs", 2, 120);
+    install.await_confirmed(|_| true);
 
     let served = AtomicUsize::new(0);
     let await_visits = |count| {
         let goal = served.load(Ordering::Relaxed) + count;
         wait_until("more visits", 300, || served.load(Ordering::Relaxed) >= goal);
-    };
-    let await_confirmed = || {
-        let is_whole = |period: &serde_json::Value| period["confirmed"] == period["hsdirs"];
-        wait_until("every HSDir to confirm", 120, || {
-            install.status()["services"][0]["periods"].as_array().unwrap().iter().all(is_whole)
-        });
     };
     std::thread::scope(|scope| {
         let operator = scope.spawn(|| {
@@ -61,7 +56,7 @@ pub fn new_clients_are_served_while_every_backend_is_replaced(network: &Network)
                 install.set_on(&name, "drain: true");
                 sites.remove(0);
                 await_listed(&watcher, &key.address, &sites);
-                await_confirmed();
+                install.await_confirmed(|_| true);
                 // The visit under way may have fetched before the drain.
                 await_visits(1);
                 hosts[index] = host;

@@ -72,6 +72,17 @@ impl Install {
         KeyFile { bytes: fs::read(self.path(&file)).unwrap(), address: key.address }
     }
 
+    /// Waits until every service satisfies `also`, and each of its HSDirs has confirmed what it lists.
+    #[track_caller]
+    pub fn await_confirmed(&self, also: impl Fn(&Value) -> bool) {
+        let is_whole = |service: &Value| {
+            (0..2).all(|index| service["periods"][index]["confirmed"] == 8) && also(service)
+        };
+        super::wait_until("every HSDir to confirm", 180, || {
+            self.status()["services"].as_array().is_some_and(|all| all.iter().all(is_whole))
+        });
+    }
+
     /// The states of the first service's backends, in one line.
     pub fn states(&self) -> String {
         let status = self.status();

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use onionbraid::descriptor::{Audience, Listing};
 
 use crate::support::synthetic;
-use crate::world::{World, service};
+use crate::world::{Fault, World, service};
 
 #[test]
 fn replicas_settle_whoever_is_ahead_and_upload_nothing_until_something_changes() {
@@ -101,4 +101,16 @@ fn hsdirs_that_have_forgotten_get_the_descriptor_again() {
     world.run_until(15 * 60, |world| world.read(None).count() == 6);
     world.run(1);
     assert_eq!(world.noticed("Lost"), 2);
+}
+
+#[test]
+fn silent_hsdirs_do_not_hide_that_the_others_have_forgotten() {
+    for answering in 0..6 {
+        let mut world = World::steady(2);
+        world.stores.0.clear();
+        let mut hsdirs = world.fetch_set(world.frontend());
+        hsdirs.remove(answering);
+        world.hsdir_faults = hsdirs.into_iter().map(|hsdir| (hsdir, Fault::Silent)).collect();
+        world.run_until(15 * 60 + 5 * 80, |world| world.listing().is_some());
+    }
 }
