@@ -26,6 +26,7 @@ fn main() {
     for &services in sizes {
         let stage = Stage::new(services, 3);
         let cost = stage.finish(&stage.start(&binary(), &[]));
+        assert_eq!(cost.unsent, 0);
         let [health, status, control] = longest_waits(&stage).map(|wait| wait.as_secs_f64() * 1e3);
         println!(
             "| {services} | {:.2} s | {:.2} s | {:.1} MiB | {health:.0} ms | {status:.0} ms | {control:.0} ms |",

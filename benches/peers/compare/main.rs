@@ -39,7 +39,9 @@ fn main() {
     let mut rows = Vec::new();
     for (name, compare) in parts {
         eprintln!("==> measuring: {name}");
-        rows.extend(compare(effort));
+        let part = compare(effort);
+        eprint!("{}", results::table(&part));
+        rows.extend(part);
     }
     print!("{}", results::table(&rows));
     if let Some(path) = chart {
