@@ -367,7 +367,7 @@ impl Balancer {
             Request::Upload(order, flight) => {
                 self.timers.set(Timer::Flight(flight.tag), Some(self.cx.now.moment + UPLOAD_TIMEOUT));
                 self.uploads_in_flight += flight.waiting.len();
-                self.flights.insert(flight.tag, flight);
+                self.flights.insert(flight.tag, *flight);
                 Action::Upload(order)
             }
         });

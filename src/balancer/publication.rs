@@ -51,7 +51,7 @@ enum Announcement {
 }
 
 pub(super) enum Request {
-    Upload(Order, Flight),
+    Upload(Order, Box<Flight>),
     /// Fetch the service's own descriptor.
     Look(RelayId),
 }
@@ -249,7 +249,10 @@ impl Publication {
             jitter: Jitter::draw(&mut cx.rng),
         };
         let seed = cx.rng.random::<[u8; 32]>().into();
-        Some(Request::Upload(Order { tag, hsdirs, signer, page, revision: round.revision, seed }, flight))
+        Some(Request::Upload(
+            Order { tag, hsdirs, signer, page, revision: round.revision, seed },
+            flight.into(),
+        ))
     }
 
     /// `can_look` says whether this is the period that tor can fetch.
