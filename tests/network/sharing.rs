@@ -3,17 +3,21 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::balancing::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::{Network, reach_all};
+use crate::support::network::{Network, Site, reach_all};
 use crate::support::{wait_until, web};
 
 pub fn forty_backends_are_all_reached(network: &Network) {
     let key = KeyFile::new(KeyFormat::Pem);
-    let sites: Vec<_> =
-        (1..=40).map(|number| network.site(&format!("web{number}"), &[key.address])).collect();
+    // A young network's backends favour a few relays, and a relay has only six places: one in each descriptor.
+    let with_seven_points =
+        |site: Site| Site { torrc: site.torrc + "HiddenServiceNumIntroductionPoints 7\n", ..site };
+    let sites: Vec<_> = (1..=40)
+        .map(|number| with_seven_points(network.site(&format!("web{number}"), &[key.address])))
+        .collect();
     let tor = network.start("balancer", "");
     tor.await_bootstrap();
     // One tor that starts all forty at once chokes on its own circuits, and never uploads for some.
-    let _hosts = Vec::from_iter(sites.chunks(4).map(|sites| {
+    let _hosts = Vec::from_iter(sites.chunks(3).map(|sites| {
         let host = network.host(sites);
         sites.iter().for_each(|site| _ = tor.await_descriptor(&site.address));
         host
