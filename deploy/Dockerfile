@@ -14,7 +14,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 1001 -g 1001 -m 700 /var/lib/onionbraid
 COPY --from=build /rootfs/usr/bin/onionbraid /usr/bin/onionbraid
-ENV ONIONBALANCE_CONFIG=/etc/onionbraid/config.yaml ONIONBRAID_TOR_DATA=/var/lib/onionbraid/tor-data
+ENV HOME=/ ONIONBALANCE_CONFIG=/etc/onionbraid/config.yaml ONIONBRAID_TOR_DATA=/var/lib/onionbraid/tor-data
 VOLUME /var/lib/onionbraid
 USER 1001:1001
 ENTRYPOINT ["/usr/bin/onionbraid"]
@@ -22,7 +22,8 @@ CMD ["--spawn-tor"]
 
 FROM scratch AS final
 COPY --from=build /rootfs/ /
-ENV PATH=/usr/bin ONIONBALANCE_CONFIG=/etc/onionbraid/config.yaml
+# Without HOME the Kubernetes client asks glibc for the user, which can crash a static binary.
+ENV HOME=/ PATH=/usr/bin ONIONBALANCE_CONFIG=/etc/onionbraid/config.yaml
 EXPOSE 9036
 # Numeric, so that runAsNonRoot can check it.
 USER 1001:1001
