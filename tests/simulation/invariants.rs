@@ -26,6 +26,8 @@ pub struct Conduct {
     revisions: BTreeMap<TimePeriod, u64>,
     /// The newest revision that it has shown itself to know, by backend and period.
     known: BTreeMap<(usize, TimePeriod), u64>,
+    /// Since when, in a calm, some running HSDir of its period has not confirmed what it lists.
+    undelivered_since: Option<Duration>,
 }
 
 impl Conduct {
@@ -119,9 +121,30 @@ impl Run {
                 ),
             );
         }
+        (0..self.hosts.len()).for_each(|host| self.check_delivered(host, calm));
         if calm >= FULL_RECOVERY {
             self.check_listed();
         }
+    }
+
+    fn check_delivered(&mut self, host: usize, calm: Duration) {
+        let Some((daemon, view)) =
+            self.hosts[host].daemon.as_ref().and_then(|daemon| Some((daemon, daemon.view.clone()?)))
+        else {
+            return;
+        };
+        let confirmed = daemon.balancer.snapshot(self.now(host)).services[0].periods[view.current].confirmed;
+        let blinded = self.network.blind(self.frontend(), view.current_ring().slot.period);
+        let running = view
+            .current_ring()
+            .store_set(&blinded)
+            .into_iter()
+            .filter(|hsdir| self.network.is_running(*hsdir))
+            .count();
+        let since = &mut self.daemon(host).conduct.undelivered_since;
+        *since = (confirmed < running).then(|| since.map_or(calm, |since| since.min(calm)));
+        let is_overdue = since.is_some_and(|since| calm > since + RECOVERY);
+        self.require(!is_overdue, &format!("only {confirmed} of {running} running HSDirs have confirmed"));
     }
 
     fn check_listed(&mut self) {
