@@ -1,14 +1,14 @@
 //! The cost of each operation, beside that of the cryptography in it.
 
-mod shared;
+mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::hint::black_box;
 
+use common::cases::{self, Case, NOW};
 use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
 use onionbraid::directory::NetworkKind;
-use shared::cases::{self, Case, NOW};
 use support::synthetic::{self, Relays};
 
 fn operations(criterion: &mut Criterion) {

@@ -1,6 +1,6 @@
 //! Many services of three backends: the cost of the first publication, and how long anyone waits meanwhile.
 
-mod shared;
+mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use shared::stage::Stage;
+use common::stage::Stage;
 use support::daemon::{Http, binary};
 use support::process::{Process, status_field};
 

@@ -8,9 +8,9 @@ use std::time::Instant;
 use onionbraid::descriptor::Audience;
 
 use crate::Effort;
+use crate::common::cases::{self, NOW, PERIOD, Work};
+use crate::common::median;
 use crate::results::{Row, Unit};
-use crate::shared::cases::{self, NOW, PERIOD, Work};
-use crate::shared::median;
 use crate::support::process::run;
 use crate::support::recorded::{Sample, restricted_key};
 use crate::support::scripted::ScriptedTor;

@@ -1,7 +1,7 @@
 //! What `benches/peers/run` runs.
 
-#[path = "../../shared/mod.rs"]
-mod shared;
+#[path = "../../common/mod.rs"]
+mod common;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use onionbraid::crypto::OnionAddress;
 
 use crate::Effort;
+use crate::common::median;
 use crate::results::{Row, Unit};
-use crate::shared::median;
 use crate::support::daemon::{Install, binary};
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Tor};

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use crate::Effort;
+use crate::common::median;
+use crate::common::stage::{Cost, Stage};
 use crate::results::{Row, Unit};
-use crate::shared::median;
-use crate::shared::stage::{Cost, Stage};
 use crate::support::daemon::binary;
 
 pub fn compare(effort: Effort) -> Vec<Row> {
