@@ -8,7 +8,7 @@ use serde_json::json;
 use zeroize::Zeroizing;
 
 use super::save::{Existing, save};
-use crate::config::read_secret;
+use crate::config::{read_key_file, read_secret};
 use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
 
 pub struct Plan {
@@ -53,9 +53,7 @@ impl Key {
 /// Takes a key file or a HiddenServiceDir, and also returns the file's bytes.
 pub fn read_identity(path: &Path) -> Result<(IdentityKey, Zeroizing<Vec<u8>>), String> {
     let path = if path.is_dir() { &path.join("hs_ed25519_secret_key") } else { path };
-    let unusable = |why: String| format!("cannot use the key file {}: {why}", path.display());
-    let file = read_secret(path).map_err(unusable)?;
-    Ok((IdentityKey::from_file_bytes(&file).map_err(|why| unusable(why.to_string()))?, file))
+    read_key_file(path, |bytes| IdentityKey::from_file_bytes(bytes).map(|key| (key, bytes.to_vec().into())))
 }
 
 impl Plan {

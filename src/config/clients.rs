@@ -2,24 +2,32 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{Reading, ServiceSettings, Settings, read_secret};
 use crate::crypto::{ClientId, ClientKey};
 use crate::descriptor::{Audience, DEFAULT_SIZE_LIMIT, most_clients};
 
-impl Reading {
-    /// The settings in force with their clients as they are now, if any service is restricted. A fault in some other
-    /// file must not keep a removed client in.
-    pub fn with_present_clients(&mut self, in_force: &Settings) -> Option<Settings> {
-        let mut settings = in_force
-            .services
-            .iter()
-            .any(|service| service.clients_from.is_some())
-            .then(|| in_force.clone())?;
-        settings.services.iter_mut().for_each(|service| self.read_clients(service));
-        Some(settings)
+/// The settings in force, kept only if they restrict a service. A fault in some other file must not keep a removed
+/// client in.
+#[derive(Clone, Default)]
+pub struct Restrictions(Option<Arc<Settings>>);
+
+impl Restrictions {
+    pub fn of(settings: &Settings) -> Self {
+        let any = settings.services.iter().any(|service| service.clients_from.is_some());
+        Self(any.then(|| Arc::new(settings.clone())))
     }
 
+    /// Those settings with their clients as they are now.
+    pub fn reread(&self, reading: &mut Reading) -> Option<Settings> {
+        let mut settings = Settings::clone(self.0.as_ref()?);
+        settings.services.iter_mut().for_each(|service| reading.read_clients(service));
+        Some(settings)
+    }
+}
+
+impl Reading {
     /// Fails closed: whatever cannot be read lets nobody in. A bad folder does not fail the reading, which would
     /// keep the last good settings, and those may be public or name a client who has been removed.
     pub(super) fn read_clients(&mut self, service: &mut ServiceSettings) {

@@ -1,6 +1,7 @@
 //! Reading files of bounded size, and remembering which were read.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
+use super::text::decode;
 use super::{ConfigError, is_litter};
 use crate::crypto::FrontendKey;
 
@@ -44,11 +46,7 @@ impl Stamp {
 impl Reading {
     pub fn key(&mut self, path: &Path) -> Result<FrontendKey, ConfigError> {
         self.note(path);
-        let shown = path.display();
-        let bytes = read_secret(path)
-            .map_err(|why| ConfigError(format!("cannot read the key file {shown}: {why}")))?;
-        FrontendKey::from_file_bytes(&bytes)
-            .map_err(|why| ConfigError(format!("cannot use the key file {shown}: {why}")))
+        read_key_file(path, FrontendKey::from_file_bytes).map_err(ConfigError)
     }
 
     /// Not for a pod, where every file of a Secret is 0644 and there are no other users.
@@ -89,6 +87,11 @@ impl Reading {
         self.paths.entry(path.to_owned()).or_insert_with(|| Stamp::of(path));
     }
 
+    /// For a reading that no lockout stops.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.lockouts.drain(..).chain(self.warnings.drain(..)).collect()
+    }
+
     /// The text is made only if it will be shown, since finding its line number is costly.
     pub fn warn(&mut self, text: impl FnOnce() -> String) {
         match self.warnings.len() {
@@ -97,6 +100,16 @@ impl Reading {
             _ => {}
         }
     }
+}
+
+/// Reads a frontend's key in the forms that `parse` takes.
+pub fn read_key_file<T, E: Display>(
+    path: &Path,
+    parse: impl FnOnce(&[u8]) -> Result<T, E>,
+) -> Result<T, String> {
+    let shown = path.display();
+    let bytes = read_secret(path).map_err(|why| format!("cannot read the key file {shown}: {why}"))?;
+    parse(&bytes).map_err(|why| format!("cannot use the key file {shown}: {why}"))
 }
 
 /// Reads a key, cookie or password. The error gives the cause and the cure.
@@ -134,38 +147,7 @@ fn explain(error: &io::Error) -> String {
     }
 }
 
-/// UTF-8, or UTF-16 as Windows tools write it, with LF line ends. Bytes of other encodings can only be in
-/// comments and names, where a replacement character does no harm.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&body.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
-        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    // Word processors and web pages slip in no-break spaces; DOS tools end a file with Ctrl-Z.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    join_surrogates(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
-}
-
-/// JSON writers spell an emoji as two escapes, which YAML does not allow.
-fn join_surrogates(text: String) -> String {
-    let (mut joined, mut done) = (String::new(), 0);
-    for (at, _) in text.match_indices("\\u") {
-        let pair = text.get(at..at + 12).filter(|pair| at >= done && pair[2..].starts_with(['d', 'D']));
-        let read = pair.and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
-        if let Some(character) = read {
-            joined.push_str(&text[done..at]);
-            joined.push(character);
-            done = at + 12;
-        }
-    }
-    if done == 0 { text } else { joined + &text[done..] }
-}
-
-const MAX_TEXT: u64 = 16 << 20;
+pub(super) const MAX_TEXT: u64 = 16 << 20;
 /// Twice the largest delegation.
 const MAX_SECRET: u64 = 2 << 20;
 const MAX_ENTRIES: usize = 10_000;

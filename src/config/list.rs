@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::files::MAX_TEXT;
 use super::instance::parse_backend;
 use super::section::Section;
 use super::tree::{Document, Value};
@@ -20,8 +21,17 @@ impl Reading {
         if !path.is_dir() {
             return self.list_file(path, frontend);
         }
-        let mut backends = Vec::new();
-        for file in self.files_in(path)? {
+        let (files, mut backends) = (self.files_in(path)?, Vec::new());
+        let sizes = files.iter().filter_map(|file| Some(file.metadata().ok()?.len()));
+        if sizes.fold(0, u64::saturating_add) > MAX_TEXT {
+            files.iter().for_each(|file| self.note(file));
+            return Err(ConfigError(format!(
+                "the backend lists in {} are together over the limit of {} KiB; check that it is the right folder",
+                path.display(),
+                MAX_TEXT / 1024
+            )));
+        }
+        for file in files {
             let mut found = self.list_file(&file, frontend)?;
             // A file for a single backend lends it its name.
             if let [BackendSettings { name: name @ None, .. }] = &mut found[..] {

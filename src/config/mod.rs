@@ -2,12 +2,14 @@
 
 mod address;
 mod annotation;
+mod bounds;
 mod clients;
 mod files;
 mod instance;
 mod list;
 mod schema;
 mod section;
+mod text;
 mod tree;
 mod values;
 
@@ -19,7 +21,8 @@ use std::time::Duration;
 
 pub use address::parse_address;
 pub use annotation::{ANNOTATION, Annotation, parse_object_name};
-pub use files::{Reading, Stamp, read_secret};
+pub use clients::Restrictions;
+pub use files::{Reading, Stamp, read_key_file, read_secret};
 pub use list::is_litter;
 pub use schema::status_socket_in;
 pub use values::parse_listen;

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::ConfigError;
+use super::bounds::excess;
 
 pub(super) struct Document<'t> {
     /// The file's name, for messages.
@@ -71,20 +72,6 @@ impl<'t> Document<'t> {
     pub fn error(&self, node: &Node, message: impl fmt::Display) -> ConfigError {
         ConfigError(self.at(node, message))
     }
-}
-
-/// serde_yaml holds every token before it gives the first, and takes quadratic time over open brackets, so its own
-/// limits come too late. Every entry needs one of the marks counted here.
-fn excess(text: &str) -> Option<String> {
-    let (mut marks, mut open) = (0, 0_usize);
-    for byte in text.bytes() {
-        marks += usize::from(b"[{,:?-".contains(&byte));
-        open = (open + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
-        if open > MAX_OPEN {
-            return Some(format!("over {MAX_OPEN} open brackets"));
-        }
-    }
-    (marks > MAX_MARKS).then(|| format!("over {MAX_MARKS} colons, commas, dashes and brackets"))
 }
 
 fn read(text: &str, stop_at: Option<usize>) -> Result<Node, serde_yaml::Error> {
@@ -178,8 +165,5 @@ impl<'de> Visitor<'de> for Seed<'_> {
     }
 }
 
-/// Over three times what 10,000 services of three named backends have.
-const MAX_MARKS: usize = 500_000;
-const MAX_OPEN: usize = 128;
 const MAX_NODES: usize = 1_000_000;
 const MAX_BYTES: usize = 64 << 20;

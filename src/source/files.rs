@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::watch::Watch;
 use super::{Feed, Outlet, Update};
-use crate::config::{ConfigError, Reading, Settings};
+use crate::config::{ConfigError, Reading, Restrictions, Settings};
 
 /// Fails if the files are broken now. Later faults leave the last good settings in force.
 pub fn start(config: &Path) -> Result<Feed, ConfigError> {
     let mut reading = Reading::default();
     let settings = load_strictly(config, &mut reading)?;
+    let restrictions = Restrictions::of(&settings);
     let (feed, outlet) =
-        Feed::new(Update { settings: Some(settings.clone()), problem: None, warnings: reading.warnings });
-    tokio::spawn(follow(config.to_owned(), Arc::new(settings), Watch::new(reading.paths), outlet));
+        Feed::new(Update { settings: Some(settings), problem: None, warnings: reading.warnings });
+    tokio::spawn(follow(config.to_owned(), restrictions, Watch::new(reading.paths), outlet));
     Ok(feed)
 }
 
@@ -42,7 +42,7 @@ pub fn load(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigErro
     Ok(settings)
 }
 
-async fn follow(config: PathBuf, mut in_force: Arc<Settings>, mut watch: Watch, outlet: Outlet) {
+async fn follow(config: PathBuf, mut in_force: Restrictions, mut watch: Watch, outlet: Outlet) {
     loop {
         tokio::select! {
             () = watch.changed() => {}
@@ -55,20 +55,17 @@ async fn follow(config: PathBuf, mut in_force: Arc<Settings>, mut watch: Watch, 
         watch = next;
         // A file that changed under the reading may have been caught half-way. The watch reports it again.
         if !watch.is_outdated() {
-            in_force = update.settings.clone().map_or(in_force, Arc::new);
+            in_force = update.settings.as_ref().map_or(in_force, Restrictions::of);
             outlet.send(update).await;
         }
     }
 }
 
-fn reread(config: &Path, in_force: &Settings) -> (Update, Watch) {
+fn reread(config: &Path, in_force: &Restrictions) -> (Update, Watch) {
     let mut reading = Reading::default();
     let (settings, problem) = match load(config, &mut reading) {
         Ok(settings) => (Some(settings), None),
-        Err(error) => (reading.with_present_clients(in_force), Some(error.0)),
+        Err(error) => (in_force.reread(&mut reading), Some(error.0)),
     };
-    (
-        Update { settings, problem, warnings: [reading.lockouts, reading.warnings].concat() },
-        Watch::new(reading.paths),
-    )
+    (Update { settings, problem, warnings: reading.take_warnings() }, Watch::new(reading.paths))
 }

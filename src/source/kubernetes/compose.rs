@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::api::{KIND, Seen, Sighting};
 use super::object::Object;
 use super::{Fault, Pod, Present};
-use crate::config::{Annotation, ConfigError, Reading, ServiceSettings, Settings, Stamp};
+use crate::config::{Annotation, ConfigError, Reading, Restrictions, ServiceSettings, Settings, Stamp};
 use crate::crypto::FrontendKey;
 use crate::source::Update;
 
@@ -19,7 +19,7 @@ pub(super) struct Composer {
     key: Arc<FrontendKey>,
     /// The last good one, as text, since the files that it names and the backends may change under it.
     annotation: Option<String>,
-    in_force: Settings,
+    in_force: Restrictions,
 }
 
 pub(super) struct Composition {
@@ -32,7 +32,7 @@ impl Composer {
     pub fn new(pod: Pod) -> Result<(Self, Stamps), ConfigError> {
         let mut reading = Reading::default();
         let key = Arc::new(reading.key(&pod.key)?);
-        Ok((Self { pod, key, annotation: None, in_force: Settings::new(Vec::new()) }, reading.paths))
+        Ok((Self { pod, key, annotation: None, in_force: Restrictions::default() }, reading.paths))
     }
 
     pub fn compose(&mut self, sighting: &Sighting) -> Composition {
@@ -56,7 +56,9 @@ impl Composer {
                 (settings, Some(present))
             }
         };
-        self.in_force = settings.clone().unwrap_or_else(|| self.in_force.clone());
+        if let Some(settings) = &settings {
+            self.in_force = Restrictions::of(settings);
+        }
         errors.extend(sighting.trouble.clone());
         let problem = (!errors.is_empty()).then(|| errors.join("; and "));
         Composition {
@@ -93,8 +95,8 @@ impl Composer {
             }
         };
         let (settings, annotated) = annotation.map(|found| (found.settings, found.status_config_map)).unzip();
-        let settings = settings.or_else(|| reading.with_present_clients(&self.in_force));
-        reading.warnings.append(&mut reading.lockouts);
+        let settings = settings.or_else(|| self.in_force.reread(reading));
+        reading.warnings = reading.take_warnings();
         let invalid = |message: &String| Fault { reason: "InvalidConfig", message: message.clone() };
         let of_settings: Vec<_> = errors.iter().chain(&reading.warnings).map(invalid).collect();
         faults.iter().for_each(|fault| reading.warn(|| fault.message.clone()));
