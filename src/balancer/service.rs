@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::audit::{Audit, Finding};
 use super::choice::{Fleet, TURN};
+use super::delegation::assess;
 use super::pace::{Cause, Pace};
 use super::plan::Plan;
 use super::publication::{Flight, Publication, Request};
-use super::{BackendState, Context, FetchFailure, Notice, Reason, ServiceNotice, UploadFailure, mandate};
+use super::{BackendState, Context, FetchFailure, Notice, Reason, ServiceNotice, UploadFailure};
 use crate::config::ServiceSettings;
 use crate::crypto::{BlindedId, RelayId};
 use crate::directory::NetworkView;
@@ -183,10 +184,9 @@ impl Service {
 
     fn check_key(&mut self, network: &NetworkView, cx: &mut Context) {
         let is_covered = self.must_rekey || self.publications[network.current].signer.is_some();
-        let assess = |delegation| {
-            mandate::assess(delegation, network.current_ring().slot.period, is_covered, cx.now.wall)
-        };
-        let (condition, holds_for) = self.settings.key.delegation().map(assess).unwrap_or_default();
+        let judge =
+            |delegation| assess(delegation, network.current_ring().slot.period, is_covered, cx.now.wall);
+        let (condition, holds_for) = self.settings.key.delegation().map(judge).unwrap_or_default();
         self.key_recheck = holds_for.map(|span| cx.now.moment + span);
         let was = std::mem::replace(&mut self.key_condition, condition.clone());
         if was == condition {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::{ServiceSettings, Settings};
 use crate::crypto::OnionAddress;
+use crate::report::words::weight_words;
 
 pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
     let (was, is) = (by_address(old), by_address(new));
@@ -31,11 +32,7 @@ pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
             .iter()
             .filter(|new| weights.get(&new.address).is_some_and(|old| *old != new.weight))
         {
-            let now = if backend.weight == 0 {
-                "is drained".to_owned()
-            } else {
-                format!("has weight {}", backend.weight)
-            };
+            let now = weight_words(backend.weight);
             lines.push(format!("service {frontend}: backend {} {now}", backend.named()));
         }
         if service.audience != before.audience {

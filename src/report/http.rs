@@ -1,9 +1,10 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
 use std::convert::Infallible;
-use std::io;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
@@ -13,7 +14,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::metrics::Metrics;
-use super::{Report, Reporter, Server};
+use super::server::{Dismissal, Seat};
+use super::{Reporter, Server};
 
 /// Also returns the address bound, which differs from `address` if that has port 0.
 pub async fn open(
@@ -23,22 +25,38 @@ pub async fn open(
 ) -> io::Result<(Server, SocketAddr)> {
     let listener = Arc::new(TcpListener::bind(address).await?);
     let bound = listener.local_addr()?;
-    let server = Server::spawn(move || {
-        let (listener, reporter, metrics) = (listener.clone(), reporter.clone(), metrics.clone());
-        async move { Ok(converse(listener.accept().await?.0, reporter, metrics)) }
-    });
-    Ok((server, bound))
+    let accept = move || {
+        let listener = listener.clone();
+        async move { Ok(listener.accept().await?.0) }
+    };
+    let serve = move |stream, seat| converse(stream, seat, reporter.clone(), metrics.clone());
+    Ok((Server::spawn("the HTTP port", accept, serve), bound))
 }
 
-async fn converse(stream: TcpStream, reporter: Reporter, metrics: Metrics) {
-    let (reporter, metrics) = (&reporter, &metrics);
-    let service =
-        service_fn(|request| async move { Ok::<_, Infallible>(respond(request, reporter, metrics).await) });
-    _ = http1::Builder::new()
+async fn converse(mut stream: TcpStream, seat: Seat, reporter: Reporter, metrics: Metrics) {
+    let is_answered = AtomicBool::new(false);
+    let service = service_fn(|request| async {
+        let response = respond(request, &reporter, &metrics).await;
+        seat.hold(response.body().capacity());
+        is_answered.store(true, Ordering::Relaxed);
+        Ok::<_, Infallible>(response)
+    });
+    let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_REQUEST)
-        .serve_connection(TokioIo::new(stream), service)
-        .await;
+        .serve_connection(TokioIo::new(&mut stream), service);
+    if let Err(why) = seat.run(connection).await
+        && !is_answered.load(Ordering::Relaxed)
+    {
+        // hyper answers only a whole request.
+        let status = if why == Dismissal::Slow {
+            StatusCode::REQUEST_TIMEOUT
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        };
+        let refusal = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{why}\n");
+        _ = stream.into_std().and_then(|mut stream| stream.write(refusal.as_bytes()));
+    }
 }
 
 async fn respond<B>(request: Request<B>, reporter: &Reporter, metrics: &Metrics) -> Response<String> {
@@ -54,7 +72,7 @@ async fn respond<B>(request: Request<B>, reporter: &Reporter, metrics: &Metrics)
     let (ok, metrics) = (|| plain(StatusCode::OK, "ok"), metrics.clone());
     let response = match path {
         "/healthz" => reporter.alive().await.map(|()| ok()),
-        "/readyz" => reporter.render(Report::is_ready).await.map(|ready| match ready {
+        "/readyz" => reporter.report().await.map(|report| match report.is_ready() {
             true => ok(),
             false => plain(StatusCode::SERVICE_UNAVAILABLE, "clients cannot find a current descriptor"),
         }),

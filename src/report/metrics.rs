@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::Report;
-use super::status::{STATE_NAMES, state_name};
+use super::words::{STATE_NAMES, state_name};
 use crate::balancer::{
     BackendNotice, FetchFailure, Link, Notice, ProbeFailure, ServiceNotice, ServiceSnapshot, UploadFailure,
 };

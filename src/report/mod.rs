@@ -5,19 +5,18 @@ pub mod http;
 pub mod kubernetes;
 pub mod log;
 pub mod metrics;
+mod server;
 pub mod socket;
 pub mod status;
 pub mod table;
 pub mod words;
 
-use std::future::Future;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use server::Server;
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::balancer::{Notice, Snapshot};
 
@@ -39,7 +38,11 @@ impl Report {
 
 /// Asks the daemon's loop for a report.
 #[derive(Clone)]
-pub struct Reporter(mpsc::Sender<Question>);
+pub struct Reporter {
+    questions: mpsc::Sender<Question>,
+    /// Bounds the threads and the memory that a flood of requests can take.
+    renderers: Arc<Semaphore>,
+}
 
 pub enum Question {
     Report(oneshot::Sender<Report>),
@@ -50,7 +53,7 @@ pub enum Question {
 impl Reporter {
     pub fn new() -> (Self, mpsc::Receiver<Question>) {
         let (sender, questions) = mpsc::channel(16);
-        (Self(sender), questions)
+        (Self { questions: sender, renderers: Arc::new(Semaphore::new(2)) }, questions)
     }
 
     pub async fn alive(&self) -> Option<()> {
@@ -66,13 +69,14 @@ impl Reporter {
         &self,
         show: impl FnOnce(&Report) -> T + Send + 'static,
     ) -> Option<T> {
+        let turn = self.renderers.clone().acquire_owned().await;
         let report = self.report().await?;
-        tokio::task::spawn_blocking(move || show(&report)).await.ok()
+        tokio::task::spawn_blocking(move || (show(&report), drop(report), drop(turn)).0).await.ok()
     }
 
     async fn ask<T>(&self, question: fn(oneshot::Sender<T>) -> Question) -> Option<T> {
         let (reply, answer) = oneshot::channel();
-        let ask = async { self.0.send(question(reply)).await.ok().and(answer.await.ok()) };
+        let ask = async { self.questions.send(question(reply)).await.ok().and(answer.await.ok()) };
         timeout(Duration::from_secs(5), ask).await.ok()?
     }
 }
@@ -87,46 +91,3 @@ pub enum Happening {
     Notice(Notice),
     Reconfigured,
 }
-
-/// Accepts connections until it is dropped.
-pub struct Server(JoinHandle<()>);
-
-impl Server {
-    /// `accept` gives the future that serves the next connection. Each runs apart and under a deadline, so
-    /// that a stalled peer holds up nothing.
-    fn spawn<A, C>(mut accept: impl FnMut() -> A + Send + 'static) -> Self
-    where
-        A: Future<Output = io::Result<C>> + Send,
-        C: Future<Output = ()> + Send + 'static,
-    {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Self(tokio::spawn(async move {
-            while let Ok(place) = places.clone().acquire_owned().await {
-                match accept().await {
-                    Ok(connection) => {
-                        _ = tokio::spawn(async move {
-                            (timeout(CONNECTION_TIMEOUT, connection).await, drop(place))
-                        })
-                    }
-                    // Out of file descriptors, most likely.
-                    Err(_) => sleep(Duration::from_millis(100)).await,
-                }
-            }
-        }))
-    }
-
-    /// Returns once the listener is closed.
-    pub async fn stop(mut self) {
-        self.0.abort();
-        _ = (&mut self.0).await;
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-const MAX_CONNECTIONS: usize = 256;
-const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);

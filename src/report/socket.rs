@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 
+use super::server::Seat;
 use super::status::Status;
 use super::{Reporter, Server};
 
@@ -32,9 +33,12 @@ impl StatusSocket {
             Err(_) => {}
         }
         let listener = Arc::new(UnixListener::bind(path)?);
-        let server = Server::spawn(move || {
-            let (listener, reporter) = (listener.clone(), reporter.clone());
-            async move { Ok(answer(listener.accept().await?.0, reporter)) }
+        let accept = move || {
+            let listener = listener.clone();
+            async move { Ok(listener.accept().await?.0) }
+        };
+        let server = Server::spawn("the status socket", accept, move |stream, seat| {
+            answer(stream, seat, reporter.clone())
         });
         Ok(Self { path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino(), _server: server })
     }
@@ -54,8 +58,11 @@ impl Drop for StatusSocket {
     }
 }
 
-async fn answer(mut stream: UnixStream, reporter: Reporter) {
-    if let Some(Ok(json)) = reporter.render(|report| serde_json::to_vec(&Status::new(report))).await {
-        _ = stream.write_all(&json).await;
-    }
+async fn answer(mut stream: UnixStream, seat: Seat, reporter: Reporter) {
+    let writing = async {
+        let json = reporter.render(|report| serde_json::to_vec(&Status::new(report))).await?.ok()?;
+        seat.hold(json.capacity());
+        stream.write_all(&json).await.ok()
+    };
+    _ = seat.run(writing).await;
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Report;
 use super::log::Level;
-use super::words::service_words;
+use super::words::{reason, service_words, state_name};
 use crate::balancer::{BackendSnapshot, BackendState, Health, Link, ServiceNotice, ServiceSnapshot};
 use crate::time::UnixTime;
 
@@ -214,38 +214,4 @@ impl Instance {
 
 fn rounded(share: f64) -> f64 {
     (share * 10_000.0).round() / 10_000.0
-}
-
-/// Why a backend is not simply up and listed.
-pub fn reason(backend: &BackendSnapshot) -> Option<String> {
-    let health = backend.health.clone().unwrap_or_default();
-    Some(match (backend.state, &backend.failure, health.last) {
-        (BackendState::Pending, ..) => "not fetched yet".to_owned(),
-        (BackendState::Stale, ..) => "its descriptor is not being renewed".to_owned(),
-        (BackendState::Missing, None, _) => "no usable introduction point".to_owned(),
-        (BackendState::Missing, Some(failure), _) => failure.to_string(),
-        (BackendState::Unhealthy, _, Some(Err(why))) => format!("health check: {why}"),
-        (BackendState::Unhealthy, ..) => {
-            "health check: passing again, but not yet for long enough".to_owned()
-        }
-        (BackendState::Up, Some(failure), _) => format!("last fetch: {failure}"),
-        _ if health.is_blind => "it cannot be checked; see the log".to_owned(),
-        (BackendState::Up, _, Some(Err(why))) => format!("last check: {why}"),
-        _ if backend.weight > 0 && backend.allotment.points == 0 => "not listed now".to_owned(),
-        _ => return None,
-    })
-}
-
-pub const STATE_NAMES: [&str; 6] = ["pending", "up", "missing", "stale", "unhealthy", "draining"];
-
-pub fn state_name(backend: &BackendSnapshot) -> &'static str {
-    let [pending, up, missing, stale, unhealthy, draining] = STATE_NAMES;
-    match backend.state {
-        _ if backend.weight == 0 => draining,
-        BackendState::Pending => pending,
-        BackendState::Up => up,
-        BackendState::Missing => missing,
-        BackendState::Stale => stale,
-        BackendState::Unhealthy => unhealthy,
-    }
 }

@@ -1,7 +1,9 @@
-//! The words and the level of each notice, for the log and for Events.
+//! The words for each notice and state, shared by the log, the status, the metrics and Events.
 
 use super::log::Level::{self, Debug, Error, Info, Warning};
-use crate::balancer::{BackendNotice, FetchFailure, Reason, Remedy, ServiceNotice, UploadFailure};
+use crate::balancer::{
+    BackendNotice, BackendSnapshot, BackendState, FetchFailure, Reason, Remedy, ServiceNotice, UploadFailure,
+};
 use crate::time::Roughly;
 
 macro_rules! say {
@@ -169,6 +171,45 @@ pub fn fetch_cure(failure: &FetchFailure) -> &'static str {
         }
         FetchFailure::Invalid(_) | FetchFailure::Garbled => "check the clock here and on the backend",
         FetchFailure::Refused | FetchFailure::Unanswered => "check that tor can reach the network",
+    }
+}
+
+/// What a backend's new weight amounts to.
+pub fn weight_words(weight: u32) -> String {
+    if weight == 0 { "is drained".to_owned() } else { format!("has weight {weight}") }
+}
+
+/// Why a backend is not simply up and listed.
+pub fn reason(backend: &BackendSnapshot) -> Option<String> {
+    let health = backend.health.clone().unwrap_or_default();
+    Some(match (backend.state, &backend.failure, health.last) {
+        (BackendState::Pending, ..) => "not fetched yet".to_owned(),
+        (BackendState::Stale, ..) => "its descriptor is not being renewed".to_owned(),
+        (BackendState::Missing, None, _) => "no usable introduction point".to_owned(),
+        (BackendState::Missing, Some(failure), _) => failure.to_string(),
+        (BackendState::Unhealthy, _, Some(Err(why))) => format!("health check: {why}"),
+        (BackendState::Unhealthy, ..) => {
+            "health check: passing again, but not yet for long enough".to_owned()
+        }
+        (BackendState::Up, Some(failure), _) => format!("last fetch: {failure}"),
+        _ if health.is_blind => "it cannot be checked; see the log".to_owned(),
+        (BackendState::Up, _, Some(Err(why))) => format!("last check: {why}"),
+        _ if backend.weight > 0 && backend.allotment.points == 0 => "not listed now".to_owned(),
+        _ => return None,
+    })
+}
+
+pub const STATE_NAMES: [&str; 6] = ["pending", "up", "missing", "stale", "unhealthy", "draining"];
+
+pub fn state_name(backend: &BackendSnapshot) -> &'static str {
+    let [pending, up, missing, stale, unhealthy, draining] = STATE_NAMES;
+    match backend.state {
+        _ if backend.weight == 0 => draining,
+        BackendState::Pending => pending,
+        BackendState::Up => up,
+        BackendState::Missing => missing,
+        BackendState::Stale => stale,
+        BackendState::Unhealthy => unhealthy,
     }
 }
 

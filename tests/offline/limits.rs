@@ -1,7 +1,7 @@
 //! Input past each stated limit, and text that tries to pass for something else.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
@@ -33,6 +33,8 @@ fn an_outsized_config_or_list_is_refused_in_words() {
     for (text, expected) in [
         ("#".repeat(17 << 20), "over the limit of 16384 KiB"),
         ("[".repeat(16 << 20), "open brackets"),
+        ("[\"]\",".repeat(200_000), "open brackets"),
+        (format!("%TAG ! {}\n--- [{}]", "x".repeat(8 << 20), "!a b,".repeat(100_000)), "a %TAG line"),
         (format!("[{}]", "a,".repeat(8_000_000)), "colons, commas"),
         ("- ".repeat(200_000), "recursion limit"),
         (wide, "aliases are expanded"),
@@ -48,6 +50,21 @@ fn an_outsized_config_or_list_is_refused_in_words() {
         install.write("config.yaml", "services: [{key: key, instances-from: list}]");
         assert_refused(&install, expected);
     }
+}
+
+#[test]
+fn a_folder_of_lists_has_the_limits_of_one() {
+    let install = Install::empty();
+    KeyFile::new(KeyFormat::Pem).write(&install.path("key"));
+    install.write("config.yaml", "services: [{key: key, instances-from: lists}]");
+    install.write("lists/0", &"#".repeat(1 << 20));
+    let link = |number: u32| {
+        fs::hard_link(install.path("lists/0"), install.path(&format!("lists/{number}"))).unwrap()
+    };
+    (1..10_000).for_each(link);
+    assert_refused(&install, "together over the limit");
+    link(10_000);
+    assert_refused(&install, "over 10000 entries");
 }
 
 #[test]
@@ -92,15 +109,20 @@ fn an_endless_reply_ends_the_connection_and_the_daemon_carries_on() {
 #[test]
 fn peers_that_stall_or_flood_hold_up_nothing() {
     let scene = Scene::new(2);
-    let (_daemon, http) = scene.install.start_listening(&scene.tor.socket());
+    let (daemon, http) = scene.install.start_listening(&scene.tor.socket());
     let stalled =
         Vec::from_iter((0..300).map(|_| {
             (TcpStream::connect(&http.0).unwrap(), UnixStream::connect(scene.install.path("status")))
         }));
+    assert_eq!(http.code("/healthz"), 200);
     scene.install.set_on("web2", "drain: true");
     scene.await_only(&[0]);
-    assert_eq!((http.code("/healthz"), scene.install.states().as_str()), (200, "up draining"));
-    assert_eq!((&stalled[0].0).read(&mut [0]).unwrap_or(0), 0, "a silent peer is cut off");
+    assert_eq!(scene.install.states(), "up draining");
+    for (index, status, words) in [(0, "503", "too many connections"), (299, "408", "may take 10s")] {
+        let refusal = std::io::read_to_string(&stalled[index].0).unwrap();
+        assert!(refusal.starts_with(&format!("HTTP/1.1 {status}")) && refusal.contains(words), "{refusal}");
+    }
+    assert_eq!(daemon.log().matches("the HTTP port has over 256 connections").count(), 1);
 
     let mut flood = TcpStream::connect(&http.0).unwrap();
     flood.write_all(b"GET /healthz HTTP/1.1\r\nX: ").unwrap();
@@ -132,4 +154,15 @@ fn text_from_outside_forges_no_line_and_steers_no_terminal() {
     let install = Install::new(&[(&scene.key, &scene.addresses())]);
     install.set(r#"health-check: {path: "/ HTTP/1.1\r\nForged: 1"}"#);
     assert_refused(&install, "is not a path");
+}
+
+/// No thread can have such a stack, so the task that starts one for signing panics.
+#[test]
+fn a_task_that_dies_takes_the_process_down() {
+    let scene = Scene::new(1);
+    let mut command = scene.install.daemon(&scene.tor.socket());
+    let mut daemon = scene.install.spawn(command.env("RUST_MIN_STACK", (1_u64 << 60).to_string()));
+    assert_eq!(daemon.exit_status().code(), Some(70));
+    let log = daemon.log();
+    assert!(log.contains("connected to tor") && log.contains("panicked"), "{log}");
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use crate::balancer::{BackendState, Notice, ServiceNotice};
 use crate::crypto::OnionAddress;
 use crate::report::log::Level;
-use crate::report::status::reason;
-use crate::report::words::{service_words, upload_cure};
+use crate::report::words::{reason, service_words, upload_cure, weight_words};
 use crate::report::{Happening, Report};
 use crate::source::kubernetes::Fault;
 
@@ -58,10 +57,9 @@ impl Story {
             let known = before.remove(&backend.named.address);
             let (was, weight) =
                 known.map_or((BackendState::Pending, 1), |(_, state, weight)| (state, weight));
-            let reweighed = (weight != backend.weight).then(|| match backend.weight {
-                0 => (Kind::Normal, "BackendDrained", "is drained".to_owned()),
-                weight => (Kind::Normal, "BackendWeighted", format!("has weight {weight}")),
-            });
+            let of_weight = if backend.weight == 0 { "BackendDrained" } else { "BackendWeighted" };
+            let reweighed =
+                (weight != backend.weight).then(|| (Kind::Normal, of_weight, weight_words(backend.weight)));
             let why = || reason(backend).unwrap_or_default();
             let event = match (was, backend.state) {
                 (was, is) if was == is => None,
