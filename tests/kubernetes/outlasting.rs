@@ -1,5 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use onionbraid::clock;
@@ -10,7 +9,7 @@ use crate::support::cluster::{self, Cluster, mount_secret};
 use crate::support::daemon::Http;
 use crate::support::process::Signal;
 use crate::support::scene::Scene;
-use crate::support::wait_until;
+use crate::support::{wait_until, web};
 
 /// It has an API server of its own to break.
 pub fn refusals_a_freeze_and_a_restart(_: &Cluster) {
@@ -43,35 +42,29 @@ pub fn refusals_a_freeze_and_a_restart(_: &Cluster) {
 
 /// A real server shows neither on demand, so this one is scripted.
 pub fn an_expired_version_and_a_silent_watch(_: &Cluster) {
-    let (scene, listener) = (Scene::new(3), TcpListener::bind("127.0.0.1:0").unwrap());
-    let server = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+    let scene = Scene::new(3);
     let (addresses, watches) = (scene.addresses(), Arc::new(Mutex::new(Vec::new())));
     let held = watches.clone();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let mut watches = held.lock().unwrap();
-            _ = stream.write_all(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n");
-            if head[0].contains("watch=true") {
-                if watches.is_empty() {
-                    let gone =
-                        json!({"status": "Failure", "message": "too old", "reason": "Expired", "code": 410});
-                    _ = writeln!(stream, "{}", json!({"type": "ERROR", "object": gone}));
-                }
-                watches.push(stream);
-            } else {
-                // Each list has another backend, which no watch has told of.
-                let backends =
-                    json!({"shop-tor-obb-1": {"hostname": addresses[watches.len().min(2)].to_string()}});
-                let object = json!({"metadata": {"name": "shop"}, "spec": {"backends": 1}, "status": {"backends": backends}});
-                _ = write!(stream, "{}", json!({"metadata": {"resourceVersion": "1"}, "items": [object]}));
+    let port = web::server(move |mut stream| {
+        let head = web::read_head(&stream);
+        let mut watches = held.lock().unwrap();
+        _ = stream.write_all(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n");
+        if head[0].contains("watch=true") {
+            if watches.is_empty() {
+                let gone =
+                    json!({"status": "Failure", "message": "too old", "reason": "Expired", "code": 410});
+                _ = writeln!(stream, "{}", json!({"type": "ERROR", "object": gone}));
             }
+            watches.push(stream);
+        } else {
+            // Each list has another backend, which no watch has told of.
+            let backends =
+                json!({"shop-tor-obb-1": {"hostname": addresses[watches.len().min(2)].to_string()}});
+            let object = json!({"metadata": {"name": "shop"}, "spec": {"backends": 1}, "status": {"backends": backends}});
+            _ = write!(stream, "{}", json!({"metadata": {"resourceVersion": "1"}, "items": [object]}));
         }
     });
+    let server = json!({"server": format!("http://127.0.0.1:{port}")});
     mount_secret(&scene.install, &scene.key, &[]);
     cluster::write_kubeconfig(&scene.install.path("kubeconfig"), server, "token");
     let _daemon = scene.install.spawn(&mut cluster::pod(&scene.install, "default", &scene.tor.socket()));

@@ -1,36 +1,16 @@
 //! Probes as the real binary makes them.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use crate::support::scene::Scene;
 use crate::support::scripted::OK;
 use crate::support::wait_until;
-use crate::support::web::App;
-
-/// Returns its port.
-fn server(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
-    let (listener, serve) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(serve));
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let serve = serve.clone();
-            std::thread::spawn(move || serve(stream));
-        }
-    });
-    port
-}
-
-fn read_some(mut stream: &TcpStream) -> String {
-    let mut bytes = [0; 1024];
-    let length = stream.read(&mut bytes).unwrap_or(0);
-    String::from_utf8_lossy(&bytes[..length]).into_owned()
-}
+use crate::support::web::{App, read_head, server};
 
 fn answering(answer: &'static str) -> u16 {
     server(move |mut stream| {
-        read_some(&stream);
+        read_head(&stream);
         _ = stream.write_all(answer.as_bytes());
     })
 }
@@ -64,7 +44,7 @@ fn only_a_2xx_or_3xx_passes_and_no_answer_is_read_without_end() {
     let heard = request.clone();
     let ports = [
         server(move |mut stream| {
-            *heard.lock().unwrap() = read_some(&stream);
+            *heard.lock().unwrap() = read_head(&stream).join("\r\n");
             _ = stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
             while stream.write_all(&[b'x'; 4096]).is_ok() {}
         }),
@@ -72,11 +52,11 @@ fn only_a_2xx_or_3xx_passes_and_no_answer_is_read_without_end() {
         answering("HTTP/1.0 503 Busy\r\n\r\n"),
         answering("SSH-2.0-x\r\n"),
         server(|mut stream| {
-            read_some(&stream);
+            read_head(&stream);
             _ = stream.write_all(b"HTTP/1.1 200 OK\r\nEndless: ");
             while stream.write_all(&[b'x'; 4096]).is_ok() {}
         }),
-        server(|stream| while !read_some(&stream).is_empty() {}),
+        server(|stream| _ = std::io::read_to_string(stream)),
     ];
     scene
         .install

@@ -22,22 +22,30 @@ const LAYERS: [&str; 14] = [
     "daemon",
     "cli",
 ];
-const PURE: [&str; 6] = ["time", "encoding", "crypto", "descriptor", "directory", "balancer"];
-const IO: [&str; 14] = [
+/// Those above the edge. Of these only `config` may read files.
+const CORE: &[&str] = LAYERS.split_at(7).0;
+const FILES: &[&str] = &["std::fs", "std::io", "Reading", "read_secret", "read_key_file", "status_socket_in"];
+const OUTSIDE_WORLD: &[&str] = &[
+    // Grouped imports would hide the others.
+    "std::{",
     "tokio",
     "tracing",
-    "std::fs",
-    "std::net",
-    "std::io",
+    "TcpStream",
+    "TcpListener",
+    "UdpSocket",
+    "ToSocketAddrs",
+    "unix::net",
     "std::env",
     "std::thread",
     "std::process",
     "SystemTime",
     "Instant",
+    "Timestamp::now",
     "rand::rng(",
     "rand::random",
+    "make_rng",
     "print",
-    "Reading",
+    "eprint",
 ];
 
 fn files(path: &Path) -> Vec<PathBuf> {
@@ -76,8 +84,14 @@ fn imports_run_one_way() {
 
 #[test]
 fn the_core_has_no_io_no_clock_and_no_randomness_of_its_own() {
-    for (path, text) in PURE.iter().flat_map(|module| code(module)) {
-        let starts_a_word = |(at, _): (usize, _)| !text[..at].ends_with(char::is_alphanumeric);
-        assert_eq!(IO.iter().find(|name| text.match_indices(*name).any(starts_a_word)), None, "{path:?}");
+    for module in CORE {
+        let barred = [OUTSIDE_WORLD, if *module == "config" { &[] } else { FILES }].concat();
+        for (path, text) in code(module) {
+            let is_used = |name: &&str| {
+                let starts_a_word = |(at, _): (usize, _)| !text[..at].ends_with(char::is_alphanumeric);
+                text.match_indices(name).any(starts_a_word)
+            };
+            assert_eq!(barred.iter().copied().find(is_used), None, "{path:?}");
+        }
     }
 }

@@ -34,20 +34,24 @@ enum Fault {
     DaemonDies,
 }
 
-const FAULTS: [Fault; 9] = {
-    use Fault::*;
-    [
-        BackendRestarts,
-        BackendDies,
-        RelaysRestart,
-        RelayLeaves,
-        ClockSteps,
-        TorGoesOrComes,
-        Reload,
-        DaemonRestarts,
-        DaemonDies,
-    ]
-};
+impl Fault {
+    fn draw(rng: &mut impl RngExt, spare_daemon: bool) -> Self {
+        use Fault::*;
+        let mut all = vec![
+            BackendRestarts,
+            BackendDies,
+            RelaysRestart,
+            RelayLeaves,
+            ClockSteps,
+            TorGoesOrComes,
+            Reload,
+        ];
+        if !spare_daemon {
+            all.extend([DaemonRestarts, DaemonDies]);
+        }
+        *all.choose(rng).unwrap()
+    }
+}
 
 impl Run {
     pub fn misfortune(&mut self) -> bool {
@@ -100,12 +104,8 @@ impl Run {
         let Weather::Storm { votes_fail, .. } = self.weather else { return };
         self.schedule_within(0..if votes_fail { 180 } else { 20 }, Event::Fault);
         // Without restarts, a leak has time to show.
-        let choice = if self.hosts.len() == 1 && self.backends.all.len().is_multiple_of(2) {
-            &FAULTS[..7]
-        } else {
-            &FAULTS
-        };
-        let fault = *choice.choose(&mut self.rng).unwrap();
+        let spare_daemon = self.hosts.len() == 1 && self.backends.all.len().is_multiple_of(2);
+        let fault = Fault::draw(&mut self.rng, spare_daemon);
         let (host, index) =
             (self.rng.random_range(0..self.hosts.len()), self.rng.random_range(0..self.backends.all.len()));
         self.tally.faults += 1;

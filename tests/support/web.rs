@@ -1,4 +1,4 @@
-//! A one-page web server for backends, and a visitor who comes through tor.
+//! Small servers on loopback, and a visitor who comes through tor.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -24,16 +24,11 @@ impl App {
 
     pub fn start(&self) {
         let listener = TcpListener::bind(("127.0.0.1", self.port)).unwrap();
-        let (accepting, page) = (listener.try_clone().unwrap(), self.page.clone());
-        let thread = std::thread::spawn(move || {
-            for mut stream in accepting.incoming().map_while(Result::ok) {
-                let page = page.clone();
-                std::thread::spawn(move || {
-                    BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                    let head = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", page.len());
-                    _ = stream.write_all((head + &page).as_bytes());
-                });
-            }
+        let page = self.page.clone();
+        let thread = accept_all(listener.try_clone().unwrap(), move |mut stream| {
+            read_head(&stream);
+            let head = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", page.len());
+            _ = stream.write_all((head + &page).as_bytes());
         });
         *self.running.lock().unwrap() = Some((listener, thread));
     }
@@ -44,6 +39,29 @@ impl App {
         rustix::net::shutdown(&listener, rustix::net::Shutdown::Both).unwrap();
         thread.join().unwrap();
     }
+}
+
+/// Hands each connection to `serve` on a thread of its own, until this process ends. Returns the port.
+pub fn server(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    accept_all(listener, serve);
+    port
+}
+
+fn accept_all(listener: TcpListener, serve: impl Fn(TcpStream) + Send + Sync + 'static) -> JoinHandle<()> {
+    let serve = Arc::new(serve);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            let serve = serve.clone();
+            std::thread::spawn(move || serve(stream));
+        }
+    })
+}
+
+/// The lines of a request, up to the empty one.
+pub fn read_head(stream: &TcpStream) -> Vec<String> {
+    BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
 }
 
 /// Requests the front page on a circuit of its own, and so with its own choice of introduction point.

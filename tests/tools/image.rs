@@ -14,7 +14,7 @@ use support::cluster::{Cluster, mount_secret};
 use support::daemon::Install;
 use support::keys::{KeyFile, KeyFormat};
 use support::network::Network;
-use support::process::{Signal, free_port, run};
+use support::process::{Signal, free_port, run, status_field};
 use support::{in_project, wait_for};
 
 const DNS: &str = "127.0.53.1";
@@ -80,9 +80,8 @@ fn main() {
 
     let daemon = last_descendant(pod.id());
     let status = fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
-    let field = |name: &str| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().to_owned();
-    assert_eq!([field("Name:"), field("Uid:")], ["onionbraid", "1001"]);
-    println!("It runs as uid 1001, and peaked at {} KiB resident.", field("VmHWM:"));
+    assert!(status.starts_with("Name:\tonionbraid\n") && status_field(&status, "Uid") == 1001.0, "{status}");
+    println!("It runs as uid 1001, and peaked at {} KiB resident.", status_field(&status, "VmHWM"));
     let asked = Instant::now();
     kill_process(Pid::from_raw(daemon as i32).unwrap(), Signal::TERM).unwrap();
     wait_for("the daemon to stop", 5, || fs::metadata(format!("/proc/{daemon}")).err());

@@ -56,13 +56,14 @@ fn main() -> ExitCode {
     let visitor = || {
         let mut visits = Vec::new();
         while start.elapsed() < length {
-            let client = network.client();
+            let client = network.client_with("SafeLogging 0\nLog [rend,app]info notice stdout");
             let (port, began) = (client.socks_port(), now());
-            let served = web::visit_within(PATIENCE, port, &key.address.to_string()).is_ok();
-            if !served {
-                println!("{began:6.0} s  a visit failed");
+            let result = web::visit_within(PATIENCE, port, &key.address.to_string());
+            if let Err(error) = &result {
+                let log = keep(&format!("client-{began:.1}"), &client.process);
+                println!("{began:6.0} s  a visit failed after {:.1} s: {error}; see {log}", now() - began);
             }
-            visits.push(Visit { span: began..now(), served });
+            visits.push(Visit { span: began..now(), served: result.is_ok() });
         }
         visits
     };
@@ -82,8 +83,17 @@ fn main() -> ExitCode {
         visitors.into_iter().flat_map(|visitor| visitor.join().unwrap()).collect()
     });
     victims.tor.await_bootstrap();
+    keep("daemon", &victims.daemon);
     println!("\nPeriod changes: {}", victims.tor.period() - first_period);
     judge(&visits, &relay_faults, &memory)
+}
+
+/// Saves a process's log beyond the run, and returns the path.
+fn keep(name: &str, process: &Process) -> String {
+    let path = support::in_project(&format!("target/soak/{name}.log"));
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, process.log()).unwrap();
+    path.display().to_string()
 }
 
 impl Victims<'_> {

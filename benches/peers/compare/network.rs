@@ -1,7 +1,7 @@
 //! Both balancers at once on the private network, each with a frontend of its own for the same backend.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -100,24 +100,15 @@ fn download(client: &Tor, frontend: &OnionAddress) -> f64 {
 
 /// An HTTP CONNECT proxy to loopback ports that holds every byte back. Returns its port.
 fn delaying_proxy() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut near in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&near)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let target = head.first().and_then(|line| line.split(' ').nth(1)?.parse::<SocketAddr>().ok());
-            if let Some(Ok(far)) = target.filter(|target| target.ip().is_loopback()).map(TcpStream::connect) {
-                _ = near.write_all(b"HTTP/1.0 200 OK\r\n\r\n");
-                delay(near.try_clone().unwrap(), far.try_clone().unwrap());
-                delay(far, near);
-            }
+    web::server(|mut near| {
+        let head = web::read_head(&near);
+        let target = head.first().and_then(|line| line.split(' ').nth(1)?.parse::<SocketAddr>().ok());
+        if let Some(Ok(far)) = target.filter(|target| target.ip().is_loopback()).map(TcpStream::connect) {
+            _ = near.write_all(b"HTTP/1.0 200 OK\r\n\r\n");
+            delay(near.try_clone().unwrap(), far.try_clone().unwrap());
+            delay(far, near);
         }
-    });
-    port
+    })
 }
 
 fn delay(mut from: TcpStream, mut to: TcpStream) {
