@@ -11,7 +11,7 @@ use super::Notice;
 use super::plan::Page;
 use crate::config::{CheckAddress, HealthCheck};
 use crate::crypto::{BlindedId, ClientKey, OnionAddress, RelayId};
-use crate::descriptor::{DescriptorError, DescriptorSigner};
+use crate::descriptor::{DescriptorError, DescriptorSigner, Listing};
 use crate::directory::NetworkView;
 
 /// News from tor and from probes. Addresses are bare keys, since they may be any controller's and are only looked up.
@@ -62,8 +62,12 @@ pub struct Order {
 }
 
 impl Order {
+    pub fn listing(&self) -> &Listing {
+        &self.page.listing
+    }
+
     pub fn sign(self) -> Upload {
-        let text = self.signer.build(&self.page.listing, self.revision, &mut StdRng::from_seed(*self.seed));
+        let text = self.signer.build(self.listing(), self.revision, &mut StdRng::from_seed(*self.seed));
         Upload { tag: self.tag, hsdirs: self.hsdirs, text }
     }
 }

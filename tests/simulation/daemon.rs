@@ -1,13 +1,14 @@
 //! One run of the daemon, and the tor that carries out its requests.
 
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use onionbraid::balancer::{Action, Balancer, FetchFailure, Input, ProbeFailure, Upload, UploadFailure};
-use onionbraid::crypto::{OnionAddress, RelayId};
-use onionbraid::descriptor::DescriptorReader;
+use onionbraid::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
+use onionbraid::descriptor::{Descriptor, DescriptorReader, Listing};
 use onionbraid::directory::NetworkView;
 use onionbraid::time::UnixTime;
 use rand::RngExt;
@@ -24,6 +25,8 @@ pub struct Daemon {
     /// Differs for each connection to tor, since the answers on one go with it.
     pub connection: u64,
     pub conduct: Conduct,
+    /// By signing certificate: the number of uploads since one was verified, and the last of them.
+    pub verified: BTreeMap<Vec<u8>, (u32, Descriptor)>,
 }
 
 impl Run {
@@ -34,7 +37,7 @@ impl Run {
             }
             Action::Report(_) => {}
             Action::Fetch { address, hsdir } => self.fetch(host, address, hsdir),
-            Action::Upload(order) => self.upload(host, order.sign()),
+            Action::Upload(order) => self.upload(host, order.listing().clone(), order.sign()),
             Action::Probe(probe) => {
                 let is_up = self
                     .backends
@@ -72,7 +75,7 @@ impl Run {
         }
     }
 
-    fn upload(&mut self, host: usize, Upload { tag, hsdirs, text }: Upload) {
+    fn upload(&mut self, host: usize, listing: Listing, Upload { tag, hsdirs, text }: Upload) {
         let (blinded, frontend) = (synthetic::blinded_id(&text), self.frontend());
         let mut periods = self
             .daemon(host)
@@ -83,9 +86,7 @@ impl Run {
             .each_ref()
             .map(|ring| ring.slot.period);
         periods.sort_by_key(|period| self.network.blind(frontend, *period) != blinded);
-        let contents = DescriptorReader::new(&frontend, periods[0]).verify(&text, UnixTime(0));
-        let contents =
-            contents.unwrap_or_else(|error| self.fail(&format!("a client would reject an upload: {error}")));
+        let contents = self.read(host, periods[0], &text, listing);
         self.check_upload(host, periods[0], &contents, text.len(), hsdirs.len());
 
         let text = LazyCell::new(Box::new(move || text) as Box<dyn FnOnce() -> _>);
@@ -100,6 +101,25 @@ impl Run {
                 );
             }
         }
+    }
+
+    /// Verifying is most of a run's cost, so of the uploads under one signing key it takes the first, and every
+    /// sixteenth. For the others `listing` is believed.
+    fn read(&mut self, host: usize, period: TimePeriod, text: &[u8], listing: Listing) -> Descriptor {
+        let cert = synthetic::signing_cert(text);
+        let (count, mut contents) = match self.daemon(host).verified.remove(&cert) {
+            Some((count, earlier)) if count % 16 != 0 => (count, earlier),
+            _ => {
+                let read = DescriptorReader::new(&self.frontend(), period).verify(text, UnixTime(0));
+                let read = read
+                    .unwrap_or_else(|error| self.fail(&format!("a client would reject an upload: {error}")));
+                self.require(read.listing == listing, "a client would read other points than were chosen");
+                (0, read)
+            }
+        };
+        (contents.listing, contents.revision) = (listing, synthetic::revision(text));
+        self.daemon(host).verified.insert(cert, (count + 1, contents.clone()));
+        contents
     }
 
     pub fn arrive(&mut self, Arrival { host, connection, tag, hsdir, blinded, document }: Arrival) {
@@ -139,6 +159,6 @@ pub struct Arrival {
     connection: u64,
     tag: OnionAddress,
     hsdir: RelayId,
-    blinded: onionbraid::crypto::BlindedId,
+    blinded: BlindedId,
     document: Rc<Document>,
 }

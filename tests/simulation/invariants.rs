@@ -28,6 +28,8 @@ pub struct Conduct {
     known: BTreeMap<(usize, TimePeriod), u64>,
     /// Since when, in a calm, some running HSDir of its period has not confirmed what it lists.
     undelivered_since: Option<Duration>,
+    /// At the last visit, long after a storm.
+    is_unready: bool,
 }
 
 impl Conduct {
@@ -133,7 +135,8 @@ impl Run {
         else {
             return;
         };
-        let confirmed = daemon.balancer.snapshot(self.now(host)).services[0].periods[view.current].confirmed;
+        let service = daemon.balancer.snapshot(self.now(host)).services.remove(0);
+        let confirmed = service.periods[view.current].confirmed;
         let blinded = self.network.blind(self.frontend(), view.current_ring().slot.period);
         let running = view
             .current_ring()
@@ -145,6 +148,12 @@ impl Run {
         *since = (confirmed < running).then(|| since.map_or(calm, |since| since.min(calm)));
         let is_overdue = since.is_some_and(|since| calm > since + RECOVERY);
         self.require(!is_overdue, &format!("only {confirmed} of {running} running HSDirs have confirmed"));
+
+        // A replica that was outbid for the next period has nothing confirmed when that begins. It has until the next
+        // visit, a minute away or more, to take over or to find its own listing there.
+        let is_unready = calm >= FULL_RECOVERY && !service.ready;
+        let was_unready = std::mem::replace(&mut self.daemon(host).conduct.is_unready, is_unready);
+        self.require(!(was_unready && is_unready), "the daemon says that it is not ready");
     }
 
     fn check_listed(&mut self) {
@@ -167,14 +176,6 @@ impl Run {
             listed == wanted
         };
         self.require(is_right, &format!("backends {listed:?} are listed, and {wanted:?} should be"));
-        for host in 0..self.hosts.len() {
-            let snapshot =
-                self.hosts[host].daemon.as_ref().map(|daemon| daemon.balancer.snapshot(self.now(host)));
-            self.require(
-                snapshot.is_none_or(|snapshot| snapshot.services[0].ready),
-                "the daemon says that it is not ready",
-            );
-        }
     }
 
     /// A client asks one HSDir after another, until it has a descriptor with a point that works.

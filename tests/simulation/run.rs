@@ -208,8 +208,13 @@ impl Run {
     pub fn start_daemon(&mut self, host: usize) {
         self.stop_daemon(host);
         let balancer = Balancer::new(&self.settings, self.now(host), StdRng::from_rng(&mut self.rng));
-        self.hosts[host].daemon =
-            Some(Daemon { balancer, view: None, connection: self.rng.random(), conduct: Conduct::default() });
+        self.hosts[host].daemon = Some(Daemon {
+            balancer,
+            view: None,
+            connection: self.rng.random(),
+            conduct: Conduct::default(),
+            verified: BTreeMap::new(),
+        });
         self.connect(host);
     }
 

@@ -225,9 +225,12 @@ impl Stores {
     }
 }
 
+pub fn signing_cert(text: &[u8]) -> Vec<u8> {
+    encoding::decode(&encoding::lines(text).skip(4).take(3).collect::<Vec<_>>().concat()).unwrap()
+}
+
 pub fn blinded_id(text: &[u8]) -> BlindedId {
-    let cert = encoding::lines(text).skip(4).take(3).collect::<Vec<_>>().concat();
-    BlindedId(encoding::decode(&cert).unwrap()[44..76].try_into().unwrap())
+    BlindedId(signing_cert(text)[44..76].try_into().unwrap())
 }
 
 pub fn revision(text: &[u8]) -> u64 {
