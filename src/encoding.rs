@@ -62,6 +62,11 @@ pub fn take_line<'a>(text: &mut &'a [u8]) -> &'a [u8] {
     line
 }
 
+/// Less the byte order mark that some editors put first.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 /// The words of a line.
 pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(|&byte| byte == b' ' || byte == b'\t').filter(|word| !word.is_empty())

@@ -17,11 +17,13 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
 
 fuzz_target!(|data: &[u8]| {
     let (text, file) = (String::from_utf8_lossy(data), FOLDER.path().join("file"));
+    std::fs::write(&file, data).unwrap();
+    // This opens no path that it finds, so it takes any text.
+    _ = onionbraid::config::status_socket_in(&file);
     // No path in it may lead out of the folder.
     if text.contains(['/', '\\', '\0']) || text.contains("..") {
         return;
     }
-    std::fs::write(&file, data).unwrap();
     let service = ServiceSettings::new(Arc::new(identity().into()), vec![identity().address().into()]);
     _ = onionbraid::source::files::load(&file, &mut Reading::default());
     _ = Reading::default().backend_list(&file, &service.key.address());

@@ -7,14 +7,19 @@
 pub(super) fn excess(text: &str) -> Option<String> {
     // Every entry needs one of these.
     let marks = text.bytes().filter(|byte| matches!(byte, b'[' | b'{' | b',' | b':' | b'?' | b'-')).count();
-    let starts_a_line = |(at, _): (usize, _)| text[..at].chars().rfind(|c| *c != BOM).is_none_or(is_break);
     if nests_deeper(text, MAX_OPEN) {
         Some(format!("over {MAX_OPEN} open brackets"))
     } else if marks > MAX_MARKS {
         Some(format!("over {MAX_MARKS} colons, commas, dashes and brackets"))
     } else {
-        text.match_indices("%TAG").any(starts_a_line).then(|| "a %TAG line".to_owned())
+        (tag_line_bytes(text) > MAX_TAG_BYTES).then(|| format!("over {MAX_TAG_BYTES} bytes of %TAG lines"))
     }
+}
+
+fn tag_line_bytes(text: &str) -> usize {
+    let starts_a_line = |at: &usize| text[..*at].chars().rfind(|c| *c != BOM).is_none_or(is_break);
+    let starts = text.match_indices("%TAG").map(|(at, _)| at).filter(starts_a_line);
+    starts.map(|at| text[at..].find(is_break).unwrap_or(text.len() - at)).sum()
 }
 
 /// A bracket in quotes or a comment closes nothing, so counting is not enough. Whether a bracket opens a collection
@@ -99,6 +104,7 @@ const BOM: char = '\u{feff}';
 /// Over three times what 10,000 services of three named backends have.
 const MAX_MARKS: usize = 500_000;
 const MAX_OPEN: usize = 128;
+const MAX_TAG_BYTES: usize = 256;
 
 #[cfg(test)]
 mod tests {
@@ -127,6 +133,13 @@ mod tests {
             }
         }
         assert!(deep > 1000, "{deep}");
+    }
+
+    #[test]
+    fn tag_lines_count_together() {
+        let line = "%TAG !e! tag:example.com,2000:app/\n";
+        assert_eq!(excess(&format!("{line}---\nservices: []\n")), None);
+        assert_eq!(excess(&line.repeat(8)).unwrap(), "over 256 bytes of %TAG lines");
     }
 
     #[test]

@@ -19,9 +19,10 @@ pub(super) fn decode(bytes: &[u8]) -> String {
 /// JSON writers spell an emoji as two escapes, which YAML does not allow.
 fn join_surrogates(text: String) -> String {
     let (mut joined, mut done) = (String::new(), 0);
+    let unit_at = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     for (at, _) in text.match_indices("\\u") {
-        let pair = text.get(at..at + 12).filter(|pair| at >= done && pair[2..].starts_with(['d', 'D']));
-        let read = pair.and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
+        let halves = unit_at(at).filter(|high| (0xd800..0xdc00).contains(high)).zip(unit_at(at + 6));
+        let read = halves.and_then(|(high, low)| char::decode_utf16([high, low]).next()?.ok());
         if let Some(character) = read {
             joined.push_str(&text[done..at]);
             joined.push(character);

@@ -44,14 +44,17 @@ impl<'t> Document<'t> {
     pub fn parse(origin: String, text: &'t str) -> Result<Self, ConfigError> {
         if let Some(excess) = excess(text) {
             return Err(ConfigError(format!(
-                "{origin} is not valid YAML or JSON: it has {excess}; check that it is the right file"
+                "{origin} is not valid YAML or JSON: it has {excess}; {RIGHT_FILE}"
             )));
         }
         match read(text, None) {
             Ok(root) => Ok(Self { origin, text, root }),
             Err(error) => {
                 let line = error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1)));
+                let is_outsized =
+                    [TOO_LARGE, "limit exceeded"].iter().any(|words| error.to_string().contains(words));
                 let cure = match line {
+                    _ if is_outsized => RIGHT_FILE,
                     Some(line) if line.contains('\t') => "indent with spaces, not tabs",
                     _ => "check the indentation, colons, quotes and brackets there",
                 };
@@ -98,7 +101,7 @@ impl Seed<'_> {
         let ordinal = nodes.replace(nodes.get() + 1);
         total.set(total.get() + bytes);
         if ordinal >= MAX_NODES || total.get() > MAX_BYTES || Some(ordinal) == *stop_at {
-            return Err(E::custom("it is too large once its aliases are expanded"));
+            return Err(E::custom(TOO_LARGE));
         }
         Ok(ordinal)
     }
@@ -165,5 +168,7 @@ impl<'de> Visitor<'de> for Seed<'_> {
     }
 }
 
+const TOO_LARGE: &str = "it is too large once its aliases are expanded";
+const RIGHT_FILE: &str = "check that it is the right file";
 const MAX_NODES: usize = 1_000_000;
 const MAX_BYTES: usize = 64 << 20;

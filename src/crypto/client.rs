@@ -11,6 +11,7 @@ use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::{Aes256Ctr, Subcredential};
+use crate::encoding;
 
 /// An authorized client's public key (`KP_hsc_desc_enc`), known not to be of low order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +93,7 @@ impl ClientKey {
 
     /// The form in which tor's control port takes it.
     pub fn base64(&self) -> Zeroizing<String> {
-        Zeroizing::new(crate::encoding::padded(&*self.0))
+        Zeroizing::new(encoding::padded(&*self.0))
     }
 
     pub fn id(&self) -> ClientId {
@@ -171,8 +172,7 @@ fn apply_cipher(key: &[u8; 32], iv: &[u8; 16], input: &[u8; 16]) -> Zeroizing<[u
 }
 
 fn fields(bytes: &[u8]) -> Vec<&[u8]> {
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    text.split(|&byte| byte == b':').map(<[u8]>::trim_ascii).collect()
+    encoding::without_bom(bytes).split(|&byte| byte == b':').map(<[u8]>::trim_ascii).collect()
 }
 
 /// In either case, and with or without the padding that the `base32` tool leaves.

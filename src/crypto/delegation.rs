@@ -175,8 +175,10 @@ fn field<T>(
 
 /// Line ends, indentation and blank lines do not count, so the file survives being pasted into a Secret.
 fn lines(bytes: &[u8]) -> Vec<&[u8]> {
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    encoding::lines(text).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect()
+    encoding::lines(encoding::without_bom(bytes))
+        .map(<[u8]>::trim_ascii)
+        .filter(|line| !line.is_empty())
+        .collect()
 }
 
 fn checksum(lines: &[&[u8]]) -> [u8; 32] {

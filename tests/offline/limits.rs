@@ -34,7 +34,7 @@ fn an_outsized_config_or_list_is_refused_in_words() {
         ("#".repeat(17 << 20), "over the limit of 16384 KiB"),
         ("[".repeat(16 << 20), "open brackets"),
         ("[\"]\",".repeat(200_000), "open brackets"),
-        (format!("%TAG ! {}\n--- [{}]", "x".repeat(8 << 20), "!a b,".repeat(100_000)), "a %TAG line"),
+        (format!("%TAG ! {}\n--- [{}]", "x".repeat(8 << 20), "!a b,".repeat(100_000)), "of %TAG lines"),
         (format!("[{}]", "a,".repeat(8_000_000)), "colons, commas"),
         ("- ".repeat(200_000), "recursion limit"),
         (wide, "aliases are expanded"),
