@@ -20,7 +20,11 @@ use victims::{Victim, Victims};
 
 /// How long a visitor waits. Tor Browser waits for twice that.
 const PATIENCE: u64 = 60;
-const PAUSE: Duration = Duration::from_secs(20);
+/// A visitor whose introduction reaches a backend as it dies tries again 45 s later. Kills at that same interval would
+/// follow that one visitor from backend to backend.
+const PAUSE: Duration = Duration::from_secs(10);
+/// Visitors come at this pace however many are waiting, so that a few stuck ones do not pass for an outage.
+const ARRIVALS: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
     let length = Duration::from_mins(
@@ -35,27 +39,29 @@ fn main() -> ExitCode {
     wait_until("a healthy status", 300, || install.run(&["status"]).0 == 0);
 
     let (start, first_period, address) = (Instant::now(), victims.tor.period(), key.address.to_string());
-    let visitor = || {
-        Vec::from_iter(std::iter::from_fn(|| {
-            (start.elapsed() < length).then(|| visit(&network, &address, start))
-        }))
-    };
+    let visitor = || visit(&network, &address, start);
     let mut record = Record::default();
     std::thread::scope(|scope| {
-        let visitors = [scope.spawn(visitor), scope.spawn(visitor)];
+        let visitors = scope.spawn(|| {
+            let arrive = || (start.elapsed() < length).then(|| scope.spawn(visitor));
+            Vec::from_iter(std::iter::from_fn(arrive).inspect(|_| sleep(ARRIVALS)))
+        });
         for victim in Victim::IN_TURN.into_iter().cycle().take_while(|_| start.elapsed() < length) {
             sleep(PAUSE);
             // The daemon is spared after the first third, so that a leak has time to show.
             let is_spared = start.elapsed() > length / 3;
             let victim = if is_spared && victim == Victim::Daemon { Victim::OneBackend } else { victim };
-            let mebibytes = victims.daemon.status_field("VmRSS") / 1024.0;
-            record.memory.extend(is_spared.then_some(mebibytes));
+            let [resident, heap] =
+                ["VmRSS", "RssAnon"].map(|name| victims.daemon.status_field(name) / 1024.0);
+            record.heap.extend(is_spared.then_some(heap));
             let began = start.elapsed().as_secs_f64();
-            println!("{began:6.0} s  the daemon has {mebibytes:.2} MiB; killing {victim:?}");
+            println!(
+                "{began:6.0} s  the daemon has {resident:.2} MiB, {heap:.2} of it heap; killing {victim:?}"
+            );
             victims.strike(victim);
             record.faults.push(Fault { victim, span: began..start.elapsed().as_secs_f64() });
         }
-        record.visits = visitors.into_iter().flat_map(|visitor| visitor.join().unwrap()).collect();
+        record.visits = visitors.join().unwrap().into_iter().map(|visitor| visitor.join().unwrap()).collect();
     });
     victims.tor.await_bootstrap();
     println!("\nThe daemon's log: {}", keep("daemon", &victims.daemon));
@@ -74,7 +80,7 @@ fn visit(network: &Network, address: &str, start: Instant) -> Visit {
         Err(_) if ask().is_ok() => Outcome::ServedOnReload,
         Err(_) => Outcome::Failed,
     };
-    if result.is_err() || ended - began > 20.0 {
+    if result.is_err() || ended - began > record::SLOW {
         let log = keep(&format!("client-{began:.1}"), &client.process);
         println!(
             "{began:6.0} s  a visit gave {result:?} after {:.1} s ({outcome:?}); see {log}",

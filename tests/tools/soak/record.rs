@@ -5,12 +5,16 @@ use std::process::ExitCode;
 
 use crate::victims::Victim;
 
+/// A visit that takes longer has sat out one of tor's timeouts.
+pub const SLOW: f64 = 10.0;
+
 #[derive(Default)]
 pub struct Record {
     pub visits: Vec<Visit>,
     pub faults: Vec<Fault>,
-    /// In MiB, since the daemon last started.
-    pub memory: Vec<f64>,
+    /// Anonymous memory in MiB, since the daemon last started. The kernel may drop pages of code at any time, which
+    /// would hide a leak in the resident size.
+    pub heap: Vec<f64>,
 }
 
 pub struct Visit {
@@ -63,8 +67,9 @@ impl Record {
         waits.sort_by(f64::total_cmp);
         let [median, most, longest] = [50, 99, 100].map(|percent| waits[(waits.len() - 1) * percent / 100]);
         println!("Time to the page: median {median:.1} s, 99% within {most:.1} s, longest {longest:.1} s");
-        let (first, last) = (self.memory[0], self.memory[self.memory.len() - 1]);
-        println!("The daemon's memory over the last two thirds: from {first:.2} to {last:.2} MiB");
+        println!("Served after over {SLOW} s: {}", waits.iter().filter(|wait| **wait > SLOW).count());
+        let (first, last) = (self.heap[0], self.heap[self.heap.len() - 1]);
+        println!("The daemon's heap over the last two thirds: from {first:.2} to {last:.2} MiB");
         if count(Blame::Balancer) == 0 && last < first + 0.5 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 
