@@ -1,10 +1,12 @@
 //! Child processes that end with their owner.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
@@ -104,10 +106,19 @@ pub fn run(command: &mut Command) -> String {
     out
 }
 
-/// A free loopback port, from below the range that the kernel hands out by itself.
+/// A free loopback port, from below the range that the kernel hands out by itself. No other test process gets it.
 pub fn free_port() -> u16 {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidate =
-        || 10_000 + ((std::process::id() % 200 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
-    std::iter::repeat_with(candidate).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    let claim = |port: u16| -> io::Result<()> {
+        // The UDP port of the same number is the lock, and is held until this process ends.
+        let address = SocketAddr::from(([127, 0, 0, 1], port));
+        let lock = UdpSocket::bind(address)?;
+        // The probe must not listen: a child that is being spawned holds a copy for a moment, and would keep the port.
+        let probe = tokio::net::TcpSocket::new_v4()?;
+        probe.set_reuseaddr(true)?;
+        probe.bind(address)?;
+        CLAIMS.lock().unwrap().push(lock);
+        Ok(())
+    };
+    (10_000..30_000).find(|port| claim(*port).is_ok()).unwrap()
 }
