@@ -160,7 +160,12 @@ impl Publication {
 
     pub fn wake(&mut self, cx: &mut Context) -> Option<ServiceNotice> {
         let now = cx.now.moment;
-        if let Some(round) = self.round.take_if(|round| cx.now.since(round.started) >= round.renew_after) {
+        // If the clock was behind for a while, an upload can count as older than its round.
+        let delivered = self.deliveries.iter().filter(|delivery| delivery.progress == Progress::Idle);
+        let sent = delivered.filter_map(|delivery| Some(delivery.holds.as_ref()?.sent));
+        let is_due =
+            |round: &mut Round| sent.chain([round.started]).any(|at| cx.now.since(at) >= round.renew_after);
+        if let Some(round) = self.round.take_if(is_due) {
             self.publish(Some(round.plan), Reason::Renewal, cx);
         }
         self.deliveries.iter_mut().for_each(|delivery| delivery.wake(now));

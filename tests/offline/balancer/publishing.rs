@@ -124,6 +124,21 @@ fn revisions_rise_even_if_the_clock_goes_back() {
 }
 
 #[test]
+fn what_was_delivered_under_a_slow_clock_is_renewed_when_that_is_put_right() {
+    let mut world = World::steady(1);
+    world.hsdir_faults.extend(world.responsible(1).1.into_iter().map(|hsdir| (hsdir, Fault::Silent)));
+    world.restart();
+    world.run(30);
+    world.skew = -5 * 3600;
+    world.hsdir_faults.clear();
+    world.run(300);
+    assert_eq!(world.confirmed(), [8, 8]);
+    world.skew = 0;
+    world.run(16 * 60);
+    assert_eq!(world.confirmed(), [8, 8]);
+}
+
+#[test]
 fn a_restarted_daemon_carries_on_the_counter() {
     let mut world = World::steady(1);
     world.restart();
