@@ -20,6 +20,8 @@ pub struct Backends {
 pub struct Server {
     model: Backend,
     pub is_running: bool,
+    /// The points that it closed last, and when.
+    closed: (Vec<[u8; 32]>, UnixTime),
     points: BTreeMap<TimePeriod, Vec<IntroPoint>>,
     /// Its last few, for a hostile HSDir to serve again.
     pub earlier: VecDeque<Rc<Document>>,
@@ -44,6 +46,7 @@ impl Backends {
         let server = |number| Server {
             model: Backend::new(number, now),
             is_running: true,
+            closed: (Vec::new(), now),
             points: BTreeMap::new(),
             earlier: VecDeque::new(),
         };
@@ -55,10 +58,18 @@ impl Backends {
         self.history.get(&point.auth_key).filter(|life| life.retired.is_none()).map(|life| life.backend)
     }
 
+    /// When `point` was closed, if it is among the last that a running backend closed.
+    pub fn closed_at(&self, point: &IntroPoint) -> Option<UnixTime> {
+        let server = &self.all[self.history.get(&point.auth_key)?.backend];
+        (server.is_running && server.closed.0.contains(&point.auth_key)).then_some(server.closed.1)
+    }
+
     /// Closes the oldest points of each period, which the next upload replaces.
-    pub fn retire(&mut self, index: usize, count: usize) {
+    pub fn retire(&mut self, index: usize, count: usize, now: UnixTime) {
         let server = &mut self.all[index];
+        server.closed = (Vec::new(), now);
         for point in server.points.values_mut().flat_map(|points| points.drain(..count.min(points.len()))) {
+            server.closed.0.push(point.auth_key);
             self.history.get_mut(&point.auth_key).unwrap().retired = Some(server.model.revision + 1);
         }
     }

@@ -16,6 +16,9 @@ const RECOVERY: Duration = Duration::from_mins(25);
 /// After this so does any client, every live backend is listed, and no dead one is. tor cannot fetch the other
 /// period's descriptor, so one with too high a revision has to run out.
 const FULL_RECOVERY: Duration = Duration::from_hours(4);
+/// tor closes a point before it publishes the next. If that was the last live one listed, the gap lasts until the
+/// daemon's next fetch.
+const REPLACEMENT: Duration = Duration::from_mins(2);
 
 /// What one run of the daemon has done.
 #[derive(Default)]
@@ -107,7 +110,11 @@ impl Run {
         let fetchable = Vec::from_iter(fetchable);
         for view in self.network.views.clone() {
             self.tally.visits += 1;
-            if self.found_with(&view).iter().any(|point| self.backends.waiting_at(point).is_some()) {
+            let found = self.found_with(&view);
+            let mut closings = found.iter().filter_map(|point| self.backends.closed_at(point));
+            if found.iter().any(|point| self.backends.waiting_at(point).is_some())
+                || calm >= RECOVERY && closings.any(|at| self.time().since(at) < REPLACEMENT)
+            {
                 continue;
             }
             let is_fetchable = fetchable.contains(&view.current_ring().slot.period);

@@ -201,7 +201,7 @@ impl Run {
 
     pub fn renew(&mut self, index: usize, points_to_replace: usize) {
         let time = self.time();
-        self.backends.retire(index, points_to_replace);
+        self.backends.retire(index, points_to_replace, time);
         self.backends.upload(index, &mut self.network, time);
     }
 
