@@ -143,7 +143,8 @@ impl Run {
             return;
         };
         let service = daemon.balancer.snapshot(self.now(host)).services.remove(0);
-        let confirmed = service.periods[view.current].confirmed;
+        // There are none in the instant of its first usable consensus.
+        let confirmed = service.periods.get(view.current).map_or(0, |period| period.confirmed);
         let blinded = self.network.blind(self.frontend(), view.current_ring().slot.period);
         let running = view
             .current_ring()
