@@ -4,9 +4,9 @@
 mod support;
 
 mod chart;
-mod following;
-mod outlasting;
-mod reporting;
+mod balanced_service;
+mod api_outages;
+mod events_and_config_map;
 
 use std::process::ExitCode;
 
@@ -20,16 +20,16 @@ fn main() -> ExitCode {
         chart::only_a_change_that_needs_a_restart_rolls_the_pod,
         chart::its_config_and_its_role_are_enough_for_the_daemon,
         chart::values_that_make_no_sense_are_refused,
-        following::only_our_own_backends_are_published,
-        following::the_annotation_applies_live_and_a_bad_one_changes_nothing,
-        following::weights_drains_and_checks_go_by_backend_name,
-        following::a_secret_may_hold_a_delegation_and_clients,
-        following::a_swapped_secret_is_picked_up,
-        following::a_deleted_object_is_waited_for,
-        outlasting::refusals_a_freeze_and_a_restart,
-        outlasting::an_expired_version_and_a_silent_watch,
-        reporting::events_tell_only_what_has_happened_and_fold,
-        reporting::the_config_map_follows_confirmations_and_takes_nobody_elses_place,
+        balanced_service::only_our_own_backends_are_published,
+        balanced_service::the_annotation_applies_live_and_a_bad_one_changes_nothing,
+        balanced_service::weights_drains_and_checks_go_by_backend_name,
+        balanced_service::a_secret_may_hold_a_delegation_and_clients,
+        balanced_service::a_swapped_secret_is_picked_up,
+        balanced_service::a_deleted_object_is_waited_for,
+        api_outages::refusals_a_freeze_and_a_restart,
+        api_outages::an_expired_version_and_a_silent_watch,
+        events_and_config_map::events_tell_only_what_has_happened_and_fold,
+        events_and_config_map::the_config_map_follows_confirmations_and_takes_nobody_elses_place,
     ];
     if !cluster::is_available() {
         scenarios.clear();

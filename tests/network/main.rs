@@ -3,15 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod balancing;
-mod checking;
-mod clustered;
-mod logging_in;
-mod operating;
+mod availability;
+mod health_checks;
+mod kubernetes_pod;
+mod authentication;
+mod spawned_tor;
 mod replicas;
-mod restricting;
-mod sharing;
-mod switching;
+mod restricted_discovery;
+mod many_backends;
+mod onionbalance_takeover;
 
 use std::process::ExitCode;
 
@@ -19,21 +19,21 @@ use support::network::Network;
 
 fn main() -> ExitCode {
     let mut scenarios = scenarios![Network:
-        balancing::every_backend_is_reached_across_a_period_change,
-        balancing::restarts_of_backend_tor_and_daemon_are_survived,
-        logging_in::every_way_of_authenticating_works,
-        operating::from_init_to_live_changes_with_a_tor_of_its_own,
-        operating::its_own_tor_never_outlives_it,
-        checking::a_killed_tor_and_a_stopped_application_leave_and_come_back,
+        availability::every_backend_is_reached_across_a_period_change,
+        availability::restarts_of_backend_tor_and_daemon_are_survived,
+        authentication::every_way_of_authenticating_works,
+        spawned_tor::from_init_to_live_changes_with_a_tor_of_its_own,
+        spawned_tor::its_own_tor_never_outlives_it,
+        health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,
         replicas::two_take_over_from_a_plain_tor_and_one_carries_on,
-        restricting::only_members_get_in_and_the_backend_is_hidden_too,
-        sharing::forty_backends_are_all_reached,
-        sharing::new_clients_are_served_while_every_backend_is_replaced,
-        switching::from_onionbalance_and_back_with_a_new_key,
-        switching::from_onionbalance_and_back_with_a_key_of_tors,
+        restricted_discovery::only_members_get_in_and_the_backend_is_hidden_too,
+        many_backends::forty_backends_are_all_reached,
+        many_backends::new_clients_are_served_while_every_backend_is_replaced,
+        onionbalance_takeover::from_onionbalance_and_back_with_a_new_key,
+        onionbalance_takeover::from_onionbalance_and_back_with_a_key_of_tors,
     ];
     if cfg!(feature = "kubernetes") && support::cluster::is_available() {
-        scenarios.extend(scenarios![Network: clustered::a_patched_status_leads_a_client_to_the_new_backend]);
+        scenarios.extend(scenarios![Network: kubernetes_pod::a_patched_status_leads_a_client_to_the_new_backend]);
     }
     let launch = || {
         let network = Network::launch();

@@ -4,7 +4,7 @@ use onionbraid::clock;
 use onionbraid::crypto::{FrontendKey, TimePeriod};
 use onionbraid::descriptor::Audience;
 
-use crate::balancing::{Fleet, await_listed};
+use crate::availability::{Fleet, await_listed};
 use crate::support::daemon::Install;
 use crate::support::keys::KeyFile;
 use crate::support::network::{Network, PERIOD};

@@ -13,7 +13,7 @@ mod init;
 mod keys;
 mod layers;
 mod limits;
-mod live_changes;
+mod reloads;
 mod monitoring;
 mod packaging;
 mod real_tor_fixtures;

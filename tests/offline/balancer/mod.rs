@@ -1,10 +1,10 @@
 //! The balancer's decisions, in simulated time.
 
-mod checking;
-mod delegating;
-mod delivering;
-mod fetching;
-mod publishing;
+mod health_checks;
+mod delegations;
+mod uploads;
+mod fetches;
+mod publication;
 mod replicas;
-mod restricting;
-mod sharing;
+mod restricted_discovery;
+mod shares;

@@ -2,7 +2,7 @@ use onionbraid::clock;
 use onionbraid::crypto::OnionAddress;
 use serde_json::Value;
 
-use crate::balancing::Fleet;
+use crate::availability::Fleet;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;

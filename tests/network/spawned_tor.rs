@@ -4,7 +4,7 @@ use std::path::Path;
 use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
 
-use crate::balancing::await_listed;
+use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Site};

@@ -1,4 +1,4 @@
-use crate::balancing::Fleet;
+use crate::availability::Fleet;
 use crate::support::cluster::{Cluster, mount_secret};
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
