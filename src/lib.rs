@@ -24,7 +24,7 @@ pub mod clock;
 
 pub mod control;
 
-pub mod source;
+pub mod discovery;
 
 pub mod health;
 

@@ -11,7 +11,8 @@ fuzz_target!(|data: &[u8]| {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let ((ours, theirs), (sender, mut news)) = (tokio::io::duplex(4096), tokio::sync::mpsc::channel(1));
+        let ((ours, theirs), (sender, mut tor_events)) =
+            (tokio::io::duplex(4096), tokio::sync::mpsc::channel(1));
         let login = Login {
             stream: Box::new(ours),
             endpoint: String::new(),
@@ -34,7 +35,7 @@ fuzz_target!(|data: &[u8]| {
             _ = session.run() => {}
             _ = follower.run(&client, &sender) => {}
             () = tor => {}
-            () = async { while news.recv().await.is_some() {} } => {}
+            () = async { while tor_events.recv().await.is_some() {} } => {}
         }
     });
 });

@@ -5,7 +5,7 @@
 use libfuzzer_sys::fuzz_target;
 use std::sync::{Arc, LazyLock};
 
-use onionbraid::config::{Reading, ServiceSettings};
+use onionbraid::config::{Reading, WantedService};
 use onionbraid_fuzz::{identity, rng};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
@@ -24,8 +24,8 @@ fuzz_target!(|data: &[u8]| {
     if text.contains(['/', '\\', '\0']) || text.contains("..") {
         return;
     }
-    let service = ServiceSettings::new(Arc::new(identity().into()), vec![identity().address().into()]);
-    _ = onionbraid::source::files::load(&file, &mut Reading::default());
+    let service = WantedService::new(Arc::new(identity().into()), vec![identity().address().into()]);
+    _ = onionbraid::discovery::files::load(&file, &mut Reading::default());
     _ = Reading::default().backend_list(&file, &service.key.address());
     _ = Reading::default().annotation(&text, service, FOLDER.path());
 });

@@ -8,7 +8,7 @@ use rand::RngExt;
 
 use super::timers::Timers;
 use super::{Action, BackendNotice, Backends, Context, Notice, Probe, ProbeFailure, ProbeId, Target};
-use crate::config::{BackendSettings, HealthCheck, Settings, Via};
+use crate::config::{HealthCheck, Via, WantedBackend, WantedState};
 use crate::crypto::OnionAddress;
 use crate::time::Moment;
 
@@ -25,7 +25,7 @@ type Member = (OnionAddress, OnionAddress);
 
 struct Check {
     rule: Arc<HealthCheck>,
-    backend: BackendSettings,
+    backend: WantedBackend,
     health: Health,
     /// Passes or failures in a row.
     streak: u32,
@@ -57,7 +57,7 @@ impl Checks {
     }
 
     /// A backend whose check changes keeps its verdict until the new check says otherwise.
-    pub fn configure(&mut self, settings: &Settings, cx: &mut Context) {
+    pub fn configure(&mut self, settings: &WantedState, cx: &mut Context) {
         let mut old = std::mem::take(&mut self.all);
         for service in &settings.services {
             let Some(rule) = &service.health_check else { continue };

@@ -7,7 +7,7 @@ use super::backend::Backend;
 use super::checks::Checks;
 use super::plan::{Limits, Offer, Plan};
 use super::{BackendState, Backends, ServiceNotice};
-use crate::config::{BackendSettings, ServiceSettings};
+use crate::config::{WantedBackend, WantedService};
 use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
 use crate::time::UnixTime;
@@ -23,7 +23,7 @@ pub(super) struct Fleet<'a> {
 }
 
 pub(super) struct Member<'a> {
-    pub settings: &'a BackendSettings,
+    pub settings: &'a WantedBackend,
     pub backend: &'a Backend,
     /// With its health, but whether or not it is drained.
     pub state: BackendState,
@@ -38,7 +38,7 @@ pub(super) struct Choice {
 }
 
 impl<'a> Fleet<'a> {
-    pub fn members(self, service: &'a ServiceSettings) -> impl Iterator<Item = Member<'a>> {
+    pub fn members(self, service: &'a WantedService) -> impl Iterator<Item = Member<'a>> {
         service.backends.iter().filter_map(move |settings| {
             let backend = self.backends.get(&settings.address)?;
             let health = self.checks.health(service.key.address(), settings.address);
@@ -51,13 +51,13 @@ impl<'a> Fleet<'a> {
     }
 
     /// Those that are not drained.
-    pub fn active(self, service: &'a ServiceSettings) -> impl Iterator<Item = Member<'a>> {
-        self.members(service).filter(|member| member.settings.weight > 0)
+    pub fn active(self, service: &'a WantedService) -> impl Iterator<Item = Member<'a>> {
+        self.members(service).filter(|member| member.settings.effective_weight() > 0)
     }
 
     pub fn choose(
         self,
-        service: &ServiceSettings,
+        service: &WantedService,
         network: &NetworkView,
         previous: Option<&Plan>,
         now: UnixTime,
@@ -71,7 +71,7 @@ impl<'a> Fleet<'a> {
         );
         let limits = Limits {
             hsdirs: network.current_ring().fetch_size(),
-            room: fit.min(service.max_points),
+            max_points: fit.min(service.max_points),
             increment: params.flow_control,
             turn: now.0 / TURN.as_secs(),
         };
@@ -103,7 +103,7 @@ impl<'a> Fleet<'a> {
 
     /// Whether another publisher's page does as well as ours: its points are live ones of backends that we would
     /// list, and unless it is one page of several, it leaves out nobody.
-    pub fn approves(self, service: &ServiceSettings, ours: &Plan, theirs: &Listing) -> bool {
+    pub fn approves(self, service: &WantedService, ours: &Plan, theirs: &Listing) -> bool {
         let (offers, _) = self.offers(service);
         let owner = |point| {
             offers.iter().find(|offer| offer.listing.points.contains(point)).map(|offer| offer.address)
@@ -116,7 +116,7 @@ impl<'a> Fleet<'a> {
 
     /// The backends in the best state that any is in. That fails open: points that may be dead are better than
     /// none, though not than those of a backend that has just been added.
-    fn offers(self, service: &'a ServiceSettings) -> (Vec<Offer<'a>>, BackendState) {
+    fn offers(self, service: &'a WantedService) -> (Vec<Offer<'a>>, BackendState) {
         let tiers = [BackendState::Up, BackendState::Pending, BackendState::Unhealthy, BackendState::Stale];
         let tier = tiers.into_iter().find(|tier| self.active(service).any(|member| member.state == *tier));
         let offers = self.active(service).filter(|member| Some(member.state) == tier).filter_map(|member| {
@@ -127,7 +127,7 @@ impl<'a> Fleet<'a> {
     }
 }
 
-fn uneven(plan: &Plan, service: &ServiceSettings) -> Option<ServiceNotice> {
+fn uneven(plan: &Plan, service: &WantedService) -> Option<ServiceNotice> {
     let (address, remedy) = plan.misfit?;
     let (backend, allotment) =
         (service.backends.iter().find(|backend| backend.address == address)?, plan.listed.get(&address)?);

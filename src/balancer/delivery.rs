@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::plan::Page;
+use super::plan::DescriptorContent;
 use crate::crypto::{OnionAddress, RelayId};
 use crate::descriptor::{Audience, LIFETIME};
 use crate::time::{Moment, Now};
@@ -27,7 +27,7 @@ pub(super) struct Delivery {
 /// What an HSDir has confirmed.
 #[derive(Clone)]
 pub(super) struct Holding {
-    pub page: Arc<Page>,
+    pub page: Arc<DescriptorContent>,
     pub audience: Audience,
     pub revision: u64,
     pub sent: Now,

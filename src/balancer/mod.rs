@@ -39,7 +39,7 @@ use self::pace::{Cause, Refresh};
 use self::publication::{Flight, Request};
 use self::service::Service;
 use self::timers::Timers;
-use crate::config::Settings;
+use crate::config::{WantedService, WantedState};
 use crate::crypto::{OnionAddress, RelayId};
 use crate::directory::NetworkView;
 use crate::time::{Moment, Now};
@@ -100,7 +100,7 @@ impl Context {
 
 impl Balancer {
     /// Signing keys come from `rng`, so outside tests it must be seeded by the operating system.
-    pub fn new(settings: &Settings, now: Now, rng: StdRng) -> Self {
+    pub fn new(settings: &WantedState, now: Now, rng: StdRng) -> Self {
         let mut balancer = Self {
             services: BTreeMap::new(),
             order: Vec::new(),
@@ -127,7 +127,7 @@ impl Balancer {
     }
 
     /// Applies the difference from the settings in force, and keeps all that is known of what stays.
-    pub fn configure(&mut self, settings: &Settings, now: Now) {
+    pub fn configure(&mut self, settings: &WantedState, now: Now) {
         self.cx.now = now;
         self.backends.values_mut().for_each(|backend| backend.services.clear());
         self.order = settings.services.iter().map(|service| service.key.address()).collect();
@@ -148,7 +148,7 @@ impl Balancer {
             }
             let service =
                 self.services.entry(address).and_modify(|service| service.reconfigure(wanted, now.moment));
-            service.or_insert_with(|| Box::new(Service::new(wanted.clone(), &mut self.cx)));
+            service.or_insert_with(|| Box::new(Service::new(WantedService::clone(wanted), &mut self.cx)));
             self.timers.set(Timer::Service(address), Some(now.moment));
         }
 

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use zeroize::Zeroizing;
 
 use super::Notice;
-use super::plan::Page;
+use super::plan::DescriptorContent;
 use crate::config::{CheckAddress, HealthCheck};
 use crate::crypto::{BlindedId, ClientKey, OnionAddress, RelayId};
 use crate::descriptor::{DescriptorError, DescriptorSigner, Listing};
@@ -56,7 +56,7 @@ pub struct Order {
     pub(super) tag: OnionAddress,
     pub(super) hsdirs: Vec<RelayId>,
     pub(super) signer: Arc<DescriptorSigner>,
-    pub(super) page: Arc<Page>,
+    pub(super) page: Arc<DescriptorContent>,
     pub(super) revision: u64,
     pub(super) seed: Zeroizing<[u8; 32]>,
 }

@@ -11,7 +11,7 @@ use rand::RngExt;
 use super::delivery::{Delivery, Errand, Holding, Progress};
 use super::plan::Plan;
 use super::{Context, Order, PeriodSnapshot, Reason, ServiceNotice, UploadFailure};
-use crate::config::ServiceSettings;
+use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress, RelayId, RevisionCounter, TimePeriod};
 use crate::descriptor::{DescriptorSigner, Listing};
 use crate::directory::{Ring, Slot};
@@ -69,7 +69,7 @@ pub(super) struct Flight {
 }
 
 impl Publication {
-    pub fn new(settings: &ServiceSettings, slot: Slot, cx: &mut Context) -> Self {
+    pub fn new(settings: &WantedService, slot: Slot, cx: &mut Context) -> Self {
         let signer = signer(settings, slot.period, cx);
         Self {
             slot,
@@ -90,7 +90,7 @@ impl Publication {
     }
 
     /// After a change of the key file or the audience. The same key in the other format counts differently.
-    pub fn rekey(&mut self, settings: &ServiceSettings, cx: &mut Context) {
+    pub fn rekey(&mut self, settings: &WantedService, cx: &mut Context) {
         (self.signer, self.counter) =
             (signer(settings, self.slot.period, cx), settings.key.revision_counter());
     }
@@ -182,7 +182,7 @@ impl Publication {
             hsdirs: self.deliveries.len(),
             points: plan.listed.values().map(|allotment| allotment.points).sum(),
             backends: plan.listed.len(),
-            descriptors: plan.pages.len(),
+            descriptors: plan.descriptors.len(),
         })
     }
 
@@ -198,7 +198,7 @@ impl Publication {
     }
 
     /// The next request for the queued HSDirs.
-    pub fn request(&mut self, settings: &ServiceSettings, cx: &mut Context) -> Option<Request> {
+    pub fn request(&mut self, settings: &WantedService, cx: &mut Context) -> Option<Request> {
         for delivery in &mut self.deliveries {
             if let Progress::Queued(Errand::Look { retry }) = delivery.progress {
                 delivery.progress = Progress::Looking { until: cx.now.moment + LOOK_TIMEOUT, retry };
@@ -217,8 +217,8 @@ impl Publication {
 
         // tor leaks a copy of the descriptor with each command, so name as many HSDirs as possible in one.
         let (page, alone) =
-            (round.plan.page(self.deliveries[first].place).clone(), self.deliveries[first].alone);
-        let same_page = |delivery: &Delivery| Arc::ptr_eq(round.plan.page(delivery.place), &page);
+            (round.plan.descriptor_for(self.deliveries[first].place).clone(), self.deliveries[first].alone);
+        let same_page = |delivery: &Delivery| Arc::ptr_eq(round.plan.descriptor_for(delivery.place), &page);
         let together = self
             .deliveries
             .iter_mut()
@@ -323,7 +323,7 @@ impl Publication {
             return false;
         };
         (delivery.refuses, self.last_revision) = (*revision, self.last_revision.max(*revision));
-        let page = round.plan.page(delivery.place).clone();
+        let page = round.plan.descriptor_for(delivery.place).clone();
         if !listing.as_ref().is_some_and(|listing| page.matches(listing)) {
             delivery.contest(now.moment);
             return false;
@@ -388,14 +388,14 @@ impl Publication {
         let is_current = |delivery: &&Delivery| {
             let holding = delivery.holding(now);
             holding.is_some_and(|held| {
-                held.page == *round.plan.page(delivery.place) && held.audience == *signer.audience()
+                held.page == *round.plan.descriptor_for(delivery.place) && held.audience == *signer.audience()
             })
         };
         self.deliveries.iter().filter(is_current).count()
     }
 }
 
-fn signer(settings: &ServiceSettings, period: TimePeriod, cx: &mut Context) -> Option<Arc<DescriptorSigner>> {
+fn signer(settings: &WantedService, period: TimePeriod, cx: &mut Context) -> Option<Arc<DescriptorSigner>> {
     let key = settings.key.for_period(period, cx.now.wall, &mut cx.rng)?;
     Some(Arc::new(DescriptorSigner::new(
         &settings.key.address(),

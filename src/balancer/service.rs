@@ -10,13 +10,13 @@ use super::pace::{Cause, Pace};
 use super::plan::Plan;
 use super::publication::{Flight, Publication, Request};
 use super::{BackendState, Context, FetchFailure, Notice, Reason, ServiceNotice, UploadFailure};
-use crate::config::ServiceSettings;
+use crate::config::WantedService;
 use crate::crypto::{BlindedId, RelayId};
 use crate::directory::NetworkView;
 use crate::time::{Moment, UnixTime};
 
 pub(super) struct Service {
-    pub settings: ServiceSettings,
+    pub settings: WantedService,
     /// `None` while there is nothing to list. What HSDirs already hold is then left to run out.
     pub plan: Option<Arc<Plan>>,
     /// In the order of the network's rings.
@@ -47,7 +47,7 @@ enum Phase {
 }
 
 impl Service {
-    pub fn new(settings: ServiceSettings, cx: &mut Context) -> Self {
+    pub fn new(settings: WantedService, cx: &mut Context) -> Self {
         Self {
             settings,
             plan: None,
@@ -64,7 +64,7 @@ impl Service {
         }
     }
 
-    pub fn reconfigure(&mut self, new: &ServiceSettings, now: Moment) {
+    pub fn reconfigure(&mut self, new: &WantedService, now: Moment) {
         let old = std::mem::replace(&mut self.settings, new.clone());
         self.must_rekey |= old.key != new.key || old.audience != new.audience;
         if (&old.backends, old.max_points, &old.health_check)
@@ -168,7 +168,9 @@ impl Service {
         if rekeyed {
             self.publications.iter_mut().for_each(|publication| publication.rekey(&self.settings, cx));
         }
-        if rekeyed || old.as_ref().map(|plan| &plan.pages) != self.plan.as_ref().map(|plan| &plan.pages) {
+        if rekeyed
+            || old.as_ref().map(|plan| &plan.descriptors) != self.plan.as_ref().map(|plan| &plan.descriptors)
+        {
             if old.is_some() {
                 self.pace.spend(cx.now.moment);
             }

@@ -113,7 +113,7 @@ impl Balancer {
                 received: held.received,
                 points_changed: held.points_changed,
             }),
-            weight: own.weight,
+            weight: own.effective_weight(),
             health: self.checks.health(settings.key.address(), own.address).cloned(),
             allotment: plan.and_then(|plan| plan.listed.get(&own.address)).copied().unwrap_or_default(),
         });
@@ -127,7 +127,7 @@ impl Balancer {
             periods,
             current_period,
             last_confirmed: service.last_confirmed,
-            descriptors: plan.map_or(0, |plan| plan.pages.len()),
+            descriptors: plan.map_or(0, |plan| plan.descriptors.len()),
             clients,
             delegation_runs_out,
             conditions: service.conditions.iter().chain(&service.key_condition).cloned().collect(),

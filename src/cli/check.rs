@@ -10,9 +10,9 @@ use crate::balancer::ServiceNotice;
 use crate::clock;
 use crate::config::Reading;
 use crate::control::ChildError;
+use crate::discovery;
 use crate::report::log::{self, Format, Level, Printable};
 use crate::report::words::service_words;
-use crate::source;
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -29,7 +29,7 @@ pub struct CheckArgs {
 
 pub fn run(args: &CheckArgs) -> Outcome {
     let mut reading = Reading::default();
-    let settings = source::files::load_strictly(&args.config.path, &mut reading)?;
+    let settings = discovery::files::load_strictly(&args.config.path, &mut reading)?;
     reading.warnings.iter().for_each(|warning| complain("warning", warning));
     for service in &settings.services {
         print(format_args!("service {}\n", Printable(service.frontend())));

@@ -12,8 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use super::print;
 use crate::balancer::{FetchFailure, Input};
 use crate::clock;
-use crate::config::{BackendSettings, ServiceSettings, Settings};
-use crate::control::{Access, Client, Follower, News, Session};
+use crate::config::{WantedBackend, WantedService, WantedState};
+use crate::control::{Access, Client, Follower, Session, TorEvent};
 use crate::crypto::{OnionAddress, RelayId, TimePeriod};
 use crate::descriptor::{Descriptor, DescriptorReader, DescriptorSigner, IntroPoint};
 use crate::directory::{NetworkKind, NetworkView};
@@ -22,17 +22,17 @@ use crate::report::table::{BAD, DOUBTFUL, GOOD};
 use crate::report::words::fetch_cure;
 use crate::time::{Roughly, UnixTime};
 
-pub async fn run(settings: &Settings, access: &Access, assumed: NetworkKind) -> ExitCode {
+pub async fn run(settings: &WantedState, access: &Access, assumed: NetworkKind) -> ExitCode {
     let mut findings = Findings::default();
     print("\n");
     match access.log_in().await {
         Err(error) => findings.fail("control port", error),
         Ok(login) => {
             findings.ok("control port", format_args!("tor {} at {}", login.version, login.endpoint));
-            let (sender, news) = mpsc::channel(64);
+            let (sender, tor_events) = mpsc::channel(64);
             let ((session, client), mut follower) =
                 (Session::new(login, sender.clone()), Follower::new(assumed));
-            let mut checker = Checker { client: client.clone(), news, findings: &mut findings };
+            let mut checker = Checker { client: client.clone(), tor_events, findings: &mut findings };
             tokio::select! {
                 () = checker.check(settings) => {}
                 Err(error) = session.run() => findings.fail("control port", format_args!("lost the connection ({error}); look in tor's log")),
@@ -46,7 +46,7 @@ pub async fn run(settings: &Settings, access: &Access, assumed: NetworkKind) -> 
 
 struct Checker<'a> {
     client: Client,
-    news: mpsc::Receiver<News>,
+    tor_events: mpsc::Receiver<TorEvent>,
     findings: &'a mut Findings,
 }
 
@@ -55,13 +55,13 @@ type Answers = BTreeMap<(OnionAddress, RelayId), Result<Descriptor, FetchFailure
 type Readers = BTreeMap<OnionAddress, DescriptorReader>;
 
 /// For the frontend and each backend. The frontend's reads a descriptor only if it is for the configured audience.
-fn readers(service: &ServiceSettings, period: TimePeriod) -> Readers {
+fn readers(service: &WantedService, period: TimePeriod) -> Readers {
     let (frontend, now) = (service.key.address(), clock::wall());
     let own = match service.key.for_period(period, now, &mut rand::rng()) {
         Some(key) => DescriptorSigner::new(&frontend, key, service.audience.clone(), now).reader(),
         None => DescriptorReader::new(&frontend, period),
     };
-    let of_backend = |backend: &BackendSettings| {
+    let of_backend = |backend: &WantedBackend| {
         (
             backend.address,
             DescriptorReader::new(&backend.address, period).with_client_key(backend.client_key.clone()),
@@ -71,7 +71,7 @@ fn readers(service: &ServiceSettings, period: TimePeriod) -> Readers {
 }
 
 impl Checker<'_> {
-    async fn check(&mut self, settings: &Settings) {
+    async fn check(&mut self, settings: &WantedState) {
         let Some(network) = self.bootstrap().await else { return };
         self.clock(&network).await;
         for service in &settings.services {
@@ -79,7 +79,7 @@ impl Checker<'_> {
             let blinded = |address: &OnionAddress| address.blind(ring.slot.period);
             let frontend = service.key.address();
             let (stores, asked) = (ring.store_set(&blinded(&frontend)), ring.fetch_set(&blinded(&frontend)));
-            let of_backend = |backend: &BackendSettings| {
+            let of_backend = |backend: &WantedBackend| {
                 let address = backend.address;
                 ring.fetch_set(&blinded(&address)).into_iter().map(move |hsdir| (address, hsdir))
             };
@@ -109,8 +109,8 @@ impl Checker<'_> {
                 return None;
             }
             let deadline = Instant::now() + BOOTSTRAP_PATIENCE;
-            while let Ok(Some(news)) = timeout_at(deadline, self.news.recv()).await {
-                if let News::Input(Input::Network(network)) = news {
+            while let Ok(Some(event)) = timeout_at(deadline, self.tor_events.recv()).await {
+                if let TorEvent::Input(Input::Network(network)) = event {
                     self.findings
                         .ok("bootstrap", format_args!("tor knows {} HSDirs", network.current_ring().len()));
                     return Some(network);
@@ -148,8 +148,8 @@ impl Checker<'_> {
                 open.push((address, hsdir, Instant::now() + FETCH_PATIENCE));
             }
             let Some(&(.., deadline)) = open.first() else { return answers };
-            match timeout_at(deadline, self.news.recv()).await {
-                Ok(Some(News::Input(Input::Fetched { address, hsdir, result, .. }))) => {
+            match timeout_at(deadline, self.tor_events.recv()).await {
+                Ok(Some(TorEvent::Input(Input::Fetched { address, hsdir, result, .. }))) => {
                     let Some(index) =
                         open.iter().position(|ours| (ours.0.as_bytes(), ours.1) == (&address, hsdir))
                     else {
@@ -168,7 +168,7 @@ impl Checker<'_> {
     }
 
     /// Returns its present points.
-    fn backend<'a>(&mut self, backend: &BackendSettings, answers: &'a Answers) -> &'a [IntroPoint] {
+    fn backend<'a>(&mut self, backend: &WantedBackend, answers: &'a Answers) -> &'a [IntroPoint] {
         let subject = format!("backend {}", backend.named());
         let own = || {
             answers.iter().filter(|((address, _), _)| *address == backend.address).map(|(_, answer)| answer)
@@ -204,7 +204,7 @@ impl Checker<'_> {
     /// `points` has those of each backend, and `asked` the HSDirs that clients ask.
     fn frontend(
         &mut self,
-        service: &ServiceSettings,
+        service: &WantedService,
         points: &[&[IntroPoint]],
         asked: &[RelayId],
         answers: &Answers,
@@ -254,7 +254,7 @@ impl Checker<'_> {
         for ((backend, points), _) in
             service.backends.iter().zip(points).zip(listed).filter(|(_, listed)| !listed)
         {
-            if !points.is_empty() && backend.weight > 0 {
+            if !points.is_empty() && backend.effective_weight() > 0 {
                 self.findings.warn(
                     format_args!("backend {}", backend.named()),
                     format_args!("no HSDir lists it; if that lasts, {CURE}"),

@@ -22,8 +22,8 @@ use tracing::{error, warn};
 
 use self::args::{Cli, Command, DaemonArgs, variable};
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
+use crate::discovery;
 use crate::report::log::{self, Level, Printable};
-use crate::source;
 
 type Outcome = Result<ExitCode, Box<dyn Error>>;
 
@@ -87,7 +87,7 @@ fn run_daemon(args: &DaemonArgs) -> ExitCode {
         let mut options = options(args)?;
         let feed = match args.pod.start(&mut options).await? {
             Some(feed) => feed,
-            None => source::files::start(&args.config.path)?,
+            None => discovery::files::start(&args.config.path)?,
         };
         daemon::run(options, feed, signals).await.map(|()| ExitCode::SUCCESS)
     });

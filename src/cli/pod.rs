@@ -8,7 +8,7 @@ use clap::Args;
 
 use crate::config::parse_object_name;
 use crate::daemon::Options;
-use crate::source::Feed;
+use crate::discovery::Feed;
 
 #[derive(Args)]
 #[command(next_help_heading = "In Kubernetes, in place of a config file")]
@@ -39,7 +39,7 @@ impl PodArgs {
     /// `None` outside a pod. Otherwise it also gives `options` a pod's defaults.
     #[cfg(feature = "kubernetes")]
     pub async fn start(&self, options: &mut Options) -> Result<Option<Feed>, Box<dyn Error>> {
-        use crate::source::kubernetes::{self, Pod};
+        use crate::discovery::kubernetes::{self, Pod};
 
         let Some((name, namespace)) = self.name.clone().zip(self.namespace.clone()) else { return Ok(None) };
         let pod =

@@ -6,13 +6,13 @@ use super::instance::OPTION_KEYS;
 use super::section::{RESTRICTION, Section};
 use super::tree::{Document, Node, Value};
 use super::values::parse_interval;
-use super::{ConfigError, Reading, ServiceSettings, Settings};
+use super::{ConfigError, Reading, WantedService, WantedState};
 
 pub const ANNOTATION: &str = "onionbraid/config";
 
 #[derive(Clone, Debug)]
 pub struct Annotation {
-    pub settings: Settings,
+    pub settings: WantedState,
     pub status_config_map: Option<String>,
 }
 
@@ -29,7 +29,7 @@ impl Reading {
     pub fn annotation(
         &mut self,
         text: &str,
-        mut service: ServiceSettings,
+        mut service: WantedService,
         folder: &Path,
     ) -> Result<Annotation, ConfigError> {
         if text.len() > MAX_SIZE {
@@ -40,7 +40,7 @@ impl Reading {
         }
         let document = Document::parse(format!("the annotation {ANNOTATION}"), text)?;
         if let Value::Null = document.root.value {
-            return Ok(Annotation { settings: Settings::new(vec![service]), status_config_map: None });
+            return Ok(Annotation { settings: WantedState::new(vec![service]), status_config_map: None });
         }
         let (section, name) =
             (Section::new(&document, &document.root, String::new(), KEYS, self)?, service.name.take());
@@ -50,7 +50,7 @@ impl Reading {
             self.backends_by_name(&document, node, folder, &mut service)?;
         }
         self.warn_of_unchecked(&service);
-        let mut settings = Settings::new(vec![service]);
+        let mut settings = WantedState::new(vec![service]);
         settings.refresh_interval =
             section.value("refresh-interval", parse_interval)?.unwrap_or(settings.refresh_interval);
         Ok(Annotation { settings, status_config_map: section.value("status-configmap", parse_object_name)? })
@@ -61,7 +61,7 @@ impl Reading {
         document: &Document<'_>,
         node: &Node,
         folder: &Path,
-        service: &mut ServiceSettings,
+        service: &mut WantedService,
     ) -> Result<(), ConfigError> {
         let entries = match &node.value {
             Value::Null => return Ok(()),

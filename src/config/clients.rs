@@ -4,25 +4,25 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Reading, ServiceSettings, Settings, read_secret};
+use super::{Reading, WantedService, WantedState, read_secret};
 use crate::crypto::{ClientId, ClientKey};
 use crate::descriptor::{Audience, DEFAULT_SIZE_LIMIT, most_clients};
 
 /// The settings in force, kept only if they restrict a service. A fault in some other file must not keep a removed
 /// client in.
 #[derive(Clone, Default)]
-pub struct Restrictions(Option<Arc<Settings>>);
+pub struct Restrictions(Option<Arc<WantedState>>);
 
 impl Restrictions {
-    pub fn of(settings: &Settings) -> Self {
+    pub fn of(settings: &WantedState) -> Self {
         let any = settings.services.iter().any(|service| service.clients_from.is_some());
         Self(any.then(|| Arc::new(settings.clone())))
     }
 
     /// Those settings with their clients as they are now.
-    pub fn reread(&self, reading: &mut Reading) -> Option<Settings> {
-        let mut settings = Settings::clone(self.0.as_ref()?);
-        settings.services.iter_mut().for_each(|service| reading.read_clients(service));
+    pub fn reread(&self, reading: &mut Reading) -> Option<WantedState> {
+        let mut settings = WantedState::clone(self.0.as_ref()?);
+        settings.services.iter_mut().for_each(|service| reading.read_clients(Arc::make_mut(service)));
         Some(settings)
     }
 }
@@ -30,7 +30,7 @@ impl Restrictions {
 impl Reading {
     /// Fails closed: whatever cannot be read lets nobody in. A bad folder does not fail the reading, which would
     /// keep the last good settings, and those may be public or name a client who has been removed.
-    pub(super) fn read_clients(&mut self, service: &mut ServiceSettings) {
+    pub(super) fn read_clients(&mut self, service: &mut WantedService) {
         let Some(folder) = &service.clients_from else { return };
         let entries = self.entries(folder).unwrap_or_else(|why| {
             self.lockouts

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::section::Section;
 use super::tree::{Document, Node};
 use super::values::{parse_check_address, parse_name, parse_switch, parse_whole};
-use super::{BackendSettings, ConfigError, Reading, ServiceSettings, Via, parse_address};
+use super::{AdminState, ConfigError, Reading, Via, WantedBackend, WantedService, parse_address};
 use crate::crypto::OnionAddress;
 
 impl Reading {
@@ -19,11 +19,11 @@ impl Reading {
         within: &str,
         frontend: &OnionAddress,
         folder: &Path,
-    ) -> Result<Vec<BackendSettings>, ConfigError> {
+    ) -> Result<Vec<WantedBackend>, ConfigError> {
         let (mut backends, mut seen) = (Vec::with_capacity(nodes.len()), BTreeSet::new());
         for (number, node) in (1..).zip(nodes) {
             let place = format!("{within}instance {number}");
-            let backend: BackendSettings = match node.text() {
+            let backend: WantedBackend = match node.text() {
                 Some(text) => parse_backend(text, frontend)
                     .map_err(|why| document.error(node, format!("{place}: {why}")))?
                     .into(),
@@ -33,7 +33,7 @@ impl Reading {
                     let address = address
                         .ok_or_else(|| section.missing("address", "give the backend's onion address"))?;
                     let mut backend =
-                        BackendSettings { name: section.value("name", parse_name)?, ..address.into() };
+                        WantedBackend { name: section.value("name", parse_name)?, ..address.into() };
                     self.backend_options(&section, folder, &mut backend)?;
                     backend
                 }
@@ -54,11 +54,11 @@ impl Reading {
         &mut self,
         section: &Section<'_>,
         folder: &Path,
-        backend: &mut BackendSettings,
+        backend: &mut WantedBackend,
     ) -> Result<(), ConfigError> {
         backend.weight = section.value("weight", parse_whole("weight", 0..=1000))?.unwrap_or(backend.weight);
-        if section.value("drain", parse_switch)? == Some(true) {
-            backend.weight = 0;
+        if section.value("drain", parse_switch)? == Some(true) || backend.weight == 0 {
+            backend.admin = AdminState::Drained;
         }
         backend.check_address = section.value("check-address", parse_check_address)?;
         backend.client_key =
@@ -67,7 +67,7 @@ impl Reading {
     }
 
     /// Call this once a service has all its backends.
-    pub fn warn_of_unchecked(&mut self, service: &ServiceSettings) {
+    pub fn warn_of_unchecked(&mut self, service: &WantedService) {
         if service.health_check.as_ref().is_some_and(|check| check.via == Via::Direct) {
             for backend in service.backends.iter().filter(|backend| backend.check_address.is_none()) {
                 let name = backend.name.as_deref().map_or_else(|| backend.address.to_string(), str::to_owned);

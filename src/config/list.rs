@@ -8,7 +8,7 @@ use super::instance::parse_backend;
 use super::section::Section;
 use super::tree::{Document, Value};
 use super::values::parse_name;
-use super::{BackendSettings, ConfigError, Reading};
+use super::{ConfigError, Reading, WantedBackend};
 use crate::crypto::OnionAddress;
 
 impl Reading {
@@ -17,7 +17,7 @@ impl Reading {
         &mut self,
         path: &Path,
         frontend: &OnionAddress,
-    ) -> Result<Vec<BackendSettings>, ConfigError> {
+    ) -> Result<Vec<WantedBackend>, ConfigError> {
         if !path.is_dir() {
             return self.list_file(path, frontend);
         }
@@ -34,7 +34,7 @@ impl Reading {
         for file in files {
             let mut found = self.list_file(&file, frontend)?;
             // A file for a single backend lends it its name.
-            if let [BackendSettings { name: name @ None, .. }] = &mut found[..] {
+            if let [WantedBackend { name: name @ None, .. }] = &mut found[..] {
                 let named_by = if file.ends_with(HOSTNAME) { file.parent() } else { Some(file.as_path()) };
                 *name = named_by
                     .and_then(Path::file_stem)
@@ -70,11 +70,7 @@ impl Reading {
         Ok(files)
     }
 
-    fn list_file(
-        &mut self,
-        path: &Path,
-        frontend: &OnionAddress,
-    ) -> Result<Vec<BackendSettings>, ConfigError> {
+    fn list_file(&mut self, path: &Path, frontend: &OnionAddress) -> Result<Vec<WantedBackend>, ConfigError> {
         let text = self.text("backend list", path)?;
         let mut lines =
             (1..).zip(text.lines()).filter_map(|(number, line)| Some((number, content(line)?))).peekable();
@@ -112,7 +108,7 @@ fn starts_yaml(line: &str) -> bool {
 }
 
 /// An address, and perhaps a name after it.
-fn plain_line(line: &str, frontend: &OnionAddress) -> Result<BackendSettings, String> {
+fn plain_line(line: &str, frontend: &OnionAddress) -> Result<WantedBackend, String> {
     const SEPARATORS: [char; 4] = [' ', '\t', ',', ';'];
     let (address, name) =
         line.split_once(SEPARATORS).filter(|_| !line.starts_with('<')).unwrap_or((line, ""));
@@ -122,7 +118,7 @@ fn plain_line(line: &str, frontend: &OnionAddress) -> Result<BackendSettings, St
     if name.split(SEPARATORS).any(|word| super::parse_address(word.trim_matches('"')).is_ok()) {
         return Err("there is more than one address on this line; give each a line of its own".to_owned());
     }
-    Ok(BackendSettings { name: (!name.is_empty()).then(|| parse_name(name)).transpose()?, ..address.into() })
+    Ok(WantedBackend { name: (!name.is_empty()).then(|| parse_name(name)).transpose()?, ..address.into() })
 }
 
 /// Hidden files (Kubernetes' `..data` among them), and what editors and package managers leave behind.

@@ -31,25 +31,37 @@ use crate::crypto::{ClientKey, FrontendKey, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct WantedState {
+    pub generation: Generation,
     pub status_socket: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
     pub refresh_interval: Duration,
-    pub services: Vec<ServiceSettings>,
+    /// A service that has not changed keeps its `Arc`, so that nobody has to compare or apply it again.
+    pub services: Vec<Arc<WantedService>>,
 }
 
-impl Settings {
-    pub fn new(services: Vec<ServiceSettings>) -> Self {
-        Self { status_socket: None, listen: None, refresh_interval: Duration::from_secs(60), services }
+/// Numbers the wanted states of one run of the daemon, from 1. Each that differs from the last has the next number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Generation(pub u64);
+
+impl WantedState {
+    pub fn new(services: Vec<WantedService>) -> Self {
+        Self {
+            generation: Generation(1),
+            status_socket: None,
+            listen: None,
+            refresh_interval: Duration::from_secs(60),
+            services: services.into_iter().map(Arc::new).collect(),
+        }
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct ServiceSettings {
+pub struct WantedService {
     pub key: Arc<FrontendKey>,
     pub name: Option<Arc<str>>,
     /// No address twice, and never the service's own.
-    pub backends: Vec<BackendSettings>,
+    pub backends: Vec<WantedBackend>,
     pub instances_from: Option<PathBuf>,
     pub max_points: usize,
     pub health_check: Option<Arc<HealthCheck>>,
@@ -58,8 +70,8 @@ pub struct ServiceSettings {
     pub clients_from: Option<PathBuf>,
 }
 
-impl ServiceSettings {
-    pub fn new(key: Arc<FrontendKey>, backends: Vec<BackendSettings>) -> Self {
+impl WantedService {
+    pub fn new(key: Arc<FrontendKey>, backends: Vec<WantedBackend>) -> Self {
         Self {
             key,
             name: None,
@@ -78,25 +90,57 @@ impl ServiceSettings {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct BackendSettings {
+pub struct WantedBackend {
     pub address: OnionAddress,
     pub name: Option<Arc<str>>,
-    /// Zero while it is drained.
+    /// A drained backend keeps its weight. Only a drained one may have none.
     pub weight: u32,
+    pub admin: AdminState,
+    pub tier: Tier,
     pub check_address: Option<Arc<CheckAddress>>,
     pub client_key: Option<Arc<ClientKey>>,
 }
 
-impl BackendSettings {
+impl WantedBackend {
+    /// Its weight, or zero while it is drained.
+    pub fn effective_weight(&self) -> u32 {
+        match self.admin {
+            AdminState::Active => self.weight,
+            AdminState::Drained => 0,
+        }
+    }
+
     pub fn named(&self) -> Named {
         Named { address: self.address, name: self.name.clone() }
     }
 }
 
-impl From<OnionAddress> for BackendSettings {
+impl From<OnionAddress> for WantedBackend {
     fn from(address: OnionAddress) -> Self {
-        Self { address, name: None, weight: 1, check_address: None, client_key: None }
+        Self {
+            address,
+            name: None,
+            weight: 1,
+            admin: AdminState::Active,
+            tier: Tier::Primary,
+            check_address: None,
+            client_key: None,
+        }
     }
+}
+
+/// Whether the operator wants new visitors sent to a backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AdminState {
+    Active,
+    Drained,
+}
+
+/// A backup is listed only while no primary backend can serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Primary,
+    Backup,
 }
 
 #[derive(Debug, PartialEq, Eq)]

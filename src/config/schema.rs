@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::section::{RESTRICTION, Section};
 use super::tree::{Document, Value};
 use super::values::{parse_http_path, parse_interval, parse_listen, parse_name, parse_via, parse_whole};
-use super::{ConfigError, HealthCheck, Reading, ServiceSettings, Settings, Via};
+use super::{ConfigError, HealthCheck, Reading, Via, WantedService, WantedState};
 use crate::descriptor::MAX_POINTS;
 
 impl Reading {
     /// Reads a config file and the keys that it names, but not the lists under `instances-from`.
-    pub fn config(&mut self, path: &Path) -> Result<Settings, ConfigError> {
+    pub fn config(&mut self, path: &Path) -> Result<WantedState, ConfigError> {
         let text = self.text("config file", path)?;
         let document = Document::parse(path.display().to_string(), &text)?;
         if let Value::Null = document.root.value {
@@ -23,7 +23,7 @@ impl Reading {
             return Err(top.missing("services", "list each service under it, with a `key` and `instances`"));
         }
 
-        let mut settings = Settings::new(Vec::new());
+        let mut settings = WantedState::new(Vec::new());
         // onionbalance takes this path from the working directory, unlike a key's.
         settings.status_socket = top.value("status-socket-location", |text| Ok(PathBuf::from(text)))?;
         settings.listen = top.value("listen", parse_listen)?;
@@ -38,7 +38,7 @@ impl Reading {
                 let why = "so each would overwrite the other's descriptors; list all the instances under one";
                 return Err(section.error(node, format!("it has the same key as service {first}, {why}")));
             }
-            settings.services.push(service);
+            settings.services.push(Arc::new(service));
         }
         if settings.services.is_empty() {
             self.warn(|| format!("{} lists no services, so there is nothing to publish", path.display()));
@@ -51,13 +51,13 @@ impl Reading {
         document: &Document<'_>,
         section: &Section<'_>,
         folder: &Path,
-    ) -> Result<ServiceSettings, ConfigError> {
+    ) -> Result<WantedService, ConfigError> {
         let key = section.value("key", |text| {
             let path = folder.join(text);
             self.key(&path).inspect(|_| self.warn_if_exposed(&path)).map_err(|error| error.0)
         })?;
         let key = key.ok_or_else(|| section.missing("key", "give the path of the frontend's secret key"))?;
-        let mut service = ServiceSettings::new(Arc::new(key), Vec::new());
+        let mut service = WantedService::new(Arc::new(key), Vec::new());
         self.service_options(section, folder, &mut service)?;
         service.instances_from = section.value("instances-from", |text| Ok(folder.join(text)))?;
         if section.get("instances").is_none() && service.instances_from.is_none() {
@@ -75,7 +75,7 @@ impl Reading {
         &mut self,
         section: &Section<'_>,
         folder: &Path,
-        service: &mut ServiceSettings,
+        service: &mut WantedService,
     ) -> Result<(), ConfigError> {
         service.name = section.value("name", parse_name)?;
         let max_points =

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tracing::{debug, info, warn};
 
 use super::client::{Collector, OK, UNKNOWN};
-use super::{Client, News, SessionError};
+use super::{Client, SessionError, TorEvent};
 use crate::balancer::Input;
 use crate::crypto::{OnionAddress, RelayId};
 use crate::directory::{ConsensusParser, Directory, Microdesc, MicrodescParser, NetworkKind};
@@ -35,7 +35,7 @@ impl Follower {
     pub async fn run(
         &mut self,
         client: &Client,
-        news: &mpsc::Sender<News>,
+        tor_events: &mpsc::Sender<TorEvent>,
     ) -> Result<Infallible, SessionError> {
         client.subscribe().await?;
         self.learn_kind(client).await?;
@@ -59,7 +59,7 @@ impl Follower {
                 if view.current_ring().is_empty() {
                     self.remark("tor knows no HSDirs yet; waiting for them".to_owned());
                 }
-                _ = news.send(News::Input(Input::Network(view))).await;
+                _ = tor_events.send(TorEvent::Input(Input::Network(view))).await;
             }
             // No event tells of microdescriptors, or of a consensus that tor loads from disk.
             let jitter = Jitter::draw(&mut rand::rng());

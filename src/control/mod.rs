@@ -24,7 +24,7 @@ use crate::balancer::Input;
 use crate::directory::NetworkKind;
 use crate::time::{Backoff, Jitter};
 
-pub enum News {
+pub enum TorEvent {
     /// A new connection, which takes the place of any earlier one.
     Connected(Client),
     Input(Input),
@@ -34,20 +34,24 @@ pub enum News {
 ///
 /// It gives up only if credentials fail before they have ever worked: that is a mistake in the set-up, while a
 /// later failure may pass with tor's restart. `assumed` counts only if tor will not say what network it is on.
-pub async fn maintain(access: Access, assumed: NetworkKind, news: mpsc::Sender<News>) -> LoginError {
+pub async fn maintain(
+    access: Access,
+    assumed: NetworkKind,
+    tor_events: mpsc::Sender<TorEvent>,
+) -> LoginError {
     let mut follower = Follower::new(assumed);
     let (mut has_worked, mut failures, mut last_complaint) = (false, 0, String::new());
     loop {
         match access.log_in().await {
             Ok(login) => {
                 info!("connected to tor {} at {}", login.version, login.endpoint);
-                let (started, (session, client)) = (Instant::now(), Session::new(login, news.clone()));
-                _ = news.send(News::Connected(client.clone())).await;
+                let (started, (session, client)) = (Instant::now(), Session::new(login, tor_events.clone()));
+                _ = tor_events.send(TorEvent::Connected(client.clone())).await;
                 let Err(error) = tokio::select! {
                     ended = session.run() => ended,
-                    ended = follower.run(&client, &news) => ended,
+                    ended = follower.run(&client, &tor_events) => ended,
                 };
-                _ = news.send(News::Input(Input::Disconnected)).await;
+                _ = tor_events.send(TorEvent::Input(Input::Disconnected)).await;
                 warn!(
                     "lost the connection to tor ({error}); published descriptors stay valid meanwhile, reconnecting"
                 );

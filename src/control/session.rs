@@ -10,14 +10,14 @@ use tracing::warn;
 
 use super::login::{Login, Stream};
 use super::wire::{Next, Reader};
-use super::{Client, News, events};
+use super::{Client, TorEvent, events};
 use crate::balancer::Input;
 
 pub struct Session {
     stream: Stream,
     commands: mpsc::UnboundedReceiver<Command>,
     consensus_arrived: Arc<Notify>,
-    news: mpsc::Sender<News>,
+    tor_events: mpsc::Sender<TorEvent>,
 }
 
 pub(super) struct Command {
@@ -48,10 +48,13 @@ pub enum SessionError {
 }
 
 impl Session {
-    pub fn new(Login { stream, remote_host, .. }: Login, news: mpsc::Sender<News>) -> (Self, Client) {
+    pub fn new(
+        Login { stream, remote_host, .. }: Login,
+        tor_events: mpsc::Sender<TorEvent>,
+    ) -> (Self, Client) {
         let ((sender, commands), consensus_arrived) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
         let client = Client::new(sender, consensus_arrived.clone(), remote_host);
-        (Self { stream, commands, consensus_arrived, news }, client)
+        (Self { stream, commands, consensus_arrived, tor_events }, client)
     }
 
     /// Writes and reads side by side, so that a large upload cannot block tor's answers or the reverse.
@@ -69,7 +72,7 @@ impl Session {
             reader: Reader::new(input),
             recipients,
             consensus_arrived: self.consensus_arrived,
-            news: self.news,
+            tor_events: self.tor_events,
         };
         tokio::select! {
             ended = write => ended,
@@ -83,7 +86,7 @@ struct Inbound {
     /// In the order of their commands, which is that of the replies.
     recipients: mpsc::UnboundedReceiver<Box<dyn Recipient>>,
     consensus_arrived: Arc<Notify>,
-    news: mpsc::Sender<News>,
+    tor_events: mpsc::Sender<TorEvent>,
 }
 
 impl Inbound {
@@ -112,7 +115,7 @@ impl Inbound {
             if next != Next::Nothing {
                 current = Some(recipient);
             } else if let Some(input) = recipient.end(code) {
-                _ = self.news.send(News::Input(input)).await;
+                _ = self.tor_events.send(TorEvent::Input(input)).await;
             }
         }
     }
@@ -129,7 +132,7 @@ impl Inbound {
             self.consensus_arrived.notify_one();
         }
         for input in events::inputs(line, block) {
-            _ = self.news.send(News::Input(input)).await;
+            _ = self.tor_events.send(TorEvent::Input(input)).await;
         }
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::{ServiceSettings, Settings};
+use crate::config::{WantedService, WantedState};
 use crate::crypto::OnionAddress;
 use crate::report::words::weight_words;
 
-pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
+pub(super) fn describe(old: &WantedState, new: &WantedState) -> Vec<String> {
     let (was, is) = (by_address(old), by_address(new));
     let removed = was.iter().filter(|(address, _)| !is.contains_key(*address));
     let mut lines: Vec<_> = removed
@@ -18,7 +18,7 @@ pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
             lines.push(format!("service {frontend}: starting (backends: {})", service.backends.len()));
             continue;
         };
-        for (verb, these, others) in [("added", service, *before), ("removed", *before, service)] {
+        for (verb, these, others) in [("added", &**service, *before), ("removed", *before, service)] {
             let others: BTreeSet<_> = others.backends.iter().map(|backend| backend.address).collect();
             let changed = these.backends.iter().filter(|backend| !others.contains(&backend.address));
             lines.extend(
@@ -26,13 +26,13 @@ pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
             );
         }
         let weights: BTreeMap<_, _> =
-            before.backends.iter().map(|backend| (backend.address, backend.weight)).collect();
+            before.backends.iter().map(|backend| (backend.address, backend.effective_weight())).collect();
         for backend in service
             .backends
             .iter()
-            .filter(|new| weights.get(&new.address).is_some_and(|old| *old != new.weight))
+            .filter(|new| weights.get(&new.address).is_some_and(|old| *old != new.effective_weight()))
         {
-            let now = weight_words(backend.weight);
+            let now = weight_words(backend.effective_weight());
             lines.push(format!("service {frontend}: backend {} {now}", backend.named()));
         }
         if service.audience != before.audience {
@@ -48,6 +48,6 @@ pub(super) fn describe(old: &Settings, new: &Settings) -> Vec<String> {
     lines
 }
 
-fn by_address(settings: &Settings) -> BTreeMap<OnionAddress, &ServiceSettings> {
-    settings.services.iter().map(|service| (service.key.address(), service)).collect()
+fn by_address(settings: &WantedState) -> BTreeMap<OnionAddress, &WantedService> {
+    settings.services.iter().map(|service| (service.key.address(), service.as_ref())).collect()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tracing::{info, warn};
 
-use crate::config::Settings;
+use crate::config::WantedState;
 use crate::report::metrics::Metrics;
 use crate::report::socket::StatusSocket;
 use crate::report::{Reporter, Server, http};
@@ -42,7 +42,7 @@ impl Endpoints {
     }
 
     /// Fails if the HTTP port cannot be had, and then keeps the old one. The socket is only worth a warning.
-    pub async fn apply(&mut self, settings: &Settings) -> Result<(), String> {
+    pub async fn apply(&mut self, settings: &WantedState) -> Result<(), String> {
         let path = self.places.status_socket.with(&settings.status_socket);
         self.socket.take_if(|socket| Some(&socket.path) != path.as_ref() || !socket.is_in_place());
         if let Some(path) = path.filter(|_| self.socket.is_none()) {

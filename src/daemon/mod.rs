@@ -19,14 +19,14 @@ use self::signing::Signing;
 use self::systemd::Systemd;
 use crate::balancer::{Action, Balancer};
 use crate::clock::Clock;
-use crate::config::Settings;
-use crate::control::{self, Access, Client, News, OwnTor, Supervisor};
+use crate::config::WantedState;
+use crate::control::{self, Access, Client, OwnTor, Supervisor, TorEvent};
 use crate::directory::NetworkKind;
+use crate::discovery::{Feed, Update};
 use crate::health::Prober;
 use crate::report::log::{self, Printable};
 use crate::report::metrics::Metrics;
 use crate::report::{Happening, Observer, Question, Report, Reporter};
-use crate::source::{Feed, Update};
 
 pub struct Options {
     pub tor: Tor,
@@ -61,15 +61,14 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
         Tor::Running(access) => (access, None),
         Tor::Own(tor) => tor.start().await.map(|supervisor| (tor.access(), Some(supervisor)))?,
     };
-    let (news_sender, news) = mpsc::channel(64);
-    let prober = Prober::new(news_sender.clone());
-    let mut link = tokio::spawn(control::maintain(access, options.assumed_network, news_sender));
+    let (tor_event_sender, tor_events) = mpsc::channel(64);
+    let mut link = tokio::spawn(control::maintain(access, options.assumed_network, tor_event_sender));
     let result = tokio::select! {
         _ = signals.terminate.recv() => Ok(()),
         _ = signals.interrupt.recv() => Ok(()),
         gave_up = &mut link => Err(gave_up?.into()),
         Some(never) = async { Some(own_tor.as_mut()?.run().await) } => match never {},
-        error = serve(options.places, options.observer, prober, feed, news, signals.hangup) => Err(error.into()),
+        error = serve(options.places, options.observer, feed, tor_events, signals.hangup) => Err(error.into()),
     };
     link.abort();
     Systemd::new().stopping();
@@ -83,18 +82,19 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
 async fn serve(
     places: Places,
     observer: Option<Observer>,
-    prober: Prober,
     mut feed: Feed,
-    mut news: mpsc::Receiver<News>,
+    mut tor_events: mpsc::Receiver<TorEvent>,
     mut hangup: Signal,
 ) -> String {
     let (clock, metrics, (reporter, mut requests)) = (Clock::start(), Metrics::default(), Reporter::new());
-    let settings = Settings::new(Vec::new());
+    let settings = WantedState::new(Vec::new());
     let (happenings, heard) = mpsc::channel(256);
     match observer {
         Some(start) => start(reporter.clone(), heard),
         None => drop(heard),
     }
+    let (probe_sender, mut probe_results) = mpsc::channel(64);
+    let prober = Prober::new(probe_sender);
     let mut daemon = Daemon {
         happenings,
         balancer: Balancer::new(&settings, clock.now(), rand::make_rng()),
@@ -117,13 +117,14 @@ async fn serve(
     let mut last_yield = clock.now().moment;
     loop {
         let more = daemon.work();
-        // While news keeps coming, nothing below gives the connections and the HTTP port a turn.
+        // While events keep coming, nothing below gives the connections and the HTTP port a turn.
         if clock.now().moment >= last_yield + TURN {
             tokio::task::yield_now().await;
             last_yield = clock.now().moment;
         }
         tokio::select! {
-            Some(news) = news.recv() => daemon.hear(news),
+            Some(event) = tor_events.recv() => daemon.hear(event),
+            Some(result) = probe_results.recv() => daemon.balancer.handle(result, clock.now()),
             Some(update) = feed.updates.recv() => daemon.reload(update).await,
             Some(question) = requests.recv() => match question {
                 Question::Report(reply) => drop(reply.send(daemon.report())),
@@ -151,7 +152,7 @@ struct Daemon {
     metrics: Metrics,
     systemd: Systemd,
     happenings: mpsc::Sender<Happening>,
-    settings: Settings,
+    settings: WantedState,
     /// Those of the last update, so that the log has each only once.
     problem: Option<String>,
     warnings: Vec<String>,
@@ -184,13 +185,13 @@ impl Daemon {
         true
     }
 
-    fn hear(&mut self, news: News) {
-        match news {
-            News::Connected(client) => {
+    fn hear(&mut self, event: TorEvent) {
+        match event {
+            TorEvent::Connected(client) => {
                 self.prober.use_tor(client.clone());
                 self.tor = Some(client);
             }
-            News::Input(input) => self.balancer.handle(input, self.clock.now()),
+            TorEvent::Input(input) => self.balancer.handle(input, self.clock.now()),
         }
     }
 

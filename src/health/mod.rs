@@ -11,16 +11,16 @@ use tokio::time::{Instant, timeout_at};
 
 use self::socks::Socks;
 use crate::balancer::{Input, Probe, ProbeFailure, Target};
-use crate::control::{Client, News};
+use crate::control::Client;
 
 pub struct Prober {
-    results: mpsc::Sender<News>,
+    results: mpsc::Sender<Input>,
     socks: Option<Arc<Socks>>,
     lookups: Arc<Semaphore>,
 }
 
 impl Prober {
-    pub fn new(results: mpsc::Sender<News>) -> Self {
+    pub fn new(results: mpsc::Sender<Input>) -> Self {
         Self { results, socks: None, lookups: Arc::new(Semaphore::new(direct::MAX_LOOKUPS)) }
     }
 
@@ -33,7 +33,7 @@ impl Prober {
         let (results, socks, lookups) = (self.results.clone(), self.socks.clone(), self.lookups.clone());
         tokio::spawn(async move {
             let result = make(&probe, socks.as_deref(), lookups).await;
-            _ = results.send(News::Input(Input::Probed { id: probe.id, result })).await;
+            _ = results.send(Input::Probed { id: probe.id, result }).await;
         });
     }
 }

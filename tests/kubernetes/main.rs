@@ -3,9 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod chart;
-mod balanced_service;
 mod api_outages;
+mod balanced_service;
+mod chart;
 mod events_and_config_map;
 
 use std::process::ExitCode;

@@ -3,15 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authentication;
 mod availability;
 mod health_checks;
 mod kubernetes_pod;
-mod authentication;
-mod spawned_tor;
-mod replicas;
-mod restricted_discovery;
 mod many_backends;
 mod onionbalance_takeover;
+mod replicas;
+mod restricted_discovery;
+mod spawned_tor;
 
 use std::process::ExitCode;
 
@@ -33,7 +33,8 @@ fn main() -> ExitCode {
         onionbalance_takeover::from_onionbalance_and_back_with_a_key_of_tors,
     ];
     if cfg!(feature = "kubernetes") && support::cluster::is_available() {
-        scenarios.extend(scenarios![Network: kubernetes_pod::a_patched_status_leads_a_client_to_the_new_backend]);
+        scenarios
+            .extend(scenarios![Network: kubernetes_pod::a_patched_status_leads_a_client_to_the_new_backend]);
     }
     let launch = || {
         let network = Network::launch();

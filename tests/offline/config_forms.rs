@@ -4,7 +4,7 @@ use std::fs;
 
 use onionbraid::config::Reading;
 use onionbraid::crypto::OnionAddress;
-use onionbraid::source::files::load;
+use onionbraid::discovery::files::load;
 
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};

@@ -16,7 +16,7 @@ const LAYERS: [&str; 14] = [
     "balancer",
     "clock",
     "control",
-    "source",
+    "discovery",
     "health",
     "report",
     "daemon",

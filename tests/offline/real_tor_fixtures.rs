@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use onionbraid::balancer::{Action, BackendNotice, Balancer, Input, Notice};
-use onionbraid::config::{ServiceSettings, Settings};
+use onionbraid::config::{WantedService, WantedState};
 use onionbraid::crypto::OnionAddress;
 use onionbraid::descriptor::{Audience, Descriptor, DescriptorError, DescriptorReader};
 use onionbraid::directory::{NetworkKind, NetworkView};
@@ -113,7 +113,7 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
         view(&fixture("early.consensus").replacen("known-flags", &times, 1), &fixture("early.microdescs"));
 
     let mut now = Now { moment: Moment::default(), wall: sample.fetched };
-    let settings = Settings::new(vec![ServiceSettings::new(key.clone(), vec![sample.address.into()])]);
+    let settings = WantedState::new(vec![WantedService::new(key.clone(), vec![sample.address.into()])]);
     let mut balancer = Balancer::new(&settings, now, StdRng::seed_from_u64(1));
     balancer.handle(Input::Network(network), now);
     let (mut fetches, mut warnings, mut uploads) = (0, 0, Vec::new());

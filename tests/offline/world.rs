@@ -8,7 +8,7 @@ use onionbraid::balancer::{
     Action, Balancer, FetchFailure, Input, Notice, Probe, ProbeFailure, ServiceSnapshot, Upload,
     UploadFailure,
 };
-use onionbraid::config::{ServiceSettings, Settings};
+use onionbraid::config::{WantedService, WantedState};
 use onionbraid::crypto::{BlindedId, ClientKey, OnionAddress, RelayId};
 use onionbraid::descriptor::{Descriptor, DescriptorError, DescriptorReader, Listing};
 use onionbraid::directory::NetworkView;
@@ -24,7 +24,7 @@ const LATENCY: Duration = Duration::from_millis(200);
 pub struct World {
     /// The daemons that run, by number. Inputs and reloads are for the first.
     pub balancers: BTreeMap<usize, Balancer>,
-    pub settings: Settings,
+    pub settings: WantedState,
     pub relays: Relays,
     pub view: Arc<NetworkView>,
     pub backends: Vec<Backend>,
@@ -63,7 +63,7 @@ impl World {
     pub fn new(backends: u64) -> Self {
         let now = Now { moment: Moment::default(), wall: UnixTime(START) };
         let backends: Vec<_> = (1..=backends).map(|number| Backend::new(number, now.wall)).collect();
-        let settings = Settings::new(vec![service(0, &backends)]);
+        let settings = WantedState::new(vec![Arc::unwrap_or_clone(service(0, &backends))]);
         let relays = Relays::new(200, now.wall);
         let mut world = Self {
             balancers: BTreeMap::new(),
@@ -91,7 +91,7 @@ impl World {
     }
 
     /// Starts one more daemon, and returns its number.
-    pub fn start(&mut self, settings: &Settings) -> usize {
+    pub fn start(&mut self, settings: &WantedState) -> usize {
         self.started += 1;
         let mut balancer =
             Balancer::new(settings, self.now(), SeedableRng::seed_from_u64(self.started as u64));
@@ -157,8 +157,8 @@ impl World {
     }
 
     /// Changes the service's settings, and reloads.
-    pub fn edit(&mut self, change: impl FnOnce(&mut ServiceSettings)) {
-        change(&mut self.settings.services[0]);
+    pub fn edit(&mut self, change: impl FnOnce(&mut WantedService)) {
+        change(Arc::make_mut(&mut self.settings.services[0]));
         self.reload();
     }
 
@@ -373,9 +373,9 @@ impl World {
     }
 }
 
-pub fn service(number: u64, backends: &[Backend]) -> ServiceSettings {
-    ServiceSettings::new(
+pub fn service(number: u64, backends: &[Backend]) -> Arc<WantedService> {
+    Arc::new(WantedService::new(
         synthetic::key(1_000_000 + number),
         backends.iter().map(|backend| backend.address().into()).collect(),
-    )
+    ))
 }

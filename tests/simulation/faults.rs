@@ -1,7 +1,7 @@
 //! Storms, in which everything goes wrong, and the calms between them.
 
 use onionbraid::balancer::Input;
-use onionbraid::config::BackendSettings;
+use onionbraid::config::WantedBackend;
 use onionbraid::time::Moment;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -149,11 +149,12 @@ impl Run {
         let others =
             (0..self.backends.all.len()).filter(|index| *index != kept && self.rng.random_ratio(3, 4));
         let chosen = Vec::from_iter([kept].into_iter().chain(others));
-        let entry = |index: usize| BackendSettings {
+        let entry = |index: usize| WantedBackend {
             weight: self.rng.random_range(1..=2),
             ..self.backends.all[index].address().into()
         };
-        self.settings.services[0].backends = chosen.into_iter().map(entry).collect();
+        let backends = chosen.into_iter().map(entry).collect();
+        std::sync::Arc::make_mut(&mut self.settings.services[0]).backends = backends;
         for host in 0..self.hosts.len() {
             let now = self.now(host);
             if let Some(daemon) = &mut self.hosts[host].daemon {

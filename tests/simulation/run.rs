@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onionbraid::balancer::{Balancer, Input};
-use onionbraid::config::{HealthCheck, ServiceSettings, Settings, Via};
+use onionbraid::config::{HealthCheck, Via, WantedService, WantedState};
 use onionbraid::crypto::OnionAddress;
 use onionbraid::time::{Moment, Now, UnixTime};
 use rand::rngs::StdRng;
@@ -28,7 +28,7 @@ pub struct Run {
     serial: u64,
     pub network: Network,
     pub backends: Backends,
-    pub settings: Settings,
+    pub settings: WantedState,
     pub hosts: Vec<Host>,
     pub weather: Weather,
     pub tally: Tally,
@@ -88,7 +88,7 @@ impl Run {
         let start = UnixTime(1_767_225_600 + rng.random_range(0..86_400));
         // Every sixteenth needs distinct descriptors, every third has a replica, and every fifth a health check.
         let backends = Backends::new(if seed % 16 == 7 { 13 } else { rng.random_range(1..=4) }, start);
-        let mut service = ServiceSettings::new(
+        let mut service = WantedService::new(
             synthetic::key(0),
             backends.all.iter().map(|server| server.address().into()).collect(),
         );
@@ -105,7 +105,7 @@ impl Run {
             serial: 0,
             network: Network::new(start),
             backends,
-            settings: Settings::new(vec![service]),
+            settings: WantedState::new(vec![service]),
             hosts: (0..=u64::from(seed.is_multiple_of(3))).map(|_| Host::default()).collect(),
             weather: Weather::Calm { since: Moment::default() },
             tally: Tally::default(),

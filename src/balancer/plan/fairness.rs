@@ -11,7 +11,7 @@ pub(super) fn arrange<'a>(
     limits: Limits,
 ) -> Layout<'a> {
     let (count, pages) = (candidates.len(), earlier.len());
-    let empty = Layout::new(candidates, pages, limits.room);
+    let empty = Layout::new(candidates, pages, limits.max_points);
     let covering = |wanted: &[bool]| {
         let mut layout = empty.clone();
         for (page, seats) in earlier.iter().enumerate() {
@@ -20,7 +20,7 @@ pub(super) fn arrange<'a>(
         layout.cover((0..count).filter(|&backend| wanted[backend]));
         layout
     };
-    let all = (count <= pages * limits.room).then(|| covering(&vec![true; count]));
+    let all = (count <= pages * limits.max_points).then(|| covering(&vec![true; count]));
     let base = all.filter(|layout| layout.backends() == count).unwrap_or_else(|| {
         // Steps of the golden ratio spread the turns evenly, however many backends there are.
         let start = (u128::from(limits.turn.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * count as u128) >> 64;
@@ -31,7 +31,8 @@ pub(super) fn arrange<'a>(
     if base.backends() == 0 {
         return base;
     }
-    let is_whole = pages > 1 && base.pages.iter().all(|page| page.len() >= FEWEST_POINTS.min(base.room));
+    let is_whole =
+        pages > 1 && base.pages.iter().all(|page| page.len() >= FEWEST_POINTS.min(base.max_points));
     let base_shares = Shares::of(&base);
     if is_whole && base_shares.are_fair() {
         return base;
@@ -63,7 +64,7 @@ pub(super) fn better<'a>(single: Layout<'a>, several: Layout<'a>) -> Layout<'a> 
 fn totals(base: &Layout<'_>, earlier: &[Vec<(usize, &IntroPoint)>]) -> Vec<usize> {
     let (pages, backends) = (base.pages.len(), base.backends());
     let most =
-        pages * base.room.min(base.listed().map(|backend| base.candidates[backend].points.len()).sum());
+        pages * base.max_points.min(base.listed().map(|backend| base.candidates[backend].points.len()).sum());
     let fewest = backends.max(pages * FEWEST_POINTS).min(most);
     let usual = if backends * POINTS_EACH <= most { backends * POINTS_EACH } else { backends };
     let mut totals = Vec::from_iter(fewest..=most);
@@ -106,9 +107,9 @@ fn resized<'a>(base: &Layout<'a>, total: usize) -> Option<Layout<'a>> {
     }
     while even_out(&mut layout) {}
     for page in 0..layout.pages.len() {
-        while layout.pages[page].len() < FEWEST_POINTS.min(layout.room) && top_up(&mut layout, page) {}
+        while layout.pages[page].len() < FEWEST_POINTS.min(layout.max_points) && top_up(&mut layout, page) {}
     }
-    layout.pages.iter().all(|page| page.len() <= layout.room).then_some(layout)
+    layout.pages.iter().all(|page| page.len() <= layout.max_points).then_some(layout)
 }
 
 /// Webster's method, except that being within the tolerance comes first.

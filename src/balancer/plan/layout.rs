@@ -27,12 +27,12 @@ pub(super) struct Layout<'a> {
     pub pages: Vec<Vec<Seat<'a>>>,
     /// How many seats each backend has.
     pub counts: Vec<usize>,
-    pub room: usize,
+    pub max_points: usize,
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(candidates: &'a [Candidate<'a>], pages: usize, room: usize) -> Self {
-        Self { candidates, pages: vec![Vec::new(); pages], counts: vec![0; candidates.len()], room }
+    pub fn new(candidates: &'a [Candidate<'a>], pages: usize, max_points: usize) -> Self {
+        Self { candidates, pages: vec![Vec::new(); pages], counts: vec![0; candidates.len()], max_points }
     }
 
     pub fn backends(&self) -> usize {
@@ -44,7 +44,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn has_room(&self, page: usize) -> bool {
-        self.pages[page].len() < self.room
+        self.pages[page].len() < self.max_points
     }
 
     pub fn count_on(&self, page: usize, backend: usize) -> usize {
@@ -61,7 +61,7 @@ impl<'a> Layout<'a> {
     /// Seats each backend where it sat before, with another of its points if that one is gone.
     pub fn restore(&mut self, page: usize, earlier: impl Iterator<Item = (usize, &'a IntroPoint)>) {
         let mut lost = Vec::new();
-        for (backend, point) in earlier.take(self.room) {
+        for (backend, point) in earlier.take(self.max_points) {
             match self.candidates[backend].points.contains(&point) {
                 true => self.insert(page, Seat { backend, point }),
                 false => lost.push(backend),

@@ -27,7 +27,7 @@ pub(super) struct Limits {
     /// The size of the fetch walk.
     pub hsdirs: usize,
     /// The most points on a page.
-    pub room: usize,
+    pub max_points: usize,
     /// The SENDME increment of the consensus.
     pub increment: Option<u8>,
     /// Says who is listed if not everyone can be.
@@ -37,7 +37,7 @@ pub(super) struct Limits {
 #[derive(Debug)]
 pub(super) struct Plan {
     /// Never empty, and none is empty.
-    pub pages: Vec<Arc<Page>>,
+    pub descriptors: Vec<Arc<DescriptorContent>>,
     pub listed: BTreeMap<OnionAddress, Allotment>,
     /// Whose share is furthest from its target, if by more than a tenth.
     pub misfit: Option<(OnionAddress, Remedy)>,
@@ -45,7 +45,7 @@ pub(super) struct Plan {
 
 /// What one descriptor lists, and on whose behalf.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Page {
+pub(super) struct DescriptorContent {
     /// Its points are in the order of their auth keys.
     pub listing: Listing,
     owners: Vec<OnionAddress>,
@@ -81,7 +81,7 @@ impl Plan {
             fairness::arrange(&candidates, &earlier.collect::<Vec<_>>(), limits)
         };
         let hsdirs = limits.hsdirs.clamp(1, MAX_PAGES);
-        let single = (offers.len() <= limits.room || hsdirs == 1).then(|| arrange(1));
+        let single = (offers.len() <= limits.max_points || hsdirs == 1).then(|| arrange(1));
         let layout = match single {
             Some(single)
                 if hsdirs == 1 || (single.backends() == offers.len() && Shares::of(&single).are_fair()) =>
@@ -111,7 +111,7 @@ impl Plan {
                     .filter(|_| listed().all(|offer| offer.listing.flow_control == increment)),
                 single_onion: listed().all(|offer| offer.listing.single_onion),
             };
-            Arc::new(Page { listing, owners: listed().map(|offer| offer.address).collect() })
+            Arc::new(DescriptorContent { listing, owners: listed().map(|offer| offer.address).collect() })
         });
         let (pages, shares) = (pages.collect(), Shares::of(layout));
         let allot = |(backend, points): (usize, BTreeSet<_>)| {
@@ -119,33 +119,36 @@ impl Plan {
             (offers[backend].address, Allotment { points: points.len(), share, target })
         };
         Self {
-            pages,
+            descriptors: pages,
             listed: points.into_iter().map(allot).collect(),
             misfit: shares.misfit(layout).map(|(backend, remedy)| (offers[backend].address, remedy)),
         }
     }
 
     /// The page for the HSDir at `place` in the walk.
-    pub fn page(&self, place: usize) -> &Arc<Page> {
-        &self.pages[place % self.pages.len()]
+    pub fn descriptor_for(&self, place: usize) -> &Arc<DescriptorContent> {
+        &self.descriptors[place % self.descriptors.len()]
     }
 
     pub fn is_distinct(&self) -> bool {
-        self.pages.len() > 1
+        self.descriptors.len() > 1
     }
 
     pub fn points(&self) -> impl Iterator<Item = &IntroPoint> {
-        self.pages.iter().flat_map(|page| &page.listing.points)
+        self.descriptors.iter().flat_map(|page| &page.listing.points)
     }
 
     /// Each point on a page whose backend is still on offer, with that backend's index.
     fn seats(&self, place: usize, offers: &[Offer<'_>]) -> Vec<(usize, &IntroPoint)> {
         let index = |owner| offers.binary_search_by_key(owner, |offer| offer.address).ok();
-        self.page(place).entries().filter_map(|(owner, point)| Some((index(owner)?, point))).collect()
+        self.descriptor_for(place)
+            .entries()
+            .filter_map(|(owner, point)| Some((index(owner)?, point)))
+            .collect()
     }
 }
 
-impl Page {
+impl DescriptorContent {
     /// Whether `other` says the same, in whatever order.
     pub fn matches(&self, other: &Listing) -> bool {
         let mut other = other.clone();
@@ -166,7 +169,10 @@ fn uncontested<'a>(offers: &[Offer<'a>], previous: Option<&Plan>) -> Vec<Candida
         *claims.entry(&point.auth_key).or_default() += 1;
     }
     let was_listed = |entry| {
-        previous.iter().flat_map(|plan| &plan.pages).any(|page| page.entries().any(|listed| listed == entry))
+        previous
+            .iter()
+            .flat_map(|plan| &plan.descriptors)
+            .any(|page| page.entries().any(|listed| listed == entry))
     };
     let candidates = offers.iter().map(|offer| {
         let is_own =

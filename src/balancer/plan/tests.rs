@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::crypto::{IdentityKey, RelayId};
 
-const LIMITS: Limits = Limits { hsdirs: 6, room: 20, increment: Some(31), turn: 0 };
+const LIMITS: Limits = Limits { hsdirs: 6, max_points: 20, increment: Some(31), turn: 0 };
 
 #[derive(Clone, Debug)]
 struct Backend {
@@ -54,7 +54,7 @@ fn share(plan: &Plan, backend: &Backend) -> f64 {
         listing.points.iter().filter(|point| backend.listing.points.contains(point)).count() as f64
             / listing.points.len() as f64
     };
-    (0..6).map(|place| on(&plan.page(place).listing) / 6.0).sum()
+    (0..6).map(|place| on(&plan.descriptor_for(place).listing) / 6.0).sum()
 }
 
 fn is_fair(plan: &Plan, backends: &[Backend]) -> bool {
@@ -64,13 +64,14 @@ fn is_fair(plan: &Plan, backends: &[Backend]) -> bool {
 
 fn shape(backends: &[Backend], limits: Limits) -> (usize, Vec<usize>) {
     let plan = plan(backends, limits, None);
-    (plan.pages.len(), backends.iter().map(|backend| plan.listed[&backend.address].points).collect())
+    (plan.descriptors.len(), backends.iter().map(|backend| plan.listed[&backend.address].points).collect())
 }
 
 /// The seats that are in one plan and not in the other, leaving aside those of `except`.
 fn disturbed(before: &Plan, after: &Plan, except: &Backend) -> usize {
     let seats = |plan: &Plan| -> BTreeSet<_> {
-        let entries = (0..6).flat_map(|place| plan.page(place).entries().map(move |entry| (place, entry)));
+        let entries =
+            (0..6).flat_map(|place| plan.descriptor_for(place).entries().map(move |entry| (place, entry)));
         entries
             .filter(|(_, (owner, _))| **owner != except.address)
             .map(|(place, (_, point))| (place, point.auth_key))
@@ -84,7 +85,7 @@ fn one_page_has_two_each_at_least_three_and_at_most_twenty() {
     for (count, each) in [(1, 3), (2, 2), (10, 2), (11, 1), (20, 1)] {
         assert_eq!(shape(&apart(&vec![1; count], 3), LIMITS), (1, vec![each; count]));
     }
-    assert_eq!(shape(&apart(&[1], 3), Limits { room: 2, ..LIMITS }), (1, vec![2]));
+    assert_eq!(shape(&apart(&[1], 3), Limits { max_points: 2, ..LIMITS }), (1, vec![2]));
     assert_eq!(shape(&apart(&[2, 1], 3), LIMITS), (1, vec![2, 1]));
     assert_eq!(shape(&[backend(0, 1, [1]), backend(1, 1, [2, 3, 4])], LIMITS), (1, vec![1, 2]));
     assert_eq!(
@@ -151,13 +152,16 @@ fn options_are_forwarded_only_if_every_backend_on_the_page_agrees() {
     let with = |flow_control, single_onion, limits| {
         let mut backends = apart(&[1, 1], 1);
         backends[1].listing = Listing { flow_control, single_onion, ..backends[1].listing.clone() };
-        let pages = plan(&backends, limits, None).pages;
+        let pages = plan(&backends, limits, None).descriptors;
         BTreeSet::from_iter(pages.iter().map(|page| (page.listing.flow_control, page.listing.single_onion)))
     };
     assert_eq!(with(Some(31), true, LIMITS), [(Some(31), true)].into());
     assert_eq!(with(Some(32), true, LIMITS), [(None, true)].into());
     assert_eq!(with(None, false, LIMITS), [(None, false)].into());
-    assert_eq!(with(None, false, Limits { room: 1, ..LIMITS }), [(None, false), (Some(31), true)].into());
+    assert_eq!(
+        with(None, false, Limits { max_points: 1, ..LIMITS }),
+        [(None, false), (Some(31), true)].into()
+    );
     for increment in [None, Some(32)] {
         assert_eq!(with(Some(31), true, Limits { increment, ..LIMITS }), [(None, true)].into());
     }
@@ -186,14 +190,14 @@ fn a_change_to_an_unlisted_point_changes_nothing() {
             backend(0, 1, [99]).listing.points.remove(0),
         );
         assert_eq!(
-            plan(&changed, LIMITS, Some(&before)).pages == before.pages,
+            plan(&changed, LIMITS, Some(&before)).descriptors == before.descriptors,
             before.points().all(|point| *point != old)
         );
     }
 }
 
 /// How many backends can have a seat at all: a plain maximum flow from backends through relays to pages.
-fn most_that_fit(backends: &[Backend], room: usize) -> usize {
+fn most_that_fit(backends: &[Backend], max_points: usize) -> usize {
     type Node = (u8, usize, Option<RelayId>);
     let (source, sink) = ((0, 0, None), (4, 0, None));
     let mut spare = BTreeMap::<Node, BTreeMap<Node, usize>>::new();
@@ -205,7 +209,7 @@ fn most_that_fit(backends: &[Backend], room: usize) -> usize {
         {
             join((1, index, None), (2, page, Some(point.relay)), 1);
             join((2, page, Some(point.relay)), (3, page, None), 1);
-            join((3, page, None), sink, room);
+            join((3, page, None), sink, max_points);
         }
     }
     fn push(at: Node, spare: &mut BTreeMap<Node, BTreeMap<Node, usize>>, seen: &mut BTreeSet<Node>) -> bool {
@@ -265,16 +269,16 @@ proptest! {
 
     #[test]
     fn the_rules_hold_and_everyone_who_can_be_is_listed(
-        backends in fleet(), room in prop_oneof![Just(20), 1..20_usize], turn: u64, earlier in 0..200_usize,
+        backends in fleet(), max_points in prop_oneof![Just(20), 1..20_usize], turn: u64, earlier in 0..200_usize,
     ) {
         let previous = backends.get(..earlier).filter(|some| !some.is_empty()).map(|some| plan(some, LIMITS, None));
-        let plan = plan(&backends, Limits { room, turn, ..LIMITS }, previous.as_ref());
+        let plan = plan(&backends, Limits { max_points, turn, ..LIMITS }, previous.as_ref());
         let listed: Vec<_> = backends.iter().filter(|backend| share(&plan, backend) > 0.0).cloned().collect();
-        prop_assert_eq!(listed.len(), most_that_fit(&backends, room));
+        prop_assert_eq!(listed.len(), most_that_fit(&backends, max_points));
         let relays = BTreeSet::from_iter(listed.iter().flat_map(|backend| &backend.listing.points).map(|point| point.relay));
-        for points in plan.pages.iter().map(|page| &page.listing.points) {
+        for points in plan.descriptors.iter().map(|page| &page.listing.points) {
             prop_assert_eq!(BTreeSet::from_iter(points.iter().map(|point| point.relay)).len(), points.len());
-            prop_assert!((relays.len().min(room).min(3)..=room).contains(&points.len()));
+            prop_assert!((relays.len().min(max_points).min(3)..=max_points).contains(&points.len()));
         }
         prop_assert!(listed.iter().all(|backend| (plan.listed[&backend.address].share - share(&plan, backend)).abs() < 1e-9));
         prop_assert_eq!(plan.misfit.is_none(), is_fair(&plan, &listed));
@@ -290,7 +294,7 @@ proptest! {
             let made = plan(&backends, LIMITS, previous.as_ref());
             if slots_allow(&weights, points) {
                 prop_assert!(is_fair(&made, &backends), "{:?}", made.listed);
-                prop_assert_eq!(&plan(&backends, LIMITS, Some(&made)).pages, &made.pages);
+                prop_assert_eq!(&plan(&backends, LIMITS, Some(&made)).descriptors, &made.descriptors);
             }
         }
     }

@@ -5,8 +5,8 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::balancer::{BackendState, ServiceSnapshot};
+use crate::discovery::kubernetes::{API_VERSION, KIND, Present, Subject, bounded};
 use crate::report::Report;
-use crate::source::kubernetes::{API_VERSION, KIND, Present, Subject, bounded};
 
 pub(super) struct StatusMap {
     api: Api<DynamicObject>,

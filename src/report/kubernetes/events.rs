@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::story::Event;
 use crate::clock;
+use crate::discovery::kubernetes::{API_VERSION, ApiError, KIND, Subject, bounded};
 use crate::report::log::Printable;
-use crate::source::kubernetes::{API_VERSION, ApiError, KIND, Subject, bounded};
 use crate::time::UnixTime;
 
 pub(super) struct Events {

@@ -14,7 +14,7 @@ use self::config_map::StatusMap;
 use self::events::Events;
 use self::story::Story;
 use super::{Happening, Observer, Reporter};
-use crate::source::kubernetes::Subject;
+use crate::discovery::kubernetes::Subject;
 
 pub fn observer(subject: Subject) -> Observer {
     Box::new(|reporter, happenings| _ = tokio::spawn(observe(subject, reporter, happenings)))

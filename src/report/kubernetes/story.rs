@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::balancer::{BackendState, Notice, ServiceNotice};
 use crate::crypto::OnionAddress;
+use crate::discovery::kubernetes::Fault;
 use crate::report::log::Level;
 use crate::report::words::{reason, service_words, upload_cure, weight_words};
 use crate::report::{Happening, Report};
-use crate::source::kubernetes::Fault;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Event {

@@ -1,10 +1,10 @@
 //! The balancer's decisions, in simulated time.
 
-mod health_checks;
 mod delegations;
-mod uploads;
 mod fetches;
+mod health_checks;
 mod publication;
 mod replicas;
 mod restricted_discovery;
 mod shares;
+mod uploads;

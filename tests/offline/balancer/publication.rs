@@ -202,7 +202,7 @@ fn backends_added_and_removed_in_a_row_each_go_out_within_two_seconds() {
 #[test]
 fn an_emptied_list_never_empties_the_descriptor() {
     let mut world = World::steady(2);
-    world.settings.services[0].backends.clear();
+    std::sync::Arc::make_mut(&mut world.settings.services[0]).backends.clear();
     world.reload();
     world.run_hours(3, &[]);
     assert_eq!((world.uploads.len(), world.fetches.len(), world.noticed("NoBackends")), (0, 0, 1));
@@ -215,10 +215,11 @@ fn an_emptied_list_never_empties_the_descriptor() {
 #[test]
 fn dead_points_do_not_go_out_while_a_new_backend_is_being_fetched() {
     let mut world = World::new(3);
-    world.settings.services[0].backends.pop();
+    std::sync::Arc::make_mut(&mut world.settings.services[0]).backends.pop();
     world.reload();
     world.run_hours(3, &[0]);
-    world.settings.services[0].backends[1] = world.backends[2].address().into();
+    std::sync::Arc::make_mut(&mut world.settings.services[0]).backends[1] =
+        world.backends[2].address().into();
     world.backend_faults.insert(2, Fault::Silent);
     world.reload();
     world.run(5);

@@ -1,3 +1,4 @@
+use onionbraid::config::AdminState;
 use std::collections::BTreeSet;
 
 use crate::support::synthetic;
@@ -51,7 +52,7 @@ fn pages_stay_under_one_revision_when_an_hsdir_is_late() {
     let mut world = World::steady(40);
     let late = world.fetch_set(world.frontend())[2];
     world.hsdir_faults.insert(late, crate::world::Fault::Silent);
-    world.edit(|service| service.backends[0].weight = 0);
+    world.edit(|service| service.backends[0].admin = AdminState::Drained);
     world.run(200);
     world.hsdir_faults.clear();
     world.run(400);
@@ -94,7 +95,7 @@ fn a_weight_that_its_points_cannot_carry_is_reported_with_the_cure() {
 #[test]
 fn a_drained_backend_leaves_is_still_watched_and_comes_back_with_its_new_points() {
     let mut world = World::steady(3);
-    world.edit(|service| service.backends[1].weight = 0);
+    world.edit(|service| service.backends[1].admin = AdminState::Drained);
     world.run(2);
     assert_eq!(world.listed(), [2, 0, 2]);
     world.forget();
@@ -102,7 +103,7 @@ fn a_drained_backend_leaves_is_still_watched_and_comes_back_with_its_new_points(
     world.run_to_fetch_of(1);
     world.run(60);
     assert!(world.uploads.is_empty());
-    world.edit(|service| service.backends[1].weight = 1);
+    world.edit(|service| service.backends[1].admin = AdminState::Active);
     world.run(2);
     assert_eq!(world.listed(), [2, 2, 2]);
 }
@@ -110,7 +111,7 @@ fn a_drained_backend_leaves_is_still_watched_and_comes_back_with_its_new_points(
 #[test]
 fn draining_every_backend_publishes_nothing_and_says_so() {
     let mut world = World::steady(2);
-    world.edit(|service| service.backends.iter_mut().for_each(|backend| backend.weight = 0));
+    world.edit(|service| service.backends.iter_mut().for_each(|backend| backend.admin = AdminState::Drained));
     world.run(600);
     assert_eq!((world.uploads.len(), world.noticed("AllDrained")), (0, 1));
 }

@@ -55,7 +55,7 @@ fn a_late_confirmation_of_an_older_revision_does_not_count_for_the_newer() {
     world.hsdir_faults.insert(slow, Fault::Silent);
     world.run(2);
     let old = world.uploads.iter().find(|(_, upload)| upload.hsdirs.contains(&slow)).unwrap().1.tag;
-    world.settings.services[0].backends.pop();
+    std::sync::Arc::make_mut(&mut world.settings.services[0]).backends.pop();
     world.reload();
     world.run(2);
     world.tell(Input::Uploaded { tag: *old.as_bytes(), hsdir: slow, result: Ok(()) });

@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, mpsc};
 
-use crate::config::Settings;
+use crate::config::WantedState;
 
 /// All that a source knows now, not a difference.
 #[derive(Debug, Default)]
 pub struct Update {
     /// With every backend filled in. `None` keeps the settings in force.
-    pub settings: Option<Settings>,
+    pub settings: Option<WantedState>,
     /// Why some or all of what the operator wrote is not in force.
     pub problem: Option<String>,
     pub warnings: Vec<String>,

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use super::Fault;
-use crate::config::{ANNOTATION, BackendSettings, parse_address};
+use crate::config::{ANNOTATION, WantedBackend, parse_address};
 use crate::crypto::OnionAddress;
 
 /// Only the fields that matter, so that a change to any other is no change.
@@ -39,7 +39,7 @@ impl Object {
         }
     }
 
-    pub fn backends(&self, frontend: &OnionAddress, faults: &mut Vec<Fault>) -> Vec<BackendSettings> {
+    pub fn backends(&self, frontend: &OnionAddress, faults: &mut Vec<Fault>) -> Vec<WantedBackend> {
         if !self.hostname.is_empty() && parse_address(&self.hostname).as_ref() != Ok(frontend) {
             let message = format!(
                 "status.hostname is {:.80}, but the key's address is {frontend}; backends accept visitors only \
@@ -48,7 +48,7 @@ impl Object {
             );
             faults.push(Fault { reason: "HostnameMismatch", message });
         }
-        let mut backends = Vec::<BackendSettings>::new();
+        let mut backends = Vec::<WantedBackend>::new();
         // An entry has no hostname until its pod has started tor.
         for (name, hostname) in self.own.values().filter(|(_, hostname)| !hostname.is_empty()) {
             let why = match hostname.trim_end_matches('.').parse::<OnionAddress>() {
@@ -60,7 +60,7 @@ impl Object {
                         first.name.as_deref().unwrap_or_default()
                     ),
                     None => {
-                        backends.push(BackendSettings { name: Some(name.as_str().into()), ..address.into() });
+                        backends.push(WantedBackend { name: Some(name.as_str().into()), ..address.into() });
                         continue;
                     }
                 },

@@ -16,6 +16,7 @@ use self::api::Sighting;
 use self::compose::Composer;
 use super::watch::Watch;
 use super::{Feed, Outlet, Update};
+use crate::crypto::OnionAddress;
 
 /// What the command line says.
 pub struct Pod {
@@ -38,6 +39,8 @@ pub struct Subject {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Present {
     pub uid: String,
+    /// The service that the object stands for.
+    pub frontend: OnionAddress,
     pub status_config_map: Option<String>,
     pub faults: Vec<Fault>,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::watch::Watch;
 use super::{Feed, Outlet, Update};
-use crate::config::{ConfigError, Reading, Restrictions, Settings};
+use crate::config::{ConfigError, Reading, Restrictions, WantedState};
 
 /// Fails if the files are broken now. Later faults leave the last good settings in force.
 pub fn start(config: &Path) -> Result<Feed, ConfigError> {
@@ -19,14 +19,15 @@ pub fn start(config: &Path) -> Result<Feed, ConfigError> {
 }
 
 /// For when there are no settings in force yet, so that refusing is the safest answer to a lockout.
-pub fn load_strictly(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigError> {
+pub fn load_strictly(config: &Path, reading: &mut Reading) -> Result<WantedState, ConfigError> {
     let settings = load(config, reading)?;
     reading.lockouts.pop().map_or(Ok(settings), |fault| Err(ConfigError(fault)))
 }
 
-pub fn load(config: &Path, reading: &mut Reading) -> Result<Settings, ConfigError> {
+pub fn load(config: &Path, reading: &mut Reading) -> Result<WantedState, ConfigError> {
     let mut settings = reading.config(config)?;
     for service in &mut settings.services {
+        let service = std::sync::Arc::make_mut(service);
         let Some(list) = &service.instances_from else { continue };
         let mut seen: BTreeSet<_> = service.backends.iter().map(|backend| backend.address).collect();
         for backend in reading.backend_list(list, &service.key.address())? {

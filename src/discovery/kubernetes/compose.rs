@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::api::{KIND, Seen, Sighting};
 use super::object::Object;
 use super::{Fault, Pod, Present};
-use crate::config::{Annotation, ConfigError, Reading, Restrictions, ServiceSettings, Settings, Stamp};
+use crate::config::{Annotation, ConfigError, Reading, Restrictions, Stamp, WantedService, WantedState};
 use crate::crypto::FrontendKey;
-use crate::source::Update;
+use crate::discovery::Update;
 
 type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 
@@ -49,7 +49,7 @@ impl Composer {
                     format!("{KIND} {namespace}/{name} does not exist; publishing nothing until it does")
                 });
                 self.annotation = None;
-                (Some(Settings::new(Vec::new())), None)
+                (Some(WantedState::new(Vec::new())), None)
             }
             Seen::Present(object) => {
                 let (settings, present) = self.with_object(object, &mut reading, &mut errors);
@@ -73,12 +73,12 @@ impl Composer {
         object: &Object,
         reading: &mut Reading,
         errors: &mut Vec<String>,
-    ) -> (Option<Settings>, Present) {
+    ) -> (Option<WantedState>, Present) {
         let mut faults = Vec::new();
         let backends = object.backends(&self.key.address(), &mut faults);
-        let service = ServiceSettings {
+        let service = WantedService {
             name: Some(self.pod.name.as_str().into()),
-            ..ServiceSettings::new(self.key.clone(), backends)
+            ..WantedService::new(self.key.clone(), backends)
         };
         let folder = self.pod.key.parent().unwrap_or(&self.pod.key);
         let annotation = match reading.annotation(&object.annotation, service.clone(), folder) {
@@ -102,6 +102,9 @@ impl Composer {
         faults.iter().for_each(|fault| reading.warn(|| fault.message.clone()));
         faults.extend(of_settings);
         let status_config_map = self.pod.status_config_map.clone().or(annotated.flatten());
-        (settings, Present { uid: object.uid.clone(), status_config_map, faults })
+        (
+            settings,
+            Present { uid: object.uid.clone(), frontend: self.key.address(), status_config_map, faults },
+        )
     }
 }
