@@ -1,4 +1,4 @@
-//! Now and then, a look at what one HSDir serves for a frontend.
+//! Now and then, a fetch of the frontend's own descriptor from one HSDir that has confirmed it.
 //!
 //! An HSDir forgets everything when it restarts, and a replica may overwrite our descriptor with an outdated one
 //! just before it dies. Neither would be noticed until the next renewal, up to two hours later.
@@ -7,94 +7,86 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::Context;
-use super::publication::LOOK_TIMEOUT;
+use super::context::Context;
+use super::event::UploadReason;
 use crate::crypto::RelayId;
 use crate::time::Moment;
 
+const INTERVAL: Duration = Duration::from_mins(10);
+const AFTER_SILENCE: Duration = Duration::from_mins(1);
+const SHORTEST_WAIT_TO_RECHECK: Duration = Duration::from_secs(30);
+
 pub(super) struct Audit {
-    state: State,
+    /// `None` while its fetch is open.
+    due: Option<Moment>,
     /// Counts through the HSDirs that clients ask.
-    turn: usize,
-    /// The last look found another's descriptor wanting, but that publisher may know of a change that we had yet
-    /// to fetch.
-    in_doubt: bool,
+    hsdir_index: usize,
+    /// The last audit found a worse descriptor from another publisher. That publisher may know of a change that
+    /// we had yet to fetch, so the same HSDir is asked once more before we overwrite it.
+    is_recheck: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Until(Moment),
-    Queued,
-    Asked(RelayId, Moment),
-}
-
+#[derive(Clone, Copy)]
 pub(super) enum Finding {
-    Nothing,
-    /// The HSDir did not say, so the next is asked soon.
+    /// It serves our descriptor, or one that is as good.
+    InOrder,
+    /// It did not say, so the next is asked soon.
     Silence,
+    /// It no longer has what it confirmed.
     Lost,
-    /// Another publisher's, and no fit substitute for ours.
-    Wanting,
+    /// It serves another publisher's descriptor, which is no fit substitute for ours.
+    Worse,
 }
 
 impl Audit {
     pub fn new(cx: &mut Context) -> Self {
-        Self { state: Self::pause(cx), turn: cx.rng.random_range(0..6), in_doubt: false }
+        Self { due: Some(next_regular(cx)), hsdir_index: cx.rng.random_range(0..6), is_recheck: false }
     }
 
-    fn pause(cx: &mut Context) -> State {
-        State::Until(cx.now.moment + INTERVAL.mul_f64(cx.rng.random_range(0.5..1.5)))
+    pub fn next_request_at(&self) -> Option<Moment> {
+        self.due
     }
 
-    pub fn deadline(&self) -> Option<Moment> {
-        match self.state {
-            State::Until(at) | State::Asked(_, at) => Some(at),
-            State::Queued => None,
+    /// Chooses the HSDir to ask, and then waits for [`Self::conclude`]. With none to choose from, it is put off.
+    pub fn start(&mut self, hsdirs: &[RelayId], cx: &mut Context) -> Option<RelayId> {
+        if hsdirs.is_empty() {
+            self.due = Some(next_regular(cx));
+            return None;
         }
+        self.due = None;
+        Some(hsdirs[self.hsdir_index % hsdirs.len()])
     }
 
-    pub fn wake(&mut self, cx: &mut Context) {
-        match self.state {
-            State::Until(at) if at <= cx.now.moment => self.state = State::Queued,
-            State::Asked(_, until) if until <= cx.now.moment => _ = self.conclude(Finding::Silence, cx),
-            _ => {}
-        }
+    /// The answer to an open fetch will never come.
+    pub fn forget_open_fetch(&mut self, now: Moment) {
+        self.due.get_or_insert(now + AFTER_SILENCE);
     }
 
-    pub fn is_queued(&self) -> bool {
-        self.state == State::Queued
-    }
-
-    pub fn asked(&self) -> Option<RelayId> {
-        match self.state {
-            State::Asked(hsdir, _) => Some(hsdir),
-            _ => None,
-        }
-    }
-
-    pub fn ask(&mut self, hsdirs: &[RelayId], cx: &mut Context) -> Option<RelayId> {
-        self.state = match self.turn.checked_rem(hsdirs.len()) {
-            Some(index) => State::Asked(hsdirs[index], cx.now.moment + LOOK_TIMEOUT),
-            None => Self::pause(cx),
+    /// Returns why to publish again, if there is a reason to.
+    pub fn conclude(&mut self, finding: Finding, cx: &mut Context) -> Option<UploadReason> {
+        let reason = match finding {
+            Finding::Silence => {
+                self.hsdir_index += 1;
+                self.due = Some(cx.now.moment + AFTER_SILENCE);
+                return None;
+            }
+            Finding::Worse if !self.is_recheck => {
+                let until_backends_are_refetched = (2 * cx.refresh.interval()).max(SHORTEST_WAIT_TO_RECHECK);
+                self.is_recheck = true;
+                self.due = Some(cx.now.moment + until_backends_are_refetched);
+                return None;
+            }
+            Finding::Worse => Some(UploadReason::Overwritten),
+            Finding::Lost => Some(UploadReason::Lost),
+            Finding::InOrder => None,
         };
-        self.asked()
-    }
-
-    /// Returns whether to publish again.
-    pub fn conclude(&mut self, finding: Finding, cx: &mut Context) -> bool {
-        if matches!(finding, Finding::Wanting) && !std::mem::replace(&mut self.in_doubt, true) {
-            self.state = State::Until(cx.now.moment + (2 * cx.refresh.interval()).max(SHORTEST_DOUBT));
-            return false;
-        }
-        self.turn += 1;
-        (self.state, self.in_doubt) = match finding {
-            Finding::Silence => (State::Until(cx.now.moment + AFTER_SILENCE), self.in_doubt),
-            _ => (Self::pause(cx), false),
-        };
-        matches!(finding, Finding::Lost | Finding::Wanting)
+        self.hsdir_index += 1;
+        self.is_recheck = false;
+        self.due = Some(next_regular(cx));
+        reason
     }
 }
 
-const AFTER_SILENCE: Duration = Duration::from_mins(1);
-const INTERVAL: Duration = Duration::from_mins(10);
-const SHORTEST_DOUBT: Duration = Duration::from_secs(30);
+fn next_regular(cx: &mut Context) -> Moment {
+    cx.now.moment + INTERVAL.mul_f64(cx.rng.random_range(0.5..1.5))
+}

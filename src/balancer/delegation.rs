@@ -2,34 +2,38 @@
 
 use std::time::Duration;
 
-use super::ServiceNotice;
+use super::condition::ServiceCondition;
 use crate::crypto::{Delegation, TimePeriod};
 use crate::time::UnixTime;
 
-/// What the operator should hear, and how long that holds unless the period changes. `is_covered` says whether the
-/// delegation has a key for the `current` period.
-pub(super) fn assess(
-    delegation: &Delegation,
-    current: TimePeriod,
-    is_covered: bool,
-    now: UnixTime,
-) -> (Option<ServiceNotice>, Option<Duration>) {
-    let (at, left) = (delegation.runs_out, delegation.runs_out.since(now).as_secs());
-    let Some(whole_days) = left.checked_sub(1).map(|left| left / DAY) else {
-        return (Some(ServiceNotice::DelegationOver { at }), None);
-    };
-    let notice = if delegation.period_minutes != current.minutes {
-        Some(ServiceNotice::DelegationForOtherPeriods {
-            file: delegation.period_minutes,
-            network: current.minutes,
-        })
-    } else if !is_covered {
-        Some(ServiceNotice::DelegationLacks { period: current.number })
-    } else {
-        (whole_days < WARNING_DAYS).then_some(ServiceNotice::DelegationEnding { days: whole_days + 1, at })
-    };
-    (notice, Some(Duration::from_secs(left - whole_days * DAY)))
-}
-
 const DAY: u64 = 86_400;
 const WARNING_DAYS: u64 = 7;
+
+/// `lacks` is the current period, if the delegation gave no key for it.
+pub(super) fn condition(
+    delegation: &Delegation,
+    lacks: Option<TimePeriod>,
+    now: UnixTime,
+) -> Option<ServiceCondition> {
+    let at = delegation.runs_out;
+    let days = at.since(now).as_secs().div_ceil(DAY);
+    if days == 0 {
+        return Some(ServiceCondition::DelegationOver { at });
+    }
+    match lacks {
+        Some(period) if period.minutes != delegation.period_minutes => {
+            let file = delegation.period_minutes;
+            Some(ServiceCondition::DelegationForOtherPeriods { file, network: period.minutes })
+        }
+        Some(period) => Some(ServiceCondition::DelegationLacks { period: period.number }),
+        None if days <= WARNING_DAYS => Some(ServiceCondition::DelegationEnding { days, at }),
+        None => None,
+    }
+}
+
+/// How long until it has a day less left, which may change its condition. `None` once it has run out.
+pub(super) fn until_next_day(delegation: &Delegation, now: UnixTime) -> Option<Duration> {
+    let seconds_left = delegation.runs_out.since(now).as_secs();
+    let whole_days = seconds_left.checked_sub(1)? / DAY;
+    Some(Duration::from_secs(seconds_left - whole_days * DAY))
+}

@@ -6,7 +6,7 @@ use rand::{Rng, RngExt};
 
 use crate::time::Moment;
 
-/// The time between two fetches of one backend.
+/// The time between two lookups of one backend.
 #[derive(Clone, Copy)]
 pub(super) struct Refresh {
     pub configured: Duration,
@@ -16,55 +16,60 @@ pub(super) struct Refresh {
 impl Refresh {
     /// Stretches with the number of backends, to hold the total near one fetch a second.
     pub fn interval(self) -> Duration {
-        Duration::from_secs(self.backends as u64).min(LONGEST_STRETCH).max(self.configured)
+        let stretched = Duration::from_secs(self.backends as u64).min(LONGEST_STRETCH);
+        stretched.max(self.configured)
     }
 
     pub fn next(self, rng: &mut impl Rng) -> Duration {
         self.interval().mul_f64(rng.random_range(0.9..=1.1))
     }
 
-    /// The wait after every backend was fetched at once. A large fleet must not stay in step.
+    /// The wait after every backend was fetched at once. A large number of them must not stay in step.
     pub fn after_burst(self, rng: &mut impl Rng) -> Duration {
-        match self.interval() > self.configured {
-            true => self.interval().mul_f64(rng.random_range(0.1..=1.1)),
-            false => self.next(rng),
+        if self.interval() > self.configured {
+            self.interval().mul_f64(rng.random_range(0.1..=1.1))
+        } else {
+            self.next(rng)
         }
     }
 }
 
-/// Whose doing a change is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
-    /// The settings or a health check have added or removed a backend. That is urgent, so more of these go out back to back.
-    Operator,
-    Backend,
+pub(super) enum Urgency {
+    /// The operator or a health check has added or removed a backend. More of these may go out back to back.
+    Urgent,
+    /// A backend has other introduction points, or the consensus other limits.
+    Routine,
 }
 
 /// A leaky bucket over one service's rounds of uploads.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct UploadRateLimit {
     last_round: Moment,
-    /// When the bucket will have drained.
-    drained: Moment,
+    /// When the bucket will be empty.
+    empty_at: Moment,
 }
 
-impl Pace {
-    pub fn earliest(&self, now: Moment, cause: Cause) -> Moment {
-        let credit = match cause {
-            Cause::Operator => 4 * SPACING,
-            Cause::Backend => SPACING,
+impl UploadRateLimit {
+    /// When a change that is made now may go out.
+    pub fn earliest(&self, now: Moment, urgency: Urgency) -> Moment {
+        let burst = match urgency {
+            Urgency::Urgent => 4 * ROUND_SPACING,
+            Urgency::Routine => ROUND_SPACING,
         };
-        let allowed = Moment(self.drained.0.saturating_sub(credit)).min(self.last_round + SPACING);
-        allowed.max(now + SETTLE)
+        let bucket_has_room = Moment(self.empty_at.0.saturating_sub(burst));
+        let allowed = bucket_has_room.min(self.last_round + ROUND_SPACING);
+        allowed.max(now + COALESCING)
     }
 
-    pub fn spend(&mut self, now: Moment) {
+    pub fn count_round(&mut self, now: Moment) {
         self.last_round = now;
-        self.drained = self.drained.max(now) + SPACING;
+        self.empty_at = self.empty_at.max(now) + ROUND_SPACING;
     }
 }
 
 const LONGEST_STRETCH: Duration = Duration::from_secs(600);
 /// Lets changes that belong together go out together.
-const SETTLE: Duration = Duration::from_secs(1);
-const SPACING: Duration = Duration::from_secs(30);
+const COALESCING: Duration = Duration::from_secs(1);
+/// The time between rounds of uploads once a burst is used up.
+pub(super) const ROUND_SPACING: Duration = Duration::from_secs(30);

@@ -1,86 +1,89 @@
-//! One period's descriptors of one service, on their way to each HSDir.
+//! One time period's descriptors of one service, on their way to each responsible HSDir.
 //!
-//! Distinct pages must share one revision, since a client discards a lower one than it has seen. So whenever one
-//! HSDir confirms a higher revision than the rest hold, the rest are brought level.
+//! Distinct descriptors must share one revision, since a client discards a lower one than it has seen. So whenever
+//! one HSDir confirms a higher revision than the rest hold, the rest are brought level.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rand::RngExt;
 
-use super::delivery::{Delivery, Errand, Holding, Progress};
+use super::context::Context;
+use super::event::{ServiceEvent, UploadReason};
+use super::failure::UploadFailure;
+use super::hsdir::{HsDir, SentDescriptor, UploadAttempt, UploadState};
 use super::plan::Plan;
-use super::{Context, Order, PeriodSnapshot, Reason, ServiceNotice, UploadFailure};
+use super::protocol::UnsignedUpload;
+use super::requests::{Fetch, FetchPurpose, UPLOAD_RETRY};
+use super::snapshot::PeriodSnapshot;
 use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress, RelayId, RevisionCounter, TimePeriod};
 use crate::descriptor::{DescriptorSigner, Listing};
 use crate::directory::{Ring, Slot};
-use crate::time::{Backoff, Jitter, Moment, Now, UnixTime};
+use crate::time::{Jitter, Moment, Now, UnixTime};
+
+/// tor's own rhythm, well inside the descriptor's lifetime.
+const RENEWAL_SECONDS: RangeInclusive<u64> = 60 * 60..=120 * 60;
+/// How long after the first confirmation a round is reported, if some HSDirs have yet to confirm.
+const WAIT_FOR_SLOW_HSDIRS: Duration = Duration::from_secs(5);
+const FAILURES_TO_WARN: u32 = 3;
 
 pub(super) struct Publication {
     slot: Slot,
-    blinded: BlindedId,
+    pub blinded: BlindedId,
     /// `None` if a delegation does not cover the period.
-    pub signer: Option<Arc<DescriptorSigner>>,
+    signer: Option<Arc<DescriptorSigner>>,
     counter: RevisionCounter,
     /// The highest that we have signed or seen.
-    last_revision: u64,
+    highest_revision: u64,
     last_attempt: Option<UnixTime>,
-    deliveries: Vec<Delivery>,
+    hsdirs: Vec<HsDir>,
     /// `None` while there is nothing to publish.
-    round: Option<Round>,
+    round: Option<UploadRound>,
 }
 
 /// One plan on its way to every HSDir.
-struct Round {
+struct UploadRound {
     plan: Arc<Plan>,
     /// That of its latest upload.
     revision: u64,
     started: Now,
     renew_after: Duration,
-    reason: Reason,
-    announcement: Announcement,
+    reason: UploadReason,
+    report: RoundReport,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Announcement {
-    NothingConfirmed,
-    /// Waiting a little for the remaining HSDirs.
+/// Each round is reported once, as [`ServiceEvent::Published`].
+#[derive(Clone, Copy)]
+enum RoundReport {
+    AwaitsConfirmation,
     DueAt(Moment),
     Made,
 }
 
-pub(super) enum Request {
-    Upload(Order, Box<Flight>),
-    /// Fetch the service's own descriptor.
-    Look(RelayId),
-}
-
-/// An upload that has been handed to tor.
-pub(super) struct Flight {
-    pub tag: OnionAddress,
-    pub service: OnionAddress,
-    pub period: TimePeriod,
-    pub content: Holding,
-    /// The HSDirs that have not answered.
-    pub waiting: Vec<RelayId>,
-    shared: bool,
-    jitter: Jitter,
+/// A descriptor for this service and period that an HSDir has served, whoever published it.
+pub(super) struct ServedDescriptor {
+    pub revision: u64,
+    /// `None` if it is for other clients than ours, or is the very revision that the HSDir confirmed.
+    pub listing: Option<Listing>,
 }
 
 impl Publication {
-    pub fn new(settings: &WantedService, slot: Slot, cx: &mut Context) -> Self {
-        let signer = signer(settings, slot.period, cx);
+    pub fn new(service: &WantedService, slot: Slot, cx: &mut Context) -> Self {
+        let signer = new_signer(service, slot.period, cx);
+        let blinded = match &signer {
+            Some(signer) => *signer.blinded(),
+            None => service.key.address().blind(slot.period),
+        };
         Self {
             slot,
-            blinded: signer
-                .as_ref()
-                .map_or_else(|| settings.key.address().blind(slot.period), |signer| *signer.blinded()),
+            blinded,
             signer,
-            counter: settings.key.revision_counter(),
-            last_revision: 0,
+            counter: service.key.revision_counter(),
+            highest_revision: 0,
             last_attempt: None,
-            deliveries: Vec::new(),
+            hsdirs: Vec::new(),
             round: None,
         }
     }
@@ -89,323 +92,380 @@ impl Publication {
         self.slot.period
     }
 
+    pub fn can_sign(&self) -> bool {
+        self.signer.is_some()
+    }
+
     /// After a change of the key file or the audience. The same key in the other format counts differently.
-    pub fn rekey(&mut self, settings: &WantedService, cx: &mut Context) {
-        (self.signer, self.counter) =
-            (signer(settings, self.slot.period, cx), settings.key.revision_counter());
+    pub fn rekey(&mut self, service: &WantedService, cx: &mut Context) {
+        self.signer = new_signer(service, self.slot.period, cx);
+        self.counter = service.key.revision_counter();
     }
 
     /// Keeps what is known of the HSDirs that stay responsible, and makes uploads due for the new ones.
-    pub fn follow(&mut self, ring: &Ring, cx: &mut Context) {
+    pub fn follow_ring(&mut self, ring: &Ring, cx: &mut Context) {
         self.slot = ring.slot;
-        let (store, fetch) = (ring.store_set(&self.blinded), ring.fetch_set(&self.blinded));
-        let progress = self.first_progress(cx.now.moment);
-        let (mut old, mut spares, mut moved) = (std::mem::take(&mut self.deliveries), 0.., false);
-        self.deliveries.reserve_exact(store.len());
-        for hsdir in store {
-            let known =
-                old.iter().position(|delivery| delivery.hsdir == hsdir).map(|index| old.swap_remove(index));
-            let in_walk = fetch.iter().position(|asked| *asked == hsdir);
-            // A spare stands in, for clients with another consensus, for a relay of its own replica.
-            let place = in_walk.or_else(|| spares.next().map(|spare| spare * fetch.len() / 2)).unwrap_or(0);
-            moved |= known.as_ref().is_some_and(|known| known.place != place);
-            let mut delivery = known.unwrap_or_else(|| Delivery::new(hsdir, progress));
-            (delivery.place, delivery.asked_by_clients) = (place, in_walk.is_some());
-            self.deliveries.push(delivery);
+        let store_set = ring.store_set(&self.blinded);
+        let fetch_set = ring.fetch_set(&self.blinded);
+        let mut previous = std::mem::replace(&mut self.hsdirs, Vec::with_capacity(store_set.len()));
+        let mut spares = 0;
+        let mut has_any_moved = false;
+        for id in store_set {
+            let place_in_fetch_set = fetch_set.iter().position(|asked| *asked == id);
+            let place = place_in_fetch_set.unwrap_or_else(|| {
+                // A spare stands in, for clients with another consensus, for an HSDir of its own replica.
+                let first_of_replica = spares * fetch_set.len() / 2;
+                spares += 1;
+                first_of_replica
+            });
+            let mut hsdir = match previous.iter().position(|hsdir| hsdir.id == id) {
+                Some(index) => {
+                    has_any_moved |= previous[index].place != place;
+                    previous.swap_remove(index)
+                }
+                None => HsDir::new(id, self.first_state(cx.now.moment)),
+            };
+            hsdir.place = place;
+            hsdir.is_asked_by_clients = place_in_fetch_set.is_some();
+            self.hsdirs.push(hsdir);
         }
-        if let Some(round) = self.round.take_if(|round| moved && round.plan.is_distinct()) {
-            self.publish(Some(round.plan), Reason::Renewal, cx);
+        if has_any_moved && self.round.as_ref().is_some_and(|round| round.plan.is_distinct()) {
+            self.renew(cx);
         }
     }
 
-    /// Starts a round to every HSDir, or with `None` stops uploading.
-    pub fn publish(&mut self, plan: Option<Arc<Plan>>, reason: Reason, cx: &mut Context) {
-        // tor's own rhythm, well inside the descriptor's lifetime.
-        let renew_after = Duration::from_secs(cx.rng.random_range(60 * 60..=120 * 60));
-        self.round = plan.zip(self.signer.as_ref()).map(|(plan, signer)| {
+    /// Starts a round of uploads to every HSDir, or with `None` stops uploading.
+    pub fn publish(&mut self, plan: Option<Arc<Plan>>, reason: UploadReason, cx: &mut Context) {
+        self.round = None;
+        if let (Some(plan), Some(signer)) = (plan, &self.signer) {
             signer.keep_only(plan.points());
-            Round {
+            self.round = Some(UploadRound {
                 plan,
                 revision: 0,
                 started: cx.now,
-                renew_after,
+                renew_after: Duration::from_secs(cx.rng.random_range(RENEWAL_SECONDS)),
                 reason,
-                announcement: Announcement::NothingConfirmed,
-            }
-        });
-        let progress = self.first_progress(cx.now.moment);
-        self.deliveries.iter_mut().for_each(|delivery| delivery.progress = progress);
+                report: RoundReport::AwaitsConfirmation,
+            });
+        }
+        let state = self.first_state(cx.now.moment);
+        for hsdir in &mut self.hsdirs {
+            hsdir.state = state;
+        }
     }
 
-    fn first_progress(&self, now: Moment) -> Progress {
-        if self.round.is_some() { Progress::Due(Errand::Upload, now) } else { Progress::Idle }
+    fn renew(&mut self, cx: &mut Context) {
+        let plan = self.round.take().map(|round| round.plan);
+        self.publish(plan, UploadReason::Renewal, cx);
+    }
+
+    fn first_state(&self, now: Moment) -> UploadState {
+        if self.round.is_some() { UploadState::UploadDue(now) } else { UploadState::Idle }
     }
 
     /// The answers to open requests will never come.
-    pub fn forget_flights(&mut self, now: Moment) {
-        for delivery in self.deliveries.iter_mut().filter(|delivery| delivery.progress != Progress::Idle) {
-            delivery.progress = Progress::Due(Errand::Upload, now);
+    pub fn forget_open_requests(&mut self, now: Moment) {
+        for hsdir in self.hsdirs.iter_mut().filter(|hsdir| !hsdir.is_idle()) {
+            hsdir.state = UploadState::UploadDue(now);
         }
     }
 
-    pub fn deadline(&self) -> Option<Moment> {
+    pub fn next_wake_at(&self) -> Option<Moment> {
         let round = self.round.as_ref()?;
-        let announce = match round.announcement {
-            Announcement::DueAt(at) => Some(at),
-            _ => None,
-        };
-        let due = self.deliveries.iter().filter_map(Delivery::deadline);
-        due.chain(announce).chain([round.started.moment + round.renew_after]).min()
+        let renewal = round.started.moment + round.renew_after;
+        match round.report {
+            RoundReport::DueAt(due) => Some(due.min(renewal)),
+            RoundReport::AwaitsConfirmation | RoundReport::Made => Some(renewal),
+        }
     }
 
-    pub fn wake(&mut self, cx: &mut Context) -> Option<ServiceNotice> {
-        let now = cx.now.moment;
-        // If the clock was behind for a while, an upload can count as older than its round.
-        let delivered = self.deliveries.iter().filter(|delivery| delivery.progress == Progress::Idle);
-        let sent = delivered.filter_map(|delivery| Some(delivery.holds.as_ref()?.sent));
-        let is_due =
-            |round: &mut Round| sent.chain([round.started]).any(|at| cx.now.since(at) >= round.renew_after);
-        if let Some(round) = self.round.take_if(is_due) {
-            self.publish(Some(round.plan), Reason::Renewal, cx);
+    /// Starts a renewal that is due, and returns a report that is.
+    pub fn wake(&mut self, cx: &mut Context) -> Option<ServiceEvent> {
+        if self.is_due_for_renewal(cx.now) {
+            self.renew(cx);
         }
-        self.deliveries.iter_mut().for_each(|delivery| delivery.wake(now));
-        let round = self
-            .round
-            .as_mut()
-            .filter(|round| matches!(round.announcement, Announcement::DueAt(at) if at <= now))?;
-        round.announcement = Announcement::Made;
-        let (reason, plan) = (round.reason, round.plan.clone());
-        Some(ServiceNotice::Published {
+        let round = self.round.as_mut()?;
+        if !matches!(round.report, RoundReport::DueAt(due) if due <= cx.now.moment) {
+            return None;
+        }
+        round.report = RoundReport::Made;
+        let reason = round.reason;
+        let plan = round.plan.clone();
+        Some(ServiceEvent::Published {
             period: self.slot.period.number,
             reason,
             confirmed: self.confirmed(cx.now),
-            hsdirs: self.deliveries.len(),
+            hsdirs: self.hsdirs.len(),
             points: plan.listed.values().map(|allotment| allotment.points).sum(),
             backends: plan.listed.len(),
             descriptors: plan.descriptors.len(),
         })
     }
 
-    pub fn has_queued(&self) -> bool {
-        self.deliveries.iter().any(|delivery| matches!(delivery.progress, Progress::Queued(_)))
+    fn is_due_for_renewal(&self, now: Now) -> bool {
+        let Some(round) = &self.round else { return false };
+        let is_old = |since: Now| now.since(since) >= round.renew_after;
+        // If the clock was behind for a while, an upload can count as older than its round.
+        let idle = self.hsdirs.iter().filter(|hsdir| hsdir.is_idle());
+        let mut delivered = idle.filter_map(|hsdir| hsdir.stored.as_ref());
+        is_old(round.started) || delivered.any(|stored| is_old(stored.sent))
     }
 
-    pub fn looks_in_flight(&self) -> usize {
-        self.deliveries
-            .iter()
-            .filter(|delivery| matches!(delivery.progress, Progress::Looking { .. }))
-            .count()
+    pub fn next_request_at(&self) -> Option<Moment> {
+        self.hsdirs.iter().filter_map(HsDir::next_request_at).min()
     }
 
-    /// The next request for the queued HSDirs.
-    pub fn request(&mut self, settings: &WantedService, cx: &mut Context) -> Option<Request> {
-        for delivery in &mut self.deliveries {
-            if let Progress::Queued(Errand::Look { retry }) = delivery.progress {
-                delivery.progress = Progress::Looking { until: cx.now.moment + LOOK_TIMEOUT, retry };
-                return Some(Request::Look(delivery.hsdir));
+    /// Sends one request that is due.
+    pub fn send_request(&mut self, service: &WantedService, cx: &mut Context) {
+        for hsdir in &mut self.hsdirs {
+            if let UploadState::FetchDue { retry, .. } = hsdir.state {
+                hsdir.state = UploadState::Fetching { retry };
+                let purpose = FetchPurpose::AfterRejection;
+                let address = service.key.address();
+                return cx.fetch(Fetch { purpose, address, blinded: self.blinded, hsdir: hsdir.id });
             }
         }
-        let is_queued = |delivery: &Delivery| delivery.progress == Progress::Queued(Errand::Upload);
-        let first = self.deliveries.iter().position(is_queued)?;
+        self.send_upload(service, cx);
+    }
+
+    fn send_upload(&mut self, service: &WantedService, cx: &mut Context) {
         if !self.signer.as_ref().is_some_and(|signer| signer.is_good_at(cx.now.wall)) {
-            self.signer = signer(settings, self.slot.period, cx);
+            self.signer = new_signer(service, self.slot.period, cx);
         }
-        let Some((round, signer)) = self.round.as_mut().zip(self.signer.clone()) else {
-            self.publish(None, Reason::Renewal, cx);
-            return None;
+        let plan = self.round.as_ref().map(|round| round.plan.clone());
+        let (Some(plan), Some(signer)) = (plan, self.signer.clone()) else {
+            return self.publish(None, UploadReason::Renewal, cx);
         };
+        let batch = self.next_batch(&plan, cx.now.moment);
+        let Some(&first) = batch.first() else { return };
+        let content = plan.descriptor_for(self.hsdirs[first].place).clone();
+        let revision = self.revision_for(&batch, cx);
 
-        // tor leaks a copy of the descriptor with each command, so name as many HSDirs as possible in one.
-        let (page, alone) =
-            (round.plan.descriptor_for(self.deliveries[first].place).clone(), self.deliveries[first].alone);
-        let same_page = |delivery: &Delivery| Arc::ptr_eq(round.plan.descriptor_for(delivery.place), &page);
-        let together = self
-            .deliveries
-            .iter_mut()
-            .filter(|delivery| is_queued(delivery) && same_page(delivery) && delivery.alone == alone);
-        let mut chosen: Vec<_> = together.take(if alone { 1 } else { usize::MAX }).collect();
-
-        // With one page a retry gets a new revision, since an HSDir whose confirmation was lost refuses the same.
-        if !round.plan.is_distinct() || chosen.iter().any(|delivery| delivery.refuses >= round.revision) {
-            // The clock's counter stands still within a second, and goes back if the clock does.
-            let by_clock = self.counter.at(cx.now.wall.since(self.slot.counter_origin).as_secs());
-            // Replicas that have refused each other must not tie again.
-            let contested = chosen.iter().any(|delivery| delivery.failures > 0);
-            let lead = if contested { cx.rng.random_range(0..1024) } else { 0 };
-            self.last_revision = by_clock.max(self.last_revision.saturating_add(1)).saturating_add(lead);
-            round.revision = self.last_revision;
-        }
         let tag = OnionAddress::throwaway(&mut cx.rng);
-        chosen.iter_mut().for_each(|delivery| delivery.progress = Progress::InFlight(tag));
-        let hsdirs: Vec<_> = chosen.iter().map(|delivery| delivery.hsdir).collect();
+        for &index in &batch {
+            self.hsdirs[index].state = UploadState::Uploading { tag };
+        }
         self.last_attempt = Some(cx.now.wall);
-        let flight = Flight {
+        let audience = signer.audience().clone();
+        let attempt = UploadAttempt {
             tag,
-            service: settings.key.address(),
+            service: service.key.address(),
             period: self.slot.period,
-            content: Holding {
-                page: page.clone(),
-                audience: signer.audience().clone(),
-                revision: round.revision,
-                sent: cx.now,
-            },
-            waiting: hsdirs.clone(),
-            shared: hsdirs.len() > 1,
-            jitter: Jitter::draw(&mut cx.rng),
+            descriptor: SentDescriptor { content: content.clone(), audience, revision, sent: cx.now },
+            hsdirs_named: batch.len(),
+            retry_jitter: Jitter::draw(&mut cx.rng),
         };
+        let hsdirs = batch.iter().map(|&index| self.hsdirs[index].id).collect();
         let seed = cx.rng.random::<[u8; 32]>().into();
-        Some(Request::Upload(
-            Order { tag, hsdirs, signer, page, revision: round.revision, seed },
-            flight.into(),
-        ))
+        cx.upload(attempt, UnsignedUpload { tag, hsdirs, signer, content, revision, seed });
     }
 
-    /// `can_look` says whether this is the period that tor can fetch.
-    pub fn settle(
+    /// The indices of the HSDirs for one `HSPOST`. tor leaks a copy of the descriptor with each command, so it
+    /// names every HSDir that is due and gets the same descriptor.
+    fn next_batch(&self, plan: &Plan, now: Moment) -> Vec<usize> {
+        let mut due = self.hsdirs.iter().enumerate().filter(|(_, hsdir)| hsdir.is_due_for_upload(now));
+        let Some((first_index, first)) = due.next() else { return Vec::new() };
+        let mut batch = vec![first_index];
+        if first.needs_own_command {
+            return batch;
+        }
+        for (index, hsdir) in due {
+            let gets_the_same =
+                Arc::ptr_eq(plan.descriptor_for(hsdir.place), plan.descriptor_for(first.place));
+            if gets_the_same && !hsdir.needs_own_command {
+                batch.push(index);
+            }
+        }
+        batch
+    }
+
+    fn revision_for(&mut self, batch: &[usize], cx: &mut Context) -> u64 {
+        let Some(round) = &mut self.round else { return self.highest_revision };
+        let recipients = || batch.iter().map(|&index| &self.hsdirs[index]);
+        // Only distinct descriptors keep their revision from one upload to the next. Otherwise a retry gets a new
+        // one, since an HSDir whose confirmation was lost rejects the same.
+        if round.plan.is_distinct() && recipients().all(|hsdir| hsdir.rejects_up_to < round.revision) {
+            return round.revision;
+        }
+        // The clock's counter stands still within a second, and goes back if the clock does.
+        let by_clock = self.counter.at(cx.now.wall.since(self.slot.counter_origin).as_secs());
+        let next = by_clock.max(self.highest_revision.saturating_add(1));
+        // Replicas whose uploads were rejected because of each other must not tie again.
+        let is_retry = recipients().any(|hsdir| hsdir.failures > 0);
+        let tie_breaker = if is_retry { cx.rng.random_range(0..1024) } else { 0 };
+        self.highest_revision = next.saturating_add(tie_breaker);
+        round.revision = self.highest_revision;
+        round.revision
+    }
+
+    /// `current` is the period of tor's consensus, the only one that `HSFETCH` can ask about.
+    pub fn upload_ended(
         &mut self,
-        flight: &Flight,
-        hsdir: RelayId,
+        attempt: &UploadAttempt,
+        id: RelayId,
         result: Result<(), UploadFailure>,
-        can_look: bool,
+        current: Option<TimePeriod>,
         now: Moment,
-    ) -> Option<ServiceNotice> {
-        let index = self.deliveries.iter().position(|delivery| delivery.hsdir == hsdir)?;
-        let (delivery, content) = (&mut self.deliveries[index], &flight.content);
+    ) -> Option<ServiceEvent> {
+        let index = self.index_of(id)?;
+        let hsdir = &mut self.hsdirs[index];
         if matches!(result, Ok(()) | Err(UploadFailure::Rejected)) {
-            delivery.refuses = delivery.refuses.max(content.revision);
+            hsdir.note_answered(attempt.descriptor.revision);
         }
-        if result.is_ok() && delivery.holds.as_ref().is_none_or(|held| held.revision <= content.revision) {
-            delivery.holds = Some(content.clone());
+        if result.is_ok() {
+            hsdir.note_confirmed(&attempt.descriptor);
         }
-        // A newer round may have taken over.
-        if delivery.progress != Progress::InFlight(flight.tag) {
+        let is_superseded = hsdir.state != UploadState::Uploading { tag: attempt.tag };
+        if is_superseded {
             return None;
         }
-        match result {
-            Ok(()) => self.count_as_delivered(index, now),
-            // One unknown relay sinks a whole command, and the others must not wait for it.
-            Err(UploadFailure::UnknownRelay) if flight.shared => {
-                (delivery.progress, delivery.alone) = (Progress::Due(Errand::Upload, now), true);
-            }
-            Err(failure) => {
-                delivery.failures += 1;
-                // Counted from the sending, so that HSDirs which failed together share one command again.
-                let retry = content.sent.moment + RETRY.after(delivery.failures, flight.jitter);
-                delivery.progress = match failure == UploadFailure::Rejected && can_look {
-                    true => Progress::Due(Errand::Look { retry }, now),
-                    false => Progress::Due(Errand::Upload, retry),
-                };
-                let notice =
-                    ServiceNotice::UploadsFailing { period: self.slot.period.number, hsdir, failure };
-                return (delivery.failures == FAILURES_TO_WARN).then_some(notice);
-            }
+        let Err(failure) = result else {
+            self.count_as_confirmed(index, now);
+            return None;
+        };
+        // One unknown relay sinks a whole command, and the others must not wait for it.
+        if failure == UploadFailure::UnknownRelay && attempt.hsdirs_named > 1 {
+            hsdir.state = UploadState::UploadDue(now);
+            hsdir.needs_own_command = true;
+            return None;
         }
-        None
+        hsdir.failures += 1;
+        // Counted from the sending, so that HSDirs which failed together share one command again.
+        let retry = attempt.descriptor.sent.moment + UPLOAD_RETRY.after(hsdir.failures, attempt.retry_jitter);
+        hsdir.state = if failure == UploadFailure::Rejected && current == Some(self.slot.period) {
+            UploadState::FetchDue { since: now, retry }
+        } else {
+            UploadState::UploadDue(retry.max(now))
+        };
+        let period = self.slot.period.number;
+        (hsdir.failures == FAILURES_TO_WARN).then_some(ServiceEvent::UploadsFailing {
+            period,
+            hsdir: id,
+            failure,
+        })
     }
 
-    pub fn is_looking_at(&self, hsdir: RelayId) -> bool {
-        self.deliveries
-            .iter()
-            .any(|delivery| delivery.hsdir == hsdir && matches!(delivery.progress, Progress::Looking { .. }))
+    /// Verifies what an HSDir has served for this service. `None` if nobody with our key has signed it.
+    pub fn read_served(&self, id: RelayId, text: &[u8], now: UnixTime) -> Option<ServedDescriptor> {
+        let (revision, listing) =
+            self.signer.as_ref()?.read_back(text, self.audited_revision(id), now).ok()?;
+        Some(ServedDescriptor { revision, listing })
     }
 
-    /// What an HSDir that refused an upload holds, as [`DescriptorSigner::read_back`] gives it. Returns whether
-    /// that counts as a confirmation.
-    pub fn looked(&mut self, hsdir: RelayId, found: Option<&(u64, Option<Listing>)>, now: Now) -> bool {
-        let index = self.deliveries.iter().position(|delivery| delivery.hsdir == hsdir);
-        let (Some(index), Some(round), Some(signer)) = (index, &mut self.round, &self.signer) else {
+    /// Takes what an HSDir holds that has rejected an upload. Returns whether that counts as a confirmation, which
+    /// it does if a replica or an earlier run of ours has put the same points there.
+    pub fn explain_rejection(&mut self, id: RelayId, served: Option<ServedDescriptor>, now: Now) -> bool {
+        let (Some(index), Some(round), Some(signer)) = (self.index_of(id), &mut self.round, &self.signer)
+        else {
             return false;
         };
-        let delivery = &mut self.deliveries[index];
-        let Progress::Looking { retry, .. } = delivery.progress else { return false };
-        let Some((revision, listing)) = found.filter(|(revision, _)| *revision >= delivery.refuses) else {
-            delivery.progress = Progress::Due(Errand::Upload, retry);
+        let hsdir = &mut self.hsdirs[index];
+        let UploadState::Fetching { retry } = hsdir.state else { return false };
+        let Some(served) = served.filter(|served| served.revision >= hsdir.rejects_up_to) else {
+            hsdir.state = UploadState::UploadDue(retry.max(now.moment));
             return false;
         };
-        (delivery.refuses, self.last_revision) = (*revision, self.last_revision.max(*revision));
-        let page = round.plan.descriptor_for(delivery.place).clone();
-        if !listing.as_ref().is_some_and(|listing| page.matches(listing)) {
-            delivery.contest(now.moment);
+        let revision = served.revision;
+        hsdir.rejects_up_to = revision;
+        self.highest_revision = self.highest_revision.max(revision);
+        let content = round.plan.descriptor_for(hsdir.place).clone();
+        if !served.listing.is_some_and(|listing| content.matches(&listing)) {
+            hsdir.overwrite(now.moment);
             return false;
         }
-        round.revision = round.revision.max(*revision);
-        delivery.holds =
-            Some(Holding { page, audience: signer.audience().clone(), revision: *revision, sent: now });
-        self.count_as_delivered(index, now.moment);
+        round.revision = round.revision.max(revision);
+        hsdir.stored =
+            Some(SentDescriptor { content, audience: signer.audience().clone(), revision, sent: now });
+        self.count_as_confirmed(index, now.moment);
         true
     }
 
-    fn count_as_delivered(&mut self, index: usize, now: Moment) {
-        let delivery = &mut self.deliveries[index];
-        (delivery.progress, delivery.failures, delivery.alone) = (Progress::Idle, 0, false);
+    fn count_as_confirmed(&mut self, index: usize, now: Moment) {
+        let hsdir = &mut self.hsdirs[index];
+        hsdir.state = UploadState::Idle;
+        hsdir.failures = 0;
+        hsdir.needs_own_command = false;
         let Some(round) = &mut self.round else { return };
-        let revision = |delivery: &Delivery| delivery.holds.as_ref().map(|held| held.revision);
         if round.plan.is_distinct() {
-            let highest = self.deliveries.iter().filter_map(revision).max();
-            let behind = self
-                .deliveries
-                .iter_mut()
-                .filter(|other| other.progress == Progress::Idle && revision(other) < highest);
-            behind.for_each(|other| other.contest(now));
+            let highest = self.hsdirs.iter().filter_map(HsDir::stored_revision).max();
+            for other in &mut self.hsdirs {
+                if other.is_idle() && other.stored_revision() < highest {
+                    other.overwrite(now);
+                }
+            }
         }
-        let all_done = self.deliveries.iter().all(|delivery| delivery.progress == Progress::Idle);
-        round.announcement = match round.announcement {
-            Announcement::NothingConfirmed | Announcement::DueAt(_) if all_done => Announcement::DueAt(now),
-            Announcement::NothingConfirmed => Announcement::DueAt(now + STRAGGLERS),
-            other => other,
+        let is_complete = self.hsdirs.iter().all(HsDir::is_idle);
+        round.report = match round.report {
+            RoundReport::AwaitsConfirmation | RoundReport::DueAt(_) if is_complete => RoundReport::DueAt(now),
+            RoundReport::AwaitsConfirmation => RoundReport::DueAt(now + WAIT_FOR_SLOW_HSDIRS),
+            unchanged => unchanged,
         };
     }
 
-    /// The HSDirs that clients ask and that have nothing under way, each with the revision that it confirmed.
-    pub fn settled(&self) -> impl Iterator<Item = (RelayId, u64)> {
-        let idle = self
-            .deliveries
-            .iter()
-            .filter(|delivery| delivery.asked_by_clients && delivery.progress == Progress::Idle);
-        idle.filter(|_| self.round.is_some())
-            .filter_map(|delivery| Some((delivery.hsdir, delivery.holds.as_ref()?.revision)))
+    /// The HSDirs that clients ask, that have confirmed this round's upload and have nothing under way.
+    pub fn auditable(&self) -> Vec<RelayId> {
+        self.hsdirs.iter().map(|hsdir| hsdir.id).filter(|id| self.audited_revision(*id).is_some()).collect()
+    }
+
+    /// The revision that an audit should find there. `None` if the HSDir is not [auditable](Self::auditable).
+    pub fn audited_revision(&self, id: RelayId) -> Option<u64> {
+        let hsdir = &self.hsdirs[self.index_of(id)?];
+        let is_auditable = self.round.is_some() && hsdir.is_asked_by_clients && hsdir.is_idle();
+        hsdir.stored_revision().filter(|_| is_auditable)
     }
 
     /// Another publisher has got this far.
     pub fn note_revision(&mut self, revision: u64) {
-        self.last_revision = self.last_revision.max(revision);
+        self.highest_revision = self.highest_revision.max(revision);
     }
 
-    pub fn snapshot(&self, now: Now) -> PeriodSnapshot {
-        let findable = |delivery: &Delivery| delivery.asked_by_clients && delivery.holding(now).is_some();
-        PeriodSnapshot {
-            period: self.slot.period.number,
-            hsdirs: self.deliveries.len(),
-            confirmed: self.confirmed(now),
-            findable: self.round.is_some() && self.deliveries.iter().any(findable),
-            last_attempt: self.last_attempt,
-        }
+    fn index_of(&self, id: RelayId) -> Option<usize> {
+        self.hsdirs.iter().position(|hsdir| hsdir.id == id)
+    }
+
+    fn has_confirmed_plan(&self, hsdir: &HsDir, now: Now) -> bool {
+        let (Some(round), Some(signer), Some(stored)) = (&self.round, &self.signer, hsdir.unexpired(now))
+        else {
+            return false;
+        };
+        stored.content == *round.plan.descriptor_for(hsdir.place) && stored.audience == *signer.audience()
     }
 
     /// How many HSDirs hold what we list now.
     fn confirmed(&self, now: Now) -> usize {
-        let Some((round, signer)) = self.round.as_ref().zip(self.signer.as_ref()) else { return 0 };
-        let is_current = |delivery: &&Delivery| {
-            let holding = delivery.holding(now);
-            holding.is_some_and(|held| {
-                held.page == *round.plan.descriptor_for(delivery.place) && held.audience == *signer.audience()
-            })
-        };
-        self.deliveries.iter().filter(is_current).count()
+        self.hsdirs.iter().filter(|hsdir| self.has_confirmed_plan(hsdir, now)).count()
+    }
+
+    fn asked_by_clients(&self) -> impl Iterator<Item = &HsDir> {
+        self.hsdirs.iter().filter(|hsdir| hsdir.is_asked_by_clients)
+    }
+
+    /// Whichever HSDir a client asks, it gets what we list now.
+    pub fn is_confirmed_for_clients(&self, now: Now) -> bool {
+        !self.hsdirs.is_empty() && self.asked_by_clients().all(|hsdir| self.has_confirmed_plan(hsdir, now))
+    }
+
+    /// Some HSDir that clients ask holds an unexpired descriptor of ours, if perhaps not the latest.
+    pub fn is_stored_for_clients(&self, now: Now) -> bool {
+        self.asked_by_clients().any(|hsdir| hsdir.unexpired(now).is_some())
+    }
+
+    pub fn snapshot(&self, now: Now) -> PeriodSnapshot {
+        PeriodSnapshot {
+            period: self.slot.period.number,
+            hsdirs: self.hsdirs.len(),
+            confirmed: self.confirmed(now),
+            findable: self.round.is_some() && self.is_stored_for_clients(now),
+            last_attempt: self.last_attempt,
+        }
     }
 }
 
-fn signer(settings: &WantedService, period: TimePeriod, cx: &mut Context) -> Option<Arc<DescriptorSigner>> {
-    let key = settings.key.for_period(period, cx.now.wall, &mut cx.rng)?;
-    Some(Arc::new(DescriptorSigner::new(
-        &settings.key.address(),
-        key,
-        settings.audience.clone(),
-        cx.now.wall,
-    )))
+fn new_signer(
+    service: &WantedService,
+    period: TimePeriod,
+    cx: &mut Context,
+) -> Option<Arc<DescriptorSigner>> {
+    let key = service.key.for_period(period, cx.now.wall, &mut cx.rng)?;
+    Some(Arc::new(DescriptorSigner::new(&service.key.address(), key, service.audience.clone(), cx.now.wall)))
 }
-
-pub(super) const LOOK_TIMEOUT: Duration = Duration::from_secs(20);
-const STRAGGLERS: Duration = Duration::from_secs(5);
-const RETRY: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_mins(5) };
-const FAILURES_TO_WARN: u32 = 3;

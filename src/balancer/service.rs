@@ -1,298 +1,414 @@
-//! One frontend: when its plan changes, and its two publications.
+//! One frontend: when it selects its introduction points anew, and its two publications.
+//!
+//! Its descriptors are uploaded when the first selection is made; when the plan, the key file or the authorized
+//! clients change; for a new period; to a newly responsible HSDir; before they expire; again to each HSDir that did
+//! not confirm; to bring distinct descriptors level; and when an audit finds them lost or overwritten. They are
+//! never uploaded otherwise.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::audit::{Audit, Finding};
-use super::choice::{Fleet, TURN};
-use super::delegation::assess;
-use super::pace::{Cause, Pace};
+use super::condition::ServiceCondition;
+use super::context::Context;
+use super::delegation;
+use super::event::{Event, ServiceEvent, UploadReason};
+use super::failure::{FetchFailure, UploadFailure};
+use super::pace::{UploadRateLimit, Urgency};
 use super::plan::Plan;
-use super::publication::{Flight, Publication, Request};
-use super::{BackendState, Context, FetchFailure, Notice, Reason, ServiceNotice, UploadFailure};
-use crate::config::WantedService;
-use crate::crypto::{BlindedId, RelayId};
+use super::publication::Publication;
+use super::requests::{Fetch, FetchPurpose, Open, UploadToHsDir};
+use super::selection::{Selection, ServiceBackends, TURN, has_active_backend};
+use super::status::DescriptorState;
+use crate::config::{Generation, WantedService};
 use crate::directory::NetworkView;
-use crate::time::{Moment, UnixTime};
+use crate::time::{Moment, Now, UnixTime};
+
+/// How long the other backends are waited for once one has been found.
+const WAIT_FOR_SLOW_BACKENDS: Duration = Duration::from_secs(15);
 
 pub(super) struct Service {
-    pub settings: WantedService,
-    /// `None` while there is nothing to list. What HSDirs already hold is then left to run out.
-    pub plan: Option<Arc<Plan>>,
+    pub wanted: Arc<WantedService>,
+    pub selection: Selection,
     /// In the order of the network's rings.
     pub publications: Vec<Publication>,
     pub last_confirmed: Option<UnixTime>,
-    /// The lasting conditions that have been reported, so that they are not reported again.
-    pub conditions: Vec<ServiceNotice>,
-    pub key_condition: Option<ServiceNotice>,
-    /// The view that the publications follow. Each service catches up in its own turn.
+    /// The view that the publications follow. Each service catches up when it is next woken.
     network: Option<Arc<NetworkView>>,
     phase: Phase,
-    pace: Pace,
+    rollout: Rollout,
+    rate_limit: UploadRateLimit,
     audit: Audit,
     /// The key file or the audience has changed, and the publications have not heard of it.
     must_rekey: bool,
-    key_recheck: Option<Moment>,
+    delegation_recheck: Option<Moment>,
+    /// Those that held when they were last reported, so that each is reported once.
+    reported_conditions: Vec<ServiceCondition>,
+    reported_delegation: Option<ServiceCondition>,
 }
 
 #[derive(Clone, Copy)]
 enum Phase {
-    /// Waiting to hear from every backend, so that a start does not send all visitors to the fastest.
-    Gathering {
+    /// Nothing is uploaded until every backend has been looked up, so that a start does not send all visitors to
+    /// the one that was found first.
+    AwaitingBackends {
         until: Option<Moment>,
     },
-    Steady {
-        review_at: Option<Moment>,
+    Publishing {
+        reselect_at: Option<Moment>,
     },
 }
 
+/// How far the changes to what is wanted have got. `since` is the first generation that is not confirmed.
+#[derive(Clone, Copy)]
+enum Rollout {
+    AwaitsSelection { since: Generation },
+    AwaitsHsDirs { since: Generation },
+    Confirmed,
+}
+
 impl Service {
-    pub fn new(settings: WantedService, cx: &mut Context) -> Self {
+    pub fn new(wanted: Arc<WantedService>, generation: Generation, cx: &mut Context) -> Self {
         Self {
-            settings,
-            plan: None,
+            wanted,
+            selection: Selection::NotMade,
             publications: Vec::new(),
             last_confirmed: None,
-            conditions: Vec::new(),
-            key_condition: None,
             network: None,
-            phase: Phase::Gathering { until: None },
-            pace: Pace::default(),
+            phase: Phase::AwaitingBackends { until: None },
+            rollout: Rollout::AwaitsSelection { since: generation },
+            rate_limit: UploadRateLimit::default(),
             audit: Audit::new(cx),
             must_rekey: false,
-            key_recheck: None,
+            delegation_recheck: None,
+            reported_conditions: Vec::new(),
+            reported_delegation: None,
         }
     }
 
-    pub fn reconfigure(&mut self, new: &WantedService, now: Moment) {
-        let old = std::mem::replace(&mut self.settings, new.clone());
-        self.must_rekey |= old.key != new.key || old.audience != new.audience;
-        if (&old.backends, old.max_points, &old.health_check)
-            != (&new.backends, new.max_points, &new.health_check)
-        {
-            self.review(Cause::Operator, now);
+    pub fn reconfigure(&mut self, new: Arc<WantedService>, generation: Generation, now: Moment) {
+        let old = &self.wanted;
+        let affects_signing = old.key != new.key || old.audience != new.audience;
+        let affects_selection = old.backends != new.backends
+            || old.max_points != new.max_points
+            || old.health_check != new.health_check;
+        self.wanted = new;
+        self.must_rekey |= affects_signing;
+        if affects_selection {
+            self.reselect_soon(Urgency::Urgent, now);
+        }
+        if affects_signing || affects_selection {
+            self.rollout = Rollout::AwaitsSelection { since: self.unconfirmed_since().unwrap_or(generation) };
         }
     }
 
-    /// Something that the plan depends on has changed.
-    pub fn review(&mut self, cause: Cause, now: Moment) {
-        if let Phase::Steady { review_at } = &mut self.phase {
-            let earliest = self.pace.earliest(now, cause);
-            *review_at = Some(review_at.map_or(earliest, |at| at.min(earliest)));
+    /// Something that the selection depends on has changed.
+    pub fn reselect_soon(&mut self, urgency: Urgency, now: Moment) {
+        if let Phase::Publishing { reselect_at } = &mut self.phase {
+            let allowed = self.rate_limit.earliest(now, urgency);
+            *reselect_at = Some(reselect_at.map_or(allowed, |planned| planned.min(allowed)));
         }
     }
 
-    /// tor has gone away. What is known may be old by the time it is back, so gather again then.
+    /// tor has gone away. What is known may be old by the time it is back, so the backends are awaited again.
     pub fn suspend(&mut self, now: Moment) {
-        self.phase = Phase::Gathering { until: None };
-        self.publications.iter_mut().for_each(|publication| publication.forget_flights(now));
-    }
-
-    pub fn deadline(&self) -> Option<Moment> {
-        let own = match self.phase {
-            Phase::Gathering { until } => until,
-            Phase::Steady { review_at } => {
-                let publications = self.publications.iter().filter_map(Publication::deadline);
-                publications.chain(review_at).chain(self.audit.deadline()).min()
-            }
-        };
-        own.into_iter().chain(self.key_recheck).min()
-    }
-
-    /// Safe to call at any time.
-    pub fn wake(&mut self, fleet: Fleet<'_>, network: &Arc<NetworkView>, cx: &mut Context) {
-        let now = cx.now.moment;
-        self.follow(network, cx);
-        let due = match &mut self.phase {
-            Phase::Gathering { until } => {
-                let mut answered = fleet.active(&self.settings).filter(|member| member.backend.settled);
-                if until.is_none() && answered.any(|member| member.backend.state() == BackendState::Up) {
-                    *until = Some(now + GATHERING);
-                }
-                until.is_some_and(|until| until <= now)
-                    || fleet.active(&self.settings).all(|member| member.backend.settled)
-            }
-            Phase::Steady { review_at } => self.must_rekey || review_at.is_some_and(|at| at <= now),
-        };
-        if due {
-            self.replan(fleet, network, cx);
+        self.phase = Phase::AwaitingBackends { until: None };
+        self.audit.forget_open_fetch(now);
+        for publication in &mut self.publications {
+            publication.forget_open_requests(now);
         }
-        self.check_key(network, cx);
-        if let Phase::Steady { .. } = self.phase {
+    }
+
+    pub fn next_wake_at(&self) -> Option<Moment> {
+        let for_phase = match self.phase {
+            Phase::AwaitingBackends { until } => until,
+            Phase::Publishing { reselect_at } => {
+                self.publications.iter().filter_map(Publication::next_wake_at).chain(reselect_at).min()
+            }
+        };
+        for_phase.into_iter().chain(self.delegation_recheck).min()
+    }
+
+    /// Does whatever is due, short of sending requests. It is safe to call at any time.
+    pub fn wake(&mut self, backends: ServiceBackends<'_>, network: &Arc<NetworkView>, cx: &mut Context) {
+        self.follow_network(network, cx);
+        if self.is_due_to_select(backends, cx.now.moment) {
+            self.select(backends, network, cx);
+            self.report_new_conditions(backends, cx);
+        }
+        self.check_delegation(cx);
+        if let Phase::Publishing { .. } = self.phase {
             for publication in &mut self.publications {
-                if let Some(notice) = publication.wake(cx) {
-                    cx.report(Notice::Service(self.settings.frontend(), notice));
+                if let Some(event) = publication.wake(cx) {
+                    cx.report(Event::Service(self.wanted.frontend(), event));
                 }
             }
-            self.audit.wake(cx);
         }
+        self.check_rollout(cx.now);
     }
 
     /// Publications are matched by period, since at midnight the second becomes the first.
-    fn follow(&mut self, network: &Arc<NetworkView>, cx: &mut Context) {
-        let limits = |view: &NetworkView| (view.params, view.current_ring().fetch_size());
-        match self.network.replace(network.clone()) {
-            Some(old) if Arc::ptr_eq(&old, network) => return,
-            Some(old) if limits(&old) != limits(network) => self.review(Cause::Backend, cx.now.moment),
-            _ => {}
+    fn follow_network(&mut self, network: &Arc<NetworkView>, cx: &mut Context) {
+        if let Some(old) = self.network.replace(network.clone()) {
+            if Arc::ptr_eq(&old, network) {
+                return;
+            }
+            let has_new_spread = old.current_ring().fetch_size() != network.current_ring().fetch_size();
+            if has_new_spread || old.params != network.params {
+                self.reselect_soon(Urgency::Routine, cx.now.moment);
+            }
         }
-        let mut old = std::mem::replace(&mut self.publications, Vec::with_capacity(network.rings.len()));
+        let mut previous = std::mem::replace(&mut self.publications, Vec::with_capacity(network.rings.len()));
         for ring in &network.rings {
-            let kept = old.iter().position(|publication| publication.period() == ring.slot.period);
-            let mut publication = kept.map(|index| old.swap_remove(index)).unwrap_or_else(|| {
-                let mut publication = Publication::new(&self.settings, ring.slot, cx);
-                publication.publish(self.plan.clone(), Reason::NewPeriod, cx);
-                publication
-            });
-            publication.follow(ring, cx);
+            let mut publication = match previous.iter().position(|old| old.period() == ring.slot.period) {
+                Some(index) => previous.swap_remove(index),
+                None => {
+                    let mut publication = Publication::new(&self.wanted, ring.slot, cx);
+                    publication.publish(self.selection.plan().cloned(), UploadReason::NewPeriod, cx);
+                    publication
+                }
+            };
+            publication.follow_ring(ring, cx);
             self.publications.push(publication);
         }
     }
 
-    fn replan(&mut self, fleet: Fleet<'_>, network: &NetworkView, cx: &mut Context) {
-        let choice = fleet.choose(&self.settings, network, self.plan.as_deref(), cx.now.wall);
-        for notice in choice.conditions.iter().filter(|notice| !self.conditions.contains(notice)) {
-            cx.report(Notice::Service(self.settings.frontend(), notice.clone()));
-        }
-        self.conditions = choice.conditions;
-        let next_turn = cx.now.moment + Duration::from_secs(TURN.as_secs() - cx.now.wall.0 % TURN.as_secs());
-        self.phase = match choice.is_premature || fleet.active(&self.settings).next().is_none() {
-            true => Phase::Gathering { until: None },
-            false => Phase::Steady { review_at: choice.takes_turns.then_some(next_turn) },
-        };
-
-        let (old, rekeyed) = (
-            std::mem::replace(&mut self.plan, choice.plan.map(Arc::new)),
-            std::mem::take(&mut self.must_rekey),
-        );
-        if rekeyed {
-            self.publications.iter_mut().for_each(|publication| publication.rekey(&self.settings, cx));
-        }
-        if rekeyed
-            || old.as_ref().map(|plan| &plan.descriptors) != self.plan.as_ref().map(|plan| &plan.descriptors)
-        {
-            if old.is_some() {
-                self.pace.spend(cx.now.moment);
+    fn is_due_to_select(&mut self, backends: ServiceBackends<'_>, now: Moment) -> bool {
+        match &mut self.phase {
+            Phase::Publishing { reselect_at } => self.must_rekey || reselect_at.is_some_and(|due| due <= now),
+            Phase::AwaitingBackends { until } => {
+                let mut looked_up = backends.active().filter(|each| each.backend.is_looked_up);
+                if until.is_none() && looked_up.any(|each| each.status.descriptor == DescriptorState::Fresh) {
+                    *until = Some(now + WAIT_FOR_SLOW_BACKENDS);
+                }
+                until.is_some_and(|until| until <= now) || backends.are_all_looked_up()
             }
-            self.publish(Reason::Changed, cx);
         }
     }
 
-    fn publish(&mut self, reason: Reason, cx: &mut Context) {
-        self.publications
-            .iter_mut()
-            .for_each(|publication| publication.publish(self.plan.clone(), reason, cx));
-    }
+    /// Selects the introduction points anew, and starts a round of uploads if that changes any descriptor.
+    fn select(&mut self, backends: ServiceBackends<'_>, network: &NetworkView, cx: &mut Context) {
+        let old_plan = self.selection.plan().cloned();
+        let Some(selection) = backends.select(network, old_plan.as_deref(), cx.now.wall) else {
+            self.phase = Phase::AwaitingBackends { until: None };
+            return;
+        };
+        self.phase = if has_active_backend(&self.wanted) {
+            let turn_left = Duration::from_secs(TURN.as_secs() - cx.now.wall.0 % TURN.as_secs());
+            Phase::Publishing { reselect_at: selection.takes_turns().then_some(cx.now.moment + turn_left) }
+        } else {
+            Phase::AwaitingBackends { until: None }
+        };
+        self.selection = selection;
+        if let Rollout::AwaitsSelection { since } = self.rollout
+            && backends.active().all(|each| each.status.descriptor != DescriptorState::Pending)
+        {
+            self.rollout = Rollout::AwaitsHsDirs { since };
+        }
 
-    fn check_key(&mut self, network: &NetworkView, cx: &mut Context) {
-        let is_covered = self.must_rekey || self.publications[network.current].signer.is_some();
-        let judge =
-            |delegation| assess(delegation, network.current_ring().slot.period, is_covered, cx.now.wall);
-        let (condition, holds_for) = self.settings.key.delegation().map(judge).unwrap_or_default();
-        self.key_recheck = holds_for.map(|span| cx.now.moment + span);
-        let was = std::mem::replace(&mut self.key_condition, condition.clone());
-        if was == condition {
+        let old_descriptors = old_plan.as_ref().map(|plan| &plan.descriptors);
+        let new_descriptors = self.selection.plan().map(|plan| &plan.descriptors);
+        if old_descriptors == new_descriptors && !self.must_rekey {
             return;
         }
-        // The second case is a clock that was wrong and has been put right.
-        if [&condition, &was]
-            .iter()
-            .any(|notice| matches!(notice, Some(ServiceNotice::DelegationOver { .. })))
-        {
-            self.publications.iter_mut().for_each(|publication| publication.rekey(&self.settings, cx));
-            self.publish(Reason::Changed, cx);
-            self.key_recheck = Some(cx.now.moment);
+        if self.must_rekey {
+            self.rekey(cx);
         }
-        condition.into_iter().for_each(|notice| cx.report(Notice::Service(self.settings.frontend(), notice)));
-    }
-
-    pub fn has_queued(&self) -> bool {
-        let is_steady = matches!(self.phase, Phase::Steady { .. }) && !self.must_rekey;
-        is_steady && (self.audit.is_queued() || self.publications.iter().any(Publication::has_queued))
-    }
-
-    pub fn looks_in_flight(&self) -> usize {
-        let looks =
-            self.publications.iter().map(Publication::looks_in_flight).chain(self.audit.asked().map(|_| 1));
-        if let Phase::Steady { .. } = self.phase { looks.sum() } else { 0 }
-    }
-
-    pub fn request(&mut self, cx: &mut Context) -> Option<Request> {
-        let current = self.network.as_ref().filter(|_| self.has_queued())?.current;
-        let request =
-            self.publications.iter_mut().find_map(|publication| publication.request(&self.settings, cx));
-        if request.is_some() || !self.audit.is_queued() {
-            return request;
+        if old_plan.is_some() {
+            self.rate_limit.count_round(cx.now.moment);
         }
-        let hsdirs: Vec<_> = self.publications[current].settled().map(|(hsdir, _)| hsdir).collect();
-        self.audit.ask(&hsdirs, cx).map(Request::Look)
+        self.publish(UploadReason::Changed, cx);
     }
 
-    pub fn settle(
+    fn rekey(&mut self, cx: &mut Context) {
+        self.must_rekey = false;
+        for publication in &mut self.publications {
+            publication.rekey(&self.wanted, cx);
+        }
+    }
+
+    fn publish(&mut self, reason: UploadReason, cx: &mut Context) {
+        for publication in &mut self.publications {
+            publication.publish(self.selection.plan().cloned(), reason, cx);
+        }
+    }
+
+    fn current_publication(&self) -> Option<&Publication> {
+        self.publications.get(self.network.as_ref()?.current)
+    }
+
+    pub fn delegation_condition(&self, now: UnixTime) -> Option<ServiceCondition> {
+        let delegation = self.wanted.key.delegation()?;
+        // Until the rekeying, the publications tell of the key file that was replaced.
+        let unsigned = self.current_publication().filter(|current| !current.can_sign() && !self.must_rekey);
+        delegation::condition(delegation, unsigned.map(Publication::period), now)
+    }
+
+    fn check_delegation(&mut self, cx: &mut Context) {
+        let now = cx.now;
+        let wait = self.wanted.key.delegation().and_then(|it| delegation::until_next_day(it, now.wall));
+        self.delegation_recheck = wait.map(|wait| now.moment + wait);
+
+        let is_over =
+            |condition: &Option<_>| matches!(condition, Some(ServiceCondition::DelegationOver { .. }));
+        // It can also stop being over, when a wrong clock is put right.
+        if is_over(&self.delegation_condition(now.wall)) != is_over(&self.reported_delegation) {
+            self.rekey(cx);
+            self.publish(UploadReason::Changed, cx);
+        }
+        let condition = self.delegation_condition(now.wall);
+        if condition != self.reported_delegation {
+            if let Some(condition) = &condition {
+                self.report(ServiceEvent::ConditionBegan(condition.clone()), cx);
+            }
+            self.reported_delegation = condition;
+        }
+    }
+
+    fn report_new_conditions(&mut self, backends: ServiceBackends<'_>, cx: &mut Context) {
+        let conditions = backends.conditions(&self.selection);
+        for condition in &conditions {
+            if !self.reported_conditions.contains(condition) {
+                self.report(ServiceEvent::ConditionBegan(condition.clone()), cx);
+            }
+        }
+        self.reported_conditions = conditions;
+    }
+
+    fn report(&self, event: ServiceEvent, cx: &mut Context) {
+        cx.report(Event::Service(self.wanted.frontend(), event));
+    }
+
+    /// The first generation whose changes to this service are not known to be on the network.
+    pub fn unconfirmed_since(&self) -> Option<Generation> {
+        match self.rollout {
+            Rollout::AwaitsSelection { since } | Rollout::AwaitsHsDirs { since } => Some(since),
+            Rollout::Confirmed => None,
+        }
+    }
+
+    fn check_rollout(&mut self, now: Now) {
+        if matches!(self.rollout, Rollout::AwaitsHsDirs { .. }) && self.is_selection_on_network(now) {
+            self.rollout = Rollout::Confirmed;
+        }
+    }
+
+    fn is_selection_on_network(&self, now: Now) -> bool {
+        if !has_active_backend(&self.wanted) {
+            // An empty descriptor is never uploaded, so the last one has to run out.
+            return !self.publications.iter().any(|publication| publication.is_stored_for_clients(now));
+        }
+        // A delegation that ends with the current period has no key for the next.
+        let mut signed = self.publications.iter().filter(|publication| publication.can_sign());
+        self.current_publication().is_some_and(Publication::can_sign)
+            && signed.all(|publication| publication.is_confirmed_for_clients(now))
+    }
+
+    pub fn next_request_at(&self) -> Option<Moment> {
+        if self.must_rekey || matches!(self.phase, Phase::AwaitingBackends { .. }) {
+            return None;
+        }
+        let for_publications = self.publications.iter().filter_map(Publication::next_request_at);
+        for_publications.chain(self.audit.next_request_at()).min()
+    }
+
+    /// Its turn has come: it sends one request. Uploads go before an audit.
+    pub fn send_request(&mut self, cx: &mut Context) {
+        let now = cx.now.moment;
+        let is_due = |request_at: Option<Moment>| request_at.is_some_and(|due| due <= now);
+        if let Some(publication) = self.publications.iter_mut().find(|it| is_due(it.next_request_at())) {
+            return publication.send_request(&self.wanted, cx);
+        }
+        let Some(current) = self.current_publication() else { return };
+        let blinded = current.blinded;
+        if let Some(hsdir) = self.audit.start(&current.auditable(), cx) {
+            cx.fetch(Fetch {
+                purpose: FetchPurpose::Audit,
+                address: self.wanted.key.address(),
+                blinded,
+                hsdir,
+            });
+        }
+    }
+
+    pub fn upload_ended(
         &mut self,
-        flight: &Flight,
-        hsdir: RelayId,
+        upload: &Open<UploadToHsDir>,
         result: Result<(), UploadFailure>,
         cx: &mut Context,
     ) {
-        let took = cx.now.moment.since(flight.content.sent.moment);
-        cx.report(Notice::Service(self.settings.frontend(), ServiceNotice::Upload { hsdir, result, took }));
+        let now = cx.now;
+        let attempt = &upload.request.attempt;
+        let hsdir = upload.request.hsdir;
+        self.report(ServiceEvent::Upload { hsdir, result, took: now.moment.since(upload.sent) }, cx);
         if result.is_ok() {
-            self.last_confirmed = Some(cx.now.wall);
+            self.last_confirmed = Some(now.wall);
         }
-        let can_look =
-            self.network.as_ref().is_some_and(|network| network.current_ring().slot.period == flight.period);
-        let publication =
-            self.publications.iter_mut().find(|publication| publication.period() == flight.period);
-        if let Some(notice) = publication
-            .and_then(|publication| publication.settle(flight, hsdir, result, can_look, cx.now.moment))
+        let current = self.current_publication().map(Publication::period);
+        if let Some(publication) = self.publications.iter_mut().find(|it| it.period() == attempt.period)
+            && let Some(event) = publication.upload_ended(attempt, hsdir, result, current, now.moment)
         {
-            cx.report(Notice::Service(self.settings.frontend(), notice));
+            self.report(event, cx);
+        }
+        self.check_rollout(now);
+    }
+
+    /// An HSDir that rejected an upload has shown what it holds, or has failed to.
+    pub fn fetch_after_rejection_ended(&mut self, fetch: &Fetch, text: Option<&[u8]>, now: Now) {
+        let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded) else {
+            return;
+        };
+        let served = text.and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
+        if publication.explain_rejection(fetch.hsdir, served, now) {
+            self.last_confirmed = Some(now.wall);
+            self.check_rollout(now);
         }
     }
 
-    /// An HSDir's answer to a fetch of the frontend's own descriptor, whoever asked for it.
-    pub fn looked(
+    pub fn audit_ended(
         &mut self,
-        fleet: Fleet<'_>,
-        hsdir: RelayId,
-        blinded: Option<BlindedId>,
+        backends: ServiceBackends<'_>,
+        fetch: &Fetch,
         answer: Result<&[u8], &FetchFailure>,
         cx: &mut Context,
     ) {
-        let Some(publication) = self.network.as_ref().map(|network| &mut self.publications[network.current])
-        else {
-            return;
-        };
-        let is_audit = self.audit.asked() == Some(hsdir);
-        let signer =
-            publication.signer.clone().filter(|signer| blinded.is_none_or(|key| key == *signer.blinded()));
-        let Some(signer) = signer.filter(|_| is_audit || publication.is_looking_at(hsdir)) else { return };
-        let confirmed =
-            publication.settled().find(|(settled, _)| *settled == hsdir).map(|(_, revision)| revision);
-        let found = answer.ok().and_then(|text| signer.read_back(text, confirmed, cx.now.wall).ok());
-        if publication.looked(hsdir, found.as_ref(), cx.now) {
-            self.last_confirmed = Some(cx.now.wall);
-        }
-        if !is_audit {
-            return;
-        }
-        let finding = match (confirmed, found, self.plan.as_deref()) {
-            (None, ..) | (.., None) => Finding::Nothing,
-            (_, None, _) if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
-            (Some(ours), Some((revision, _)), _) if revision == ours => Finding::Nothing,
-            (Some(ours), Some((revision, listing)), Some(plan)) if revision > ours => {
-                publication.note_revision(revision);
-                let approved = listing.is_some_and(|listing| fleet.approves(&self.settings, plan, &listing));
-                if approved { Finding::Nothing } else { Finding::Wanting }
+        let publication = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded);
+        let finding = match (publication, self.selection.plan()) {
+            _ if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
+            (Some(publication), Some(plan)) => {
+                judge(publication, plan, backends, fetch, answer.ok(), cx.now.wall)
             }
-            _ => Finding::Lost,
+            _ => Finding::InOrder,
         };
-        let reason = if let Finding::Lost = finding { Reason::Lost } else { Reason::Overwritten };
-        if self.audit.conclude(finding, cx) {
+        if let Some(reason) = self.audit.conclude(finding, cx) {
             self.publish(reason, cx);
         }
     }
 }
 
-const GATHERING: Duration = Duration::from_secs(15);
+/// Compares what an audited HSDir has served with what it had confirmed.
+fn judge(
+    publication: &mut Publication,
+    plan: &Plan,
+    backends: ServiceBackends<'_>,
+    fetch: &Fetch,
+    text: Option<&[u8]>,
+    now: UnixTime,
+) -> Finding {
+    let Some(confirmed) = publication.audited_revision(fetch.hsdir) else {
+        // A new upload is on its way there.
+        return Finding::InOrder;
+    };
+    let Some(served) = text.and_then(|text| publication.read_served(fetch.hsdir, text, now)) else {
+        return Finding::Lost;
+    };
+    match served.revision.cmp(&confirmed) {
+        std::cmp::Ordering::Less => Finding::Lost,
+        std::cmp::Ordering::Equal => Finding::InOrder,
+        std::cmp::Ordering::Greater => {
+            publication.note_revision(served.revision);
+            let is_as_good = served.listing.is_some_and(|theirs| backends.is_as_good(&theirs, plan));
+            if is_as_good { Finding::InOrder } else { Finding::Worse }
+        }
+    }
+}

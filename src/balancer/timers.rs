@@ -1,25 +1,35 @@
+//! Many deadlines, with the earliest always at hand.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::time::Moment;
 
-/// At most one deadline per key, with the earliest always at hand.
+/// At most one deadline for each key.
 pub(super) struct Timers<K> {
     by_time: BTreeSet<(Moment, K)>,
     by_key: BTreeMap<K, Moment>,
 }
 
-impl<K: Copy + Ord> Timers<K> {
-    pub fn new() -> Self {
+impl<K> Default for Timers<K> {
+    fn default() -> Self {
         Self { by_time: BTreeSet::new(), by_key: BTreeMap::new() }
     }
+}
 
+impl<K: Copy + Ord> Timers<K> {
     /// Replaces the key's deadline, or clears it.
     pub fn set(&mut self, key: K, deadline: Option<Moment>) {
-        if let Some(old) = self.by_key.remove(&key) {
+        let old = match deadline {
+            Some(deadline) => self.by_key.insert(key, deadline),
+            None => self.by_key.remove(&key),
+        };
+        if old == deadline {
+            return;
+        }
+        if let Some(old) = old {
             self.by_time.remove(&(old, key));
         }
         if let Some(deadline) = deadline {
-            self.by_key.insert(key, deadline);
             self.by_time.insert((deadline, key));
         }
     }
@@ -28,8 +38,12 @@ impl<K: Copy + Ord> Timers<K> {
         self.by_key.len()
     }
 
-    pub fn get(&self, key: &K) -> Option<Moment> {
-        self.by_key.get(key).copied()
+    pub fn contains(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
+    pub fn is_due(&self, key: &K, now: Moment) -> bool {
+        self.by_key.get(key).is_some_and(|deadline| *deadline <= now)
     }
 
     pub fn earliest(&self) -> Option<Moment> {
@@ -37,8 +51,15 @@ impl<K: Copy + Ord> Timers<K> {
     }
 
     pub fn pop_due(&mut self, now: Moment) -> Option<K> {
-        let &(_, key) = self.by_time.first().filter(|(deadline, _)| *deadline <= now)?;
-        self.set(key, None);
+        if self.earliest()? > now {
+            return None;
+        }
+        self.pop_earliest()
+    }
+
+    pub fn pop_earliest(&mut self) -> Option<K> {
+        let (_, key) = self.by_time.pop_first()?;
+        self.by_key.remove(&key);
         Some(key)
     }
 }

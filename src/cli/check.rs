@@ -6,13 +6,14 @@ use clap::Args;
 
 use super::args::{ConfigArg, TorArgs};
 use super::{Outcome, block_on, check_live, complain, print};
-use crate::balancer::ServiceNotice;
+use crate::balancer::ServiceCondition;
 use crate::clock;
 use crate::config::Reading;
 use crate::control::ChildError;
 use crate::discovery;
-use crate::report::log::{self, Format, Level, Printable};
-use crate::report::words::service_words;
+use crate::report::Printable;
+use crate::report::log::{self, Format, Level};
+use crate::report::words::condition_words;
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -38,7 +39,7 @@ pub fn run(args: &CheckArgs) -> Outcome {
         }
         if let Some(end) = service.key.delegation().map(|delegation| delegation.runs_out) {
             if end <= clock::wall() {
-                return Err(service_words(&ServiceNotice::DelegationOver { at: end }).1.into());
+                return Err(condition_words(&ServiceCondition::DelegationOver { at: end }).into());
             }
             print(format_args!("  delegation until {end} UTC\n"));
         }
@@ -54,7 +55,7 @@ pub fn run(args: &CheckArgs) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
 
-    log::init(Level::Warning, Format::Text);
+    log::init(Level::Warning, Format::Text)?;
     block_on(async {
         let network = args.tor.assumed_network();
         let Some(own) = args.tor.own_tor(&args.config) else {

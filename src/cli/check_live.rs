@@ -1,6 +1,5 @@
 //! `onionbraid check --live`: goes the way of a client, step by step, and uploads nothing.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,38 +9,52 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::print;
-use crate::balancer::{FetchFailure, Input};
-use crate::clock;
-use crate::config::{WantedBackend, WantedService, WantedState};
+use crate::balancer::{Action, FetchFailure, Input, Survey, SurveyAnswers};
+use crate::clock::{self, Clock};
+use crate::config::{AdminState, WantedBackend, WantedService, WantedState};
 use crate::control::{Access, Client, Follower, Session, TorEvent};
-use crate::crypto::{OnionAddress, RelayId, TimePeriod};
+use crate::crypto::{RelayId, TimePeriod};
 use crate::descriptor::{Descriptor, DescriptorReader, DescriptorSigner, IntroPoint};
-use crate::directory::{NetworkKind, NetworkView};
-use crate::report::log::Printable;
+use crate::directory::{NetworkKind, NetworkView, Ring};
+use crate::report::Printable;
 use crate::report::table::{BAD, DOUBTFUL, GOOD};
 use crate::report::words::fetch_cure;
 use crate::time::{Roughly, UnixTime};
 
-pub async fn run(settings: &WantedState, access: &Access, assumed: NetworkKind) -> ExitCode {
+/// tor counts as stuck if its bootstrap makes no progress for this long.
+const BOOTSTRAP_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(120);
+const CHECK_THE_DAEMON: &str =
+    "check that the daemon is running with this config, and look at `onionbraid status`";
+
+pub async fn run(wanted: &WantedState, access: &Access, assumed: NetworkKind) -> ExitCode {
     let mut findings = Findings::default();
     print("\n");
-    match access.log_in().await {
-        Err(error) => findings.fail("control port", error),
-        Ok(login) => {
-            findings.ok("control port", format_args!("tor {} at {}", login.version, login.endpoint));
-            let (sender, tor_events) = mpsc::channel(64);
-            let ((session, client), mut follower) =
-                (Session::new(login, sender.clone()), Follower::new(assumed));
-            let mut checker = Checker { client: client.clone(), tor_events, findings: &mut findings };
-            tokio::select! {
-                () = checker.check(settings) => {}
-                Err(error) = session.run() => findings.fail("control port", format_args!("lost the connection ({error}); look in tor's log")),
-                Err(error) = follower.run(&client, &sender) => findings.fail("control port", format_args!("{error}; look in tor's log")),
-            }
-        }
+    if let Err(why) = check_through_tor(wanted, access, assumed, &mut findings).await {
+        findings.fail("control port", why);
     }
     print(format_args!("\nFailures: {}, warnings: {}.\n", findings.failures, findings.warnings));
     u8::from(findings.failures > 0).into()
+}
+
+/// The error is what went wrong with the control port.
+async fn check_through_tor(
+    wanted: &WantedState,
+    access: &Access,
+    assumed: NetworkKind,
+    findings: &mut Findings,
+) -> Result<(), String> {
+    let login = access.log_in().await.map_err(|error| error.to_string())?;
+    findings.ok("control port", format_args!("tor {} at {}", login.version, login.endpoint));
+    let (sender, tor_events) = mpsc::channel(64);
+    let (session, client) = Session::new(login, sender.clone());
+    let mut follower = Follower::new(assumed);
+    let mut checker = Checker { client: client.clone(), tor_events, findings };
+    tokio::select! {
+        () = checker.check(wanted) => Ok(()),
+        Err(error) = session.run() => Err(format!("lost the connection ({error}); look in tor's log")),
+        Err(error) = follower.run(&client, &sender) => Err(format!("{error}; look in tor's log")),
+    }
 }
 
 struct Checker<'a> {
@@ -50,147 +63,126 @@ struct Checker<'a> {
     findings: &'a mut Findings,
 }
 
-type Answers = BTreeMap<(OnionAddress, RelayId), Result<Descriptor, FetchFailure>>;
-
-type Readers = BTreeMap<OnionAddress, DescriptorReader>;
-
-/// For the frontend and each backend. The frontend's reads a descriptor only if it is for the configured audience.
-fn readers(service: &WantedService, period: TimePeriod) -> Readers {
-    let (frontend, now) = (service.key.address(), clock::wall());
-    let own = match service.key.for_period(period, now, &mut rand::rng()) {
-        Some(key) => DescriptorSigner::new(&frontend, key, service.audience.clone(), now).reader(),
-        None => DescriptorReader::new(&frontend, period),
-    };
-    let of_backend = |backend: &WantedBackend| {
-        (
-            backend.address,
-            DescriptorReader::new(&backend.address, period).with_client_key(backend.client_key.clone()),
-        )
-    };
-    service.backends.iter().map(of_backend).chain([(frontend, own)]).collect()
+struct CheckedBackend<'a> {
+    wanted: &'a WantedBackend,
+    /// Those of its newest descriptor.
+    points: Vec<IntroPoint>,
+    /// Some HSDir serves one of them for the frontend.
+    is_listed: bool,
 }
 
 impl Checker<'_> {
-    async fn check(&mut self, settings: &WantedState) {
-        let Some(network) = self.bootstrap().await else { return };
-        self.clock(&network).await;
-        for service in &settings.services {
-            let ring = network.current_ring();
-            let blinded = |address: &OnionAddress| address.blind(ring.slot.period);
-            let frontend = service.key.address();
-            let (stores, asked) = (ring.store_set(&blinded(&frontend)), ring.fetch_set(&blinded(&frontend)));
-            let of_backend = |backend: &WantedBackend| {
-                let address = backend.address;
-                ring.fetch_set(&blinded(&address)).into_iter().map(move |hsdir| (address, hsdir))
-            };
-            let requests = service
-                .backends
-                .iter()
-                .flat_map(of_backend)
-                .chain(stores.iter().map(|hsdir| (frontend, *hsdir)));
-            let answers = self.fetch(requests.collect(), &readers(service, ring.slot.period)).await;
-            let points: Vec<_> =
-                service.backends.iter().map(|backend| self.backend(backend, &answers)).collect();
-            self.frontend(service, &points, &asked, &answers);
+    async fn check(&mut self, wanted: &WantedState) {
+        let Some(network) = self.await_bootstrap().await else { return };
+        self.check_clock(&network).await;
+        for service in &wanted.services {
+            self.check_service(service, network.current_ring()).await;
         }
     }
 
-    async fn bootstrap(&mut self) -> Option<Arc<NetworkView>> {
-        // Wait for as long as it makes progress.
-        let mut phase = None;
+    async fn await_bootstrap(&mut self) -> Option<Arc<NetworkView>> {
+        let mut earlier_phase = None;
         loop {
-            let now = self.client.info("status/bootstrap-phase").await.ok().flatten().unwrap_or_default();
-            if phase.replace(now.clone()) == Some(now.clone()) {
-                let cure = match now.contains("CLOCK_SKEW") {
-                    true => "set this machine's clock",
-                    false => "check that it can reach the network, and look in its log",
+            let phase = self.client.info("status/bootstrap-phase").await.ok().flatten().unwrap_or_default();
+            if earlier_phase.as_ref() == Some(&phase) {
+                let cure = if phase.contains("CLOCK_SKEW") {
+                    "set this machine's clock"
+                } else {
+                    "check that it can reach the network, and look in its log"
                 };
-                self.findings.fail("bootstrap", format_args!("tor is stuck at `{now}`; {cure}"));
+                self.findings.fail("bootstrap", format_args!("tor is stuck at `{phase}`; {cure}"));
                 return None;
             }
-            let deadline = Instant::now() + BOOTSTRAP_PATIENCE;
+            earlier_phase = Some(phase);
+            let deadline = Instant::now() + BOOTSTRAP_TIMEOUT;
             while let Ok(Some(event)) = timeout_at(deadline, self.tor_events.recv()).await {
                 if let TorEvent::Input(Input::Network(network)) = event {
-                    self.findings
-                        .ok("bootstrap", format_args!("tor knows {} HSDirs", network.current_ring().len()));
+                    let hsdirs = network.current_ring().len();
+                    self.findings.ok("bootstrap", format_args!("tor knows {hsdirs} HSDirs"));
                     return Some(network);
                 }
             }
         }
     }
 
-    async fn clock(&mut self, network: &NetworkView) {
-        let tors = self.client.info("current-time/utc").await.ok().flatten();
-        let (tors, now) =
-            (tors.and_then(|time| UnixTime::parse(time.replace('T', " ").as_bytes())), clock::wall());
-        let apart = tors.map(|tors| tors.since(now).max(now.since(tors))).unwrap_or_default();
-        let (behind, expired) = (network.valid_after.since(now), now.since(network.valid_until));
-        let finding = if behind > SKEW {
+    async fn check_clock(&mut self, network: &NetworkView) {
+        let tors_time = self.client.info("current-time/utc").await.ok().flatten();
+        let tors_time = tors_time.and_then(|time| UnixTime::parse(time.replace('T', " ").as_bytes()));
+        let now = clock::wall();
+        let behind = network.valid_after.since(now);
+        let expired = now.since(network.valid_until);
+        let from_tors = tors_time.map(|tors| tors.since(now).max(now.since(tors))).unwrap_or_default();
+        let finding = if behind > MAX_CLOCK_SKEW {
             format!("it is at least {} behind the consensus", Roughly(behind))
-        } else if expired > SKEW {
+        } else if expired > MAX_CLOCK_SKEW {
             format!("by it, tor's consensus ran out {} ago: it is ahead, or tor is cut off", Roughly(expired))
-        } else if apart > SKEW {
-            format!("it is {} away from tor's", Roughly(apart))
+        } else if from_tors > MAX_CLOCK_SKEW {
+            format!("it is {} away from tor's", Roughly(from_tors))
         } else {
             return self.findings.ok("clock", "agrees with the consensus");
         };
         self.findings.fail("clock", format_args!("{finding}; keep it right with NTP"));
     }
 
-    async fn fetch(&mut self, mut requests: Vec<(OnionAddress, RelayId)>, readers: &Readers) -> Answers {
-        let (mut answers, mut open) = (Answers::new(), Vec::new());
+    async fn check_service(&mut self, service: &WantedService, ring: &Ring) {
+        let clock = Clock::start();
+        let period = ring.slot.period;
+        let mut survey = Survey::default();
+        for backend in &service.backends {
+            let reader =
+                DescriptorReader::new(&backend.address, period).with_client_key(backend.client_key.clone());
+            let hsdirs = ring.fetch_set(reader.blinded());
+            survey.add(backend.address, reader, hsdirs, clock.now());
+        }
+        let frontend = service.key.address();
+        let reader = frontend_reader(service, period);
+        let responsible = ring.store_set(reader.blinded());
+        let asked_by_clients = ring.fetch_set(reader.blinded());
+        survey.add(frontend, reader, responsible, clock.now());
+        self.carry_out(&mut survey, clock).await;
+
+        let mut backends = Vec::new();
+        for wanted in &service.backends {
+            let points = self.judge_backend(wanted, &survey.take_answers(wanted.address));
+            backends.push(CheckedBackend { wanted, points, is_listed: false });
+        }
+        self.judge_frontend(service, &survey.take_answers(frontend), &asked_by_clients, &mut backends);
+    }
+
+    async fn carry_out(&mut self, survey: &mut Survey, clock: Clock) {
         loop {
-            while open.len() < IN_FLIGHT
-                && let Some((address, hsdir)) = requests.pop()
-            {
+            while let Some(Action::Fetch { address, hsdir }) = survey.poll(clock.now()) {
                 self.client.fetch(address, hsdir);
-                answers.insert((address, hsdir), Err(FetchFailure::Unanswered));
-                open.push((address, hsdir, Instant::now() + FETCH_PATIENCE));
             }
-            let Some(&(.., deadline)) = open.first() else { return answers };
-            match timeout_at(deadline, self.tor_events.recv()).await {
-                Ok(Some(TorEvent::Input(Input::Fetched { address, hsdir, result, .. }))) => {
-                    let Some(index) =
-                        open.iter().position(|ours| (ours.0.as_bytes(), ours.1) == (&address, hsdir))
-                    else {
-                        continue;
-                    };
-                    let (address, ..) = open.remove(index);
-                    let verified = result.and_then(|text| {
-                        readers[&address].verify(&text, clock::wall()).map_err(FetchFailure::Invalid)
-                    });
-                    answers.insert((address, hsdir), verified);
+            let Some(deadline) = survey.deadline() else { return };
+            tokio::select! {
+                Some(event) = self.tor_events.recv() => {
+                    if let TorEvent::Input(input) = event {
+                        survey.handle(input, clock.now());
+                    }
                 }
-                Ok(Some(_)) => {}
-                Ok(None) | Err(_) => _ = open.remove(0),
+                () = clock.sleep_until(Some(deadline)) => {}
             }
         }
     }
 
     /// Returns its present points.
-    fn backend<'a>(&mut self, backend: &WantedBackend, answers: &'a Answers) -> &'a [IntroPoint] {
+    fn judge_backend(&mut self, backend: &WantedBackend, answers: &SurveyAnswers) -> Vec<IntroPoint> {
         let subject = format!("backend {}", backend.named());
-        let own = || {
-            answers.iter().filter(|((address, _), _)| *address == backend.address).map(|(_, answer)| answer)
-        };
-        let Some(newest) = own().flatten().max_by_key(|descriptor| descriptor.revision) else {
-            let telling =
-                |failure: &&FetchFailure| (!failure.is_silence(), **failure != FetchFailure::NotFound);
-            let failure = own()
-                .filter_map(|answer| answer.as_ref().err())
-                .max_by_key(telling)
-                .unwrap_or(&FetchFailure::Unanswered);
+        let Some(newest) = answers.values().flatten().max_by_key(|descriptor| descriptor.revision) else {
+            let failure = most_telling_failure(answers);
             self.findings.fail(subject, format_args!("{failure}; {}", fetch_cure(failure)));
-            return &[];
+            return Vec::new();
         };
-        let (points, copies, asked) = (&newest.listing.points, own().flatten().count(), own().count());
-        match points.len() {
-            0 => self
-                .findings
-                .fail(&subject, "its descriptor has no usable introduction point; look in its tor's log"),
-            count => self
-                .findings
-                .ok(&subject, format_args!("{count} introduction points, on {copies} of {asked} HSDirs")),
+        let points = &newest.listing.points;
+        if points.is_empty() {
+            self.findings
+                .fail(&subject, "its descriptor has no usable introduction point; look in its tor's log");
+        } else {
+            let copies = answers.values().flatten().count();
+            let text =
+                format!("{} introduction points, on {copies} of {} HSDirs", points.len(), answers.len());
+            self.findings.ok(&subject, text);
         }
         if newest.wants_pow {
             self.findings.warn(
@@ -198,70 +190,105 @@ impl Checker<'_> {
                 "proof of work cannot work behind a balancer; turn off HiddenServicePoWDefensesEnabled",
             );
         }
-        points
+        points.clone()
     }
 
-    /// `points` has those of each backend, and `asked` the HSDirs that clients ask.
-    fn frontend(
+    fn judge_frontend(
         &mut self,
         service: &WantedService,
-        points: &[&[IntroPoint]],
-        asked: &[RelayId],
-        answers: &Answers,
+        answers: &SurveyAnswers,
+        asked_by_clients: &[RelayId],
+        backends: &mut [CheckedBackend<'_>],
     ) {
-        const CURE: &str =
-            "check that the daemon is running with this config, and look at `onionbraid status`";
-        let (mut reachable, mut listed) = (0, vec![false; points.len()]);
-        for ((_, hsdir), answer) in
-            answers.iter().filter(|((address, _), _)| *address == service.key.address())
-        {
-            let subject = format!("  HSDir {hsdir}");
-            let descriptor = match answer {
-                Ok(descriptor) => descriptor,
-                Err(FetchFailure::Invalid(error)) if error.is_about_access() => {
-                    self.findings
-                        .fail(subject, format_args!("it is for other readers than this config's; {CURE}"));
-                    continue;
-                }
-                Err(failure) => {
-                    let cure = if failure.is_silence() { "harmless while the others answer" } else { CURE };
-                    self.findings.warn(subject, format_args!("{failure}; {cure}"));
-                    continue;
-                }
-            };
-            let served = &descriptor.listing.points;
-            let per_backend =
-                || points.iter().map(|points| points.iter().filter(|point| served.contains(point)).count());
-            let (live, backends) =
-                (per_backend().sum::<usize>(), per_backend().filter(|count| *count > 0).count());
-            listed.iter_mut().zip(per_backend()).for_each(|(listed, count)| *listed |= count > 0);
-            reachable += usize::from(live > 0 && asked.contains(hsdir));
-            let text = format!("revision {}, {} points of {backends} backends", descriptor.revision, live);
-            match served.len().saturating_sub(live) {
-                0 => self.findings.ok(subject, text),
-                others => self.findings.warn(
-                    subject,
-                    format_args!("{text}, and {others} that no backend has now; if that lasts, {CURE}"),
-                ),
+        let mut working = 0;
+        for (hsdir, answer) in answers {
+            let leads_to_a_backend = self.judge_hsdir(*hsdir, answer, backends);
+            if leads_to_a_backend && asked_by_clients.contains(hsdir) {
+                working += 1;
             }
         }
         let subject = format!("service {}", service.frontend());
-        let text = format!("{reachable} of the {} HSDirs that clients ask lead to a backend", asked.len());
-        if reachable * 2 <= asked.len() {
-            return self.findings.fail(subject, format_args!("{text}; {CURE}"));
+        let asked = asked_by_clients.len();
+        let text = format!("{working} of the {asked} HSDirs that clients ask lead to a backend");
+        if working * 2 <= asked {
+            return self.findings.fail(subject, format_args!("{text}; {CHECK_THE_DAEMON}"));
         }
         self.findings.ok(subject, text);
-        for ((backend, points), _) in
-            service.backends.iter().zip(points).zip(listed).filter(|(_, listed)| !listed)
-        {
-            if !points.is_empty() && backend.effective_weight() > 0 {
+        for backend in backends {
+            let should_be_listed = !backend.points.is_empty() && backend.wanted.admin == AdminState::Active;
+            if should_be_listed && !backend.is_listed {
                 self.findings.warn(
-                    format_args!("backend {}", backend.named()),
-                    format_args!("no HSDir lists it; if that lasts, {CURE}"),
+                    format_args!("backend {}", backend.wanted.named()),
+                    format_args!("no HSDir lists it; if that lasts, {CHECK_THE_DAEMON}"),
                 );
             }
         }
     }
+
+    /// Returns whether its descriptor of the frontend leads to any backend.
+    fn judge_hsdir(
+        &mut self,
+        hsdir: RelayId,
+        answer: &Result<Descriptor, FetchFailure>,
+        backends: &mut [CheckedBackend<'_>],
+    ) -> bool {
+        let subject = format!("  HSDir {hsdir}");
+        let descriptor = match answer {
+            Ok(descriptor) => descriptor,
+            Err(failure) if failure.is_about_access() => {
+                let text = format!("it is for other readers than this config's; {CHECK_THE_DAEMON}");
+                self.findings.fail(subject, text);
+                return false;
+            }
+            Err(failure) => {
+                let cure =
+                    if failure.is_silence() { "harmless while the others answer" } else { CHECK_THE_DAEMON };
+                self.findings.warn(subject, format_args!("{failure}; {cure}"));
+                return false;
+            }
+        };
+        let served = &descriptor.listing.points;
+        let mut live_points = 0;
+        let mut listed_backends = 0;
+        for backend in backends {
+            let points = backend.points.iter().filter(|point| served.contains(point)).count();
+            if points > 0 {
+                backend.is_listed = true;
+                listed_backends += 1;
+                live_points += points;
+            }
+        }
+        let text =
+            format!("revision {}, {live_points} points of {listed_backends} backends", descriptor.revision);
+        match served.len().saturating_sub(live_points) {
+            0 => self.findings.ok(subject, text),
+            others => self.findings.warn(
+                subject,
+                format_args!(
+                    "{text}, and {others} that no backend has now; if that lasts, {CHECK_THE_DAEMON}"
+                ),
+            ),
+        }
+        live_points > 0
+    }
+}
+
+/// It reads a descriptor only if that is for the configured clients.
+fn frontend_reader(service: &WantedService, period: TimePeriod) -> DescriptorReader {
+    let frontend = service.key.address();
+    let now = clock::wall();
+    match service.key.for_period(period, now, &mut rand::rng()) {
+        Some(key) => DescriptorSigner::new(&frontend, key, service.audience.clone(), now).reader(),
+        None => DescriptorReader::new(&frontend, period),
+    }
+}
+
+/// A bad descriptor says more than a missing one, and that says more than silence.
+fn most_telling_failure(answers: &SurveyAnswers) -> &FetchFailure {
+    let failures = || answers.values().filter_map(|answer| answer.as_ref().err());
+    let bad = failures().find(|failure| failure.is_bad_descriptor());
+    let missing = failures().find(|failure| !failure.is_silence());
+    bad.or(missing).or(failures().next()).unwrap_or(&FetchFailure::Unanswered)
 }
 
 /// Prints each as it is found.
@@ -290,8 +317,3 @@ impl Findings {
         print(format_args!("{style}{mark:4}{style:#}  {}: {}\n", Printable(subject), Printable(text)));
     }
 }
-
-const BOOTSTRAP_PATIENCE: Duration = Duration::from_secs(20);
-const FETCH_PATIENCE: Duration = Duration::from_secs(30);
-const IN_FLIGHT: usize = 32;
-const SKEW: Duration = Duration::from_secs(120);

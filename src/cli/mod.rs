@@ -23,21 +23,17 @@ use tracing::{error, warn};
 use self::args::{Cli, Command, DaemonArgs, variable};
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
 use crate::discovery;
-use crate::report::log::{self, Level, Printable};
+use crate::report::Printable;
+use crate::report::log::{self, Level};
 
 type Outcome = Result<ExitCode, Box<dyn Error>>;
 
 pub fn main() -> ExitCode {
-    // A task that dies must take the process with it, for a supervisor to see.
-    let report_panic = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report_panic(panic);
-        std::process::exit(EXIT_BUG);
-    }));
+    exit_on_panic();
 
     let cli = Cli::parse_from(arguments());
     let outcome = match cli.command {
-        None => return run_daemon(&cli.daemon),
+        None => run_daemon(&cli.daemon),
         Some(Command::Init(args)) => init::run(args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
@@ -54,10 +50,26 @@ pub fn main() -> ExitCode {
             .map(|()| ExitCode::SUCCESS)
             .map_err(|error| format!("cannot write to {}: {error}", folder.display()).into()),
     };
+    log::flush();
     outcome.unwrap_or_else(|error| {
         complain("error", error);
         ExitCode::FAILURE
     })
+}
+
+/// A task that dies must take the process with it, for a supervisor to see.
+fn exit_on_panic() {
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        // The report blocks if nobody reads standard error.
+        _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            std::process::exit(EXIT_BUG);
+        });
+        log::flush();
+        report_panic(panic);
+        std::process::exit(EXIT_BUG);
+    }));
 }
 
 /// Under the name `onionbalance-config`, the program is `init`.
@@ -69,14 +81,14 @@ fn arguments() -> Vec<OsString> {
     arguments
 }
 
-fn run_daemon(args: &DaemonArgs) -> ExitCode {
+fn run_daemon(args: &DaemonArgs) -> Outcome {
     // onionbalance runs whatever this variable holds, so a bad value must not stop us.
     let named = std::env::var("ONIONBALANCE_LOG_LEVEL").ok().filter(|name| !name.is_empty());
     let from_variable = named.map(|name| Level::from_str(&name, true).map_err(|_| name)).transpose();
     log::init(
         args.verbosity.or(from_variable.clone().ok().flatten()).unwrap_or(Level::Info),
         args.log_format,
-    );
+    )?;
     if let Err(name) = from_variable {
         warn!(
             "ONIONBALANCE_LOG_LEVEL={name} is ignored; the levels are debug, info, warning, error and critical"
@@ -91,9 +103,9 @@ fn run_daemon(args: &DaemonArgs) -> ExitCode {
         };
         daemon::run(options, feed, signals).await.map(|()| ExitCode::SUCCESS)
     });
-    outcome.unwrap_or_else(|error| {
+    outcome.or_else(|error| {
         error!(target: log::FATAL, "{error}");
-        ExitCode::FAILURE
+        Ok(ExitCode::FAILURE)
     })
 }
 

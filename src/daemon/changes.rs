@@ -1,53 +1,65 @@
-//! What an update changes, in words for the log.
+//! Logs what a new wanted state changes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::config::{WantedService, WantedState};
+use tracing::info;
+
+use crate::config::{WantedBackend, WantedService, WantedState};
 use crate::crypto::OnionAddress;
 use crate::report::words::weight_words;
 
-pub(super) fn describe(old: &WantedState, new: &WantedState) -> Vec<String> {
-    let (was, is) = (by_address(old), by_address(new));
-    let removed = was.iter().filter(|(address, _)| !is.contains_key(*address));
-    let mut lines: Vec<_> = removed
-        .map(|(_, service)| format!("service {}: removed; its descriptors will run out", service.frontend()))
-        .collect();
-    for service in &new.services {
-        let frontend = service.frontend();
-        let Some(before) = was.get(&frontend.address) else {
-            lines.push(format!("service {frontend}: starting (backends: {})", service.backends.len()));
-            continue;
-        };
-        for (verb, these, others) in [("added", &**service, *before), ("removed", *before, service)] {
-            let others: BTreeSet<_> = others.backends.iter().map(|backend| backend.address).collect();
-            let changed = these.backends.iter().filter(|backend| !others.contains(&backend.address));
-            lines.extend(
-                changed.map(|backend| format!("service {frontend}: {verb} backend {}", backend.named())),
-            );
-        }
-        let weights: BTreeMap<_, _> =
-            before.backends.iter().map(|backend| (backend.address, backend.effective_weight())).collect();
-        for backend in service
-            .backends
-            .iter()
-            .filter(|new| weights.get(&new.address).is_some_and(|old| *old != new.effective_weight()))
-        {
-            let now = weight_words(backend.effective_weight());
-            lines.push(format!("service {frontend}: backend {} {now}", backend.named()));
-        }
-        if service.audience != before.audience {
-            let who =
-                service.audience.clients().map_or("everyone".to_owned(), |clients| clients.len().to_string());
-            lines.push(format!("service {frontend}: its readers have changed (now: {who})"));
-        }
-        if let Some(delegation) = service.key.delegation().filter(|_| service.key != before.key) {
-            lines
-                .push(format!("service {frontend}: has a new delegation, until {} UTC", delegation.runs_out));
+pub(super) fn log(old: &WantedState, new: &WantedState) {
+    let old_services = changed_services(old, new);
+    let new_services = changed_services(new, old);
+    let mut earlier: BTreeMap<_, _> = old_services.map(|service| (service.key.address(), service)).collect();
+    for service in new_services {
+        match earlier.remove(&service.key.address()) {
+            Some(before) => log_service(before, service),
+            None => info!("service {}: starting (backends: {})", service.frontend(), service.backends.len()),
         }
     }
-    lines
+    for service in earlier.values() {
+        info!("service {}: removed; its descriptors will run out", service.frontend());
+    }
 }
 
-fn by_address(settings: &WantedState) -> BTreeMap<OnionAddress, &WantedService> {
-    settings.services.iter().map(|service| (service.key.address(), service.as_ref())).collect()
+/// The services of `state`, less those that `other` shares with it in the same place.
+fn changed_services<'a>(
+    state: &'a WantedState,
+    other: &'a WantedState,
+) -> impl Iterator<Item = &'a WantedService> {
+    state.services.iter().enumerate().filter_map(|(position, service)| {
+        let is_shared = other.services.get(position).is_some_and(|theirs| Arc::ptr_eq(service, theirs));
+        (!is_shared).then_some(service.as_ref())
+    })
+}
+
+fn log_service(old: &WantedService, new: &WantedService) {
+    let frontend = new.frontend();
+    let mut earlier: BTreeMap<OnionAddress, &WantedBackend> =
+        old.backends.iter().map(|backend| (backend.address, backend)).collect();
+    for backend in &new.backends {
+        let weight = backend.effective_weight();
+        match earlier.remove(&backend.address) {
+            None => info!("service {frontend}: added backend {}", backend.named()),
+            Some(before) if before.effective_weight() != weight => {
+                info!("service {frontend}: backend {} {}", backend.named(), weight_words(weight));
+            }
+            Some(_) => {}
+        }
+    }
+    for backend in earlier.values() {
+        info!("service {frontend}: removed backend {}", backend.named());
+    }
+    if new.audience != old.audience {
+        let readers =
+            new.audience.clients().map_or("everyone".to_owned(), |clients| clients.len().to_string());
+        info!("service {frontend}: its readers have changed (now: {readers})");
+    }
+    if new.key != old.key
+        && let Some(delegation) = new.key.delegation()
+    {
+        info!("service {frontend}: has a new delegation, until {} UTC", delegation.runs_out);
+    }
 }

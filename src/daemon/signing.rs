@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use crate::balancer::Order;
+use crate::balancer::UnsignedUpload;
 use crate::control::Client;
 
 pub(super) struct Signing {
@@ -17,13 +17,13 @@ impl Signing {
         Self { cores: Arc::new(Semaphore::new(cores.min(MAX_THREADS))) }
     }
 
-    /// The balancer bounds the uploads in flight, and so the orders that wait here. They may overtake each other,
+    /// The balancer bounds the open uploads, and so those that wait here. They may overtake each other,
     /// as they may on their circuits.
-    pub fn sign_and_upload(&self, order: Order, tor: Client) {
+    pub fn sign_and_upload(&self, upload: UnsignedUpload, tor: Client) {
         let cores = self.cores.clone();
         tokio::spawn(async move {
             let _core = cores.acquire().await;
-            _ = tokio::task::spawn_blocking(move || tor.upload(&order.sign())).await;
+            _ = tokio::task::spawn_blocking(move || tor.upload(&upload.sign())).await;
         });
     }
 }

@@ -1,43 +1,93 @@
 //! What a `Type=notify` unit wants to hear. Outside systemd none of it does anything.
+//!
+//! Sending blocks while systemd's socket is full, so it is done on another thread.
+
+use std::time::Duration;
 
 use sd_notify::NotifyState;
-use tokio::time::{Interval, MissedTickBehavior, interval};
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
+
+/// More than this are dropped.
+const MAX_WAITING_MESSAGES: usize = 1024;
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Systemd {
-    watchdog: Option<Interval>,
+    messages: mpsc::Sender<Message>,
+    sending: JoinHandle<()>,
+}
+
+enum Message {
+    Ready { status: String },
+    Reloading,
+    Alive,
+    Stopping,
 }
 
 impl Systemd {
-    pub fn new() -> Self {
-        let mut watchdog = sd_notify::watchdog_enabled()
-            .map(|limit| limit / 3)
-            .filter(|every| !every.is_zero())
-            .map(interval);
-        watchdog.iter_mut().for_each(|ticks| ticks.set_missed_tick_behavior(MissedTickBehavior::Delay));
-        Self { watchdog }
+    pub fn start() -> Self {
+        let (messages, mut receiver) = mpsc::channel(MAX_WAITING_MESSAGES);
+        let sending = tokio::spawn(async move {
+            if std::env::var_os("NOTIFY_SOCKET").is_none() {
+                return;
+            }
+            while let Some(message) = receiver.recv().await {
+                _ = spawn_blocking(move || send(&message)).await;
+            }
+        });
+        Self { messages, sending }
     }
 
     /// The settings are in force. It does not wait for tor, which may come up much later.
-    pub fn ready(&self, status: &str) {
-        _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(status)]);
+    pub fn ready(&self, status: String) {
+        _ = self.messages.try_send(Message::Ready { status });
     }
 
     pub fn reloading(&self) {
-        let states: Vec<_> =
-            [NotifyState::Reloading].into_iter().chain(NotifyState::monotonic_usec_now()).collect();
-        _ = sd_notify::notify(&states);
+        _ = self.messages.try_send(Message::Reloading);
     }
 
-    pub fn stopping(&self) {
-        _ = sd_notify::notify(&[NotifyState::Stopping]);
+    pub fn alive(&self) {
+        _ = self.messages.try_send(Message::Alive);
     }
 
-    /// Await this in the main loop itself, so that a stuck loop gets the process restarted.
-    pub async fn feed_watchdog(&mut self) {
-        match &mut self.watchdog {
+    /// Says that the daemon is stopping, and waits a little for that to go out.
+    pub async fn stop(self) {
+        _ = self.messages.try_send(Message::Stopping);
+        drop(self.messages);
+        _ = timeout(STOP_TIMEOUT, self.sending).await;
+    }
+}
+
+fn send(message: &Message) -> std::io::Result<()> {
+    match message {
+        Message::Ready { status } => sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(status)]),
+        Message::Reloading => {
+            sd_notify::notify(&[NotifyState::Reloading, NotifyState::monotonic_usec_now()?])
+        }
+        Message::Alive => sd_notify::notify(&[NotifyState::Watchdog]),
+        Message::Stopping => sd_notify::notify(&[NotifyState::Stopping]),
+    }
+}
+
+/// The times at which systemd wants a sign of life, if the unit has `WatchdogSec`.
+pub(super) struct Watchdog(Option<Interval>);
+
+impl Watchdog {
+    pub fn new() -> Self {
+        let every = sd_notify::watchdog_enabled().map(|limit| limit / 3).filter(|every| !every.is_zero());
+        Self(every.map(|every| {
+            let mut ticks = interval(every);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            ticks
+        }))
+    }
+
+    pub async fn is_due(&mut self) {
+        match &mut self.0 {
             Some(ticks) => _ = ticks.tick().await,
             None => std::future::pending().await,
         }
-        _ = sd_notify::notify(&[NotifyState::Watchdog]);
     }
 }

@@ -13,9 +13,10 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
+use super::conditions::Report;
 use super::metrics::Metrics;
-use super::server::{Dismissal, Seat};
-use super::{Reporter, Server};
+use super::reporter::Reporter;
+use super::server::{CutShort, Permit, Server};
 
 /// Also returns the address bound, which differs from `address` if that has port 0.
 pub async fn open(
@@ -29,15 +30,15 @@ pub async fn open(
         let listener = listener.clone();
         async move { Ok(listener.accept().await?.0) }
     };
-    let serve = move |stream, seat| converse(stream, seat, reporter.clone(), metrics.clone());
+    let serve = move |stream, permit| converse(stream, permit, reporter.clone(), metrics.clone());
     Ok((Server::spawn("the HTTP port", accept, serve), bound))
 }
 
-async fn converse(mut stream: TcpStream, seat: Seat, reporter: Reporter, metrics: Metrics) {
+async fn converse(mut stream: TcpStream, permit: Permit, reporter: Reporter, metrics: Metrics) {
     let is_answered = AtomicBool::new(false);
     let service = service_fn(|request| async {
         let response = respond(request, &reporter, &metrics).await;
-        seat.hold(response.body().capacity());
+        permit.count_unread(response.body().capacity());
         is_answered.store(true, Ordering::Relaxed);
         Ok::<_, Infallible>(response)
     });
@@ -45,11 +46,11 @@ async fn converse(mut stream: TcpStream, seat: Seat, reporter: Reporter, metrics
         .keep_alive(false)
         .max_buf_size(MAX_REQUEST)
         .serve_connection(TokioIo::new(&mut stream), service);
-    if let Err(why) = seat.run(connection).await
+    if let Err(why) = permit.run(connection).await
         && !is_answered.load(Ordering::Relaxed)
     {
         // hyper answers only a whole request.
-        let status = if why == Dismissal::Slow {
+        let status = if why == CutShort::TimedOut {
             StatusCode::REQUEST_TIMEOUT
         } else {
             StatusCode::SERVICE_UNAVAILABLE
@@ -69,16 +70,23 @@ async fn respond<B>(request: Request<B>, reporter: &Reporter, metrics: &Metrics)
         response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
         return response;
     }
-    let (ok, metrics) = (|| plain(StatusCode::OK, "ok"), metrics.clone());
     let response = match path {
-        "/healthz" => reporter.alive().await.map(|()| ok()),
-        "/readyz" => reporter.report().await.map(|report| match report.is_ready() {
-            true => ok(),
-            false => plain(StatusCode::SERVICE_UNAVAILABLE, "clients cannot find a current descriptor"),
-        }),
-        _ => reporter.render(move |report| typed(StatusCode::OK, OPEN_METRICS, metrics.render(report))).await,
+        "/healthz" => reporter.alive().await.map(|()| plain(StatusCode::OK, "ok")),
+        "/readyz" => reporter.report().await.map(|report| readiness(&report)),
+        _ => {
+            let metrics = metrics.clone();
+            reporter.render(move |report| typed(StatusCode::OK, OPEN_METRICS, metrics.render(report))).await
+        }
     };
     response.unwrap_or_else(|| plain(StatusCode::SERVICE_UNAVAILABLE, "the main loop does not answer"))
+}
+
+fn readiness(report: &Report) -> Response<String> {
+    if report.is_ready() {
+        plain(StatusCode::OK, "ok")
+    } else {
+        plain(StatusCode::SERVICE_UNAVAILABLE, "clients cannot find a current descriptor")
+    }
 }
 
 fn plain(status: StatusCode, text: &str) -> Response<String> {

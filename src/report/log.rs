@@ -1,7 +1,6 @@
-//! The log: its levels and its two formats.
+//! The log: its two formats, and the level of each event. A level decides nothing but whether a line is shown.
 
-use std::fmt::{self, Write};
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 
 use tracing::level_filters::LevelFilter;
 use tracing::{debug, error, info, warn};
@@ -9,9 +8,10 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
-use super::words::{backend_words, service_words};
-use crate::balancer::Notice;
-use crate::encoding::is_disruptive;
+use super::log_queue::QUEUE;
+use super::printable::Printable;
+use super::words::{backend_event_words, service_event_words};
+use crate::balancer::{BackendEvent, Event, ServiceCondition, ServiceEvent, UploadReason};
 
 /// onionbalance's levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -35,7 +35,11 @@ pub enum Format {
 /// The target of the one error that ends the process, which shows at every level.
 pub const FATAL: &str = "fatal";
 
-pub fn init(level: Level, format: Format) {
+/// From now on no log line holds up its caller. Call [`flush`] before the process ends.
+pub fn init(level: Level, format: Format) -> Result<(), String> {
+    let writer = std::thread::Builder::new().name("log".to_owned()).stack_size(256 << 10);
+    writer.spawn(|| QUEUE.write_for_ever()).map_err(|error| format!("cannot start a thread: {error}"))?;
+
     let level = match level {
         Level::Debug => LevelFilter::DEBUG,
         Level::Info => LevelFilter::INFO,
@@ -45,16 +49,14 @@ pub fn init(level: Level, format: Format) {
     };
     let filter =
         Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target(FATAL, LevelFilter::ERROR);
-    // A closed or full log must not stop the service.
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
+    // The logger would write its own errors straight to standard error.
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(|| &QUEUE).with_target(false).log_internal_errors(false);
     let lines = match format {
         Format::Json => lines.json().flatten_event(true).boxed(),
         // Each message already says what its fields hold.
         Format::Text => lines
-            .with_ansi(wants_colour(&std::io::stderr()))
+            .with_ansi(wants_colour())
             .fmt_fields(debug_fn(|out, field, value| match field.name() {
                 "message" => write!(out, "{}", Printable(format_args!("{value:?}"))),
                 _ => Ok(()),
@@ -62,45 +64,85 @@ pub fn init(level: Level, format: Format) {
             .boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
+    Ok(())
 }
 
-pub fn wants_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+/// Waits until every line has been written, but for a second at most.
+pub fn flush() {
+    QUEUE.flush();
 }
 
-/// Escapes control characters, so that text from outside can forge no line and steer no terminal.
-pub struct Printable<T>(pub T);
-
-impl<T: fmt::Display> fmt::Display for Printable<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|c| match is_disruptive(c) {
-            true => c.escape_default().fmt(f),
-            false => f.write_char(c),
-        })
-    }
+fn wants_colour() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-pub fn notice(notice: &Notice) {
+pub fn event(event: &Event) {
     // A line starts with its subject, and gives the subject's address as a field too.
     macro_rules! about {
-        ($role:ident, $words:expr) => {{
-            let (level, words) = $words;
-            match level {
-                Level::Debug => debug!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
-                Level::Info => info!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
-                Level::Warning => warn!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
-                _ => error!($role = %$role.address, "{} {}: {words}", stringify!($role), $role),
+        ($role:ident, $level:expr, $words:expr) => {
+            match $level {
+                Level::Debug => debug!($role = %$role.address, "{} {}: {}", stringify!($role), $role, $words),
+                Level::Info => info!($role = %$role.address, "{} {}: {}", stringify!($role), $role, $words),
+                Level::Warning => warn!($role = %$role.address, "{} {}: {}", stringify!($role), $role, $words),
+                Level::Error | Level::Critical => {
+                    error!($role = %$role.address, "{} {}: {}", stringify!($role), $role, $words)
+                }
             }
-        }};
+        };
     }
-    match notice {
-        _ if notice.is_routine() && !tracing::enabled!(tracing::Level::DEBUG) => {}
-        Notice::Backend(backend, notice) => about!(backend, backend_words(notice)),
-        Notice::Service(service, notice) => about!(service, service_words(notice)),
-        Notice::ConsensusUnusable { valid_after, valid_until, now } => error!(
+    match event {
+        Event::Backend(backend, event) => about!(backend, backend_level(event), backend_event_words(event)),
+        Event::Service(service, event) => about!(service, service_level(event), service_event_words(event)),
+        Event::ConsensusUnusable { valid_after, valid_until, now } => error!(
             "publishing has stopped: tor's consensus holds from {valid_after} to {valid_until} UTC, but the clock \
              says {now}; check this machine's clock, and that tor can reach the network"
         ),
-        Notice::ConsensusUsable => info!("tor's consensus agrees with the clock again; publishing resumes"),
+        Event::ConsensusUsable => info!("tor's consensus agrees with the clock again; publishing resumes"),
+    }
+}
+
+fn backend_level(event: &BackendEvent) -> Level {
+    match event {
+        BackendEvent::Fetch { .. } | BackendEvent::Probe { .. } => Level::Debug,
+        BackendEvent::Found { .. } | BackendEvent::Healthy => Level::Info,
+        BackendEvent::BadDescriptor { .. }
+        | BackendEvent::Missing { .. }
+        | BackendEvent::NoPoints
+        | BackendEvent::Stale { .. }
+        | BackendEvent::WantsPow
+        | BackendEvent::Unhealthy(_) => Level::Warning,
+    }
+}
+
+fn service_level(event: &ServiceEvent) -> Level {
+    match event {
+        ServiceEvent::Upload { .. } | ServiceEvent::Published { reason: UploadReason::Renewal, .. } => {
+            Level::Debug
+        }
+        ServiceEvent::Published { .. } => Level::Info,
+        ServiceEvent::UploadsFailing { .. } => Level::Warning,
+        ServiceEvent::ConditionBegan(condition) => condition_level(condition),
+    }
+}
+
+/// An error is what keeps visitors out against the operator's will.
+fn condition_level(condition: &ServiceCondition) -> Level {
+    match condition {
+        ServiceCondition::NoBackends
+        | ServiceCondition::AllDrained
+        | ServiceCondition::TakingTurns { .. }
+        | ServiceCondition::Uneven { .. }
+        | ServiceCondition::PublicBackends
+        | ServiceCondition::DelegationEnding { .. }
+        | ServiceCondition::BackendsDown { .. } => Level::Warning,
+        ServiceCondition::NothingToList
+        | ServiceCondition::TooLarge { .. }
+        | ServiceCondition::AllUnhealthy
+        | ServiceCondition::AllStale
+        | ServiceCondition::NoClients
+        | ServiceCondition::DelegationOver { .. }
+        | ServiceCondition::DelegationForOtherPeriods { .. }
+        | ServiceCondition::DelegationLacks { .. }
+        | ServiceCondition::NotReady => Level::Error,
     }
 }

@@ -1,6 +1,6 @@
 //! Serves connections so that no peer can hold up another, or tie up more than a bounded amount of memory.
 //!
-//! When there is no room, the oldest connection goes. Making the newest wait would let a few stalled peers fail a
+//! At a limit, the oldest connection is closed. Making the newest wait would let a few stalled peers fail a
 //! liveness probe.
 
 use std::collections::BTreeMap;
@@ -13,6 +13,11 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
+const MAX_CONNECTIONS: usize = 256;
+/// Several answers about 10,000 services.
+const MAX_UNREAD_BYTES: usize = 128 << 20;
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
 /// Accepts connections until it is dropped.
 pub struct Server(JoinHandle<()>);
 
@@ -21,18 +26,18 @@ impl Server {
     pub(super) fn spawn<S, A, C>(
         name: &'static str,
         accept: impl Fn() -> A + Send + 'static,
-        serve: impl Fn(S, Seat) -> C + Send + 'static,
+        serve: impl Fn(S, Permit) -> C + Send + 'static,
     ) -> Self
     where
         S: Send,
         A: Future<Output = io::Result<S>> + Send,
         C: Future<Output = ()> + Send + 'static,
     {
-        let room = Arc::new(Mutex::new(Room { name, guests: BTreeMap::new(), arrivals: 0, warned: None }));
+        let connections = Connections::shared(name);
         Self(tokio::spawn(async move {
             loop {
                 match accept().await {
-                    Ok(stream) => _ = tokio::spawn(serve(stream, Seat::take(room.clone()))),
+                    Ok(stream) => _ = tokio::spawn(serve(stream, Permit::take(connections.clone()))),
                     // Out of file descriptors, most likely.
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 }
@@ -53,117 +58,124 @@ impl Drop for Server {
     }
 }
 
-/// One connection's share of a server.
-pub(super) struct Seat {
-    room: Arc<Mutex<Room>>,
+/// One connection's share of a server's limits.
+pub(super) struct Permit {
+    connections: Arc<Mutex<Connections>>,
     number: u64,
-    dismissed: Arc<Notify>,
+    evicted: Arc<Notify>,
 }
 
 /// Why a connection was cut short.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Dismissal {
+pub(super) enum CutShort {
     #[error("too many connections are open, and this was the oldest")]
-    Crowded,
+    Evicted,
     #[error("a request and its answer may take {TIME_LIMIT:?}")]
-    Slow,
+    TimedOut,
 }
 
-impl Seat {
-    fn take(room: Arc<Mutex<Room>>) -> Self {
-        let dismissed = Arc::new(Notify::new());
-        let number = lock(&room).admit(dismissed.clone());
-        Self { room, number, dismissed }
+impl Permit {
+    fn take(connections: Arc<Mutex<Connections>>) -> Self {
+        let evicted = Arc::new(Notify::new());
+        let number = lock(&connections).add(evicted.clone());
+        Self { connections, number, evicted }
     }
 
-    pub async fn run(&self, work: impl Future) -> Result<(), Dismissal> {
+    pub async fn run(&self, work: impl Future) -> Result<(), CutShort> {
         tokio::select! {
-            done = timeout(TIME_LIMIT, work) => done.map(drop).map_err(|_| Dismissal::Slow),
-            () = self.dismissed.notified() => Err(Dismissal::Crowded),
+            done = timeout(TIME_LIMIT, work) => done.map(drop).map_err(|_| CutShort::TimedOut),
+            () = self.evicted.notified() => Err(CutShort::Evicted),
         }
     }
 
     /// Counts an answer that stays in memory until the peer has read it.
-    pub fn hold(&self, bytes: usize) {
-        let mut room = lock(&self.room);
-        room.guests.entry(self.number).and_modify(|guest| guest.bytes = bytes);
-        while room.guests.values().map(|guest| guest.bytes).sum::<usize>() > MAX_BYTES
-            && room.dismiss_oldest(|number, guest| number != self.number && guest.bytes > 0)
-        {}
+    pub fn count_unread(&self, bytes: usize) {
+        let mut connections = lock(&self.connections);
+        if let Some(own) = connections.open.get_mut(&self.number) {
+            own.unread_bytes = bytes;
+        }
+        while connections.unread_bytes() > MAX_UNREAD_BYTES {
+            let mut others = connections.open.iter().filter(|(number, _)| **number != self.number);
+            let Some((&oldest, _)) = others.find(|(_, other)| other.unread_bytes > 0) else { return };
+            connections.evict(oldest);
+        }
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
-        lock(&self.room).guests.remove(&self.number);
+        lock(&self.connections).open.remove(&self.number);
     }
 }
 
-struct Room {
-    name: &'static str,
+struct Connections {
+    server_name: &'static str,
     /// By their number of arrival.
-    guests: BTreeMap<u64, Guest>,
+    open: BTreeMap<u64, Connection>,
     arrivals: u64,
-    warned: Option<Instant>,
+    last_warning: Option<Instant>,
 }
 
-struct Guest {
-    bytes: usize,
-    dismissed: Arc<Notify>,
+struct Connection {
+    unread_bytes: usize,
+    evicted: Arc<Notify>,
 }
 
-impl Room {
-    fn admit(&mut self, dismissed: Arc<Notify>) -> u64 {
-        if self.guests.len() == MAX_CONNECTIONS {
-            self.dismiss_oldest(|_, _| true);
+impl Connections {
+    fn shared(server_name: &'static str) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self { server_name, open: BTreeMap::new(), arrivals: 0, last_warning: None }))
+    }
+
+    fn add(&mut self, evicted: Arc<Notify>) -> u64 {
+        if self.open.len() == MAX_CONNECTIONS
+            && let Some(&oldest) = self.open.keys().next()
+        {
+            self.evict(oldest);
         }
         self.arrivals += 1;
-        self.guests.insert(self.arrivals, Guest { bytes: 0, dismissed });
+        self.open.insert(self.arrivals, Connection { unread_bytes: 0, evicted });
         self.arrivals
     }
 
-    /// Returns false if there is none that is `eligible`.
-    fn dismiss_oldest(&mut self, eligible: impl Fn(u64, &Guest) -> bool) -> bool {
-        let oldest = self.guests.extract_if(.., |number, guest| eligible(*number, guest)).next();
-        let Some((_, guest)) = oldest else { return false };
-        guest.dismissed.notify_one();
-        if self.warned.is_none_or(|at| at.elapsed() > Duration::from_mins(10)) {
-            self.warned = Some(Instant::now());
+    fn unread_bytes(&self) -> usize {
+        self.open.values().map(|connection| connection.unread_bytes).sum()
+    }
+
+    fn evict(&mut self, number: u64) {
+        let Some(connection) = self.open.remove(&number) else { return };
+        connection.evicted.notify_one();
+        if self.last_warning.is_none_or(|at| at.elapsed() > Duration::from_mins(10)) {
+            self.last_warning = Some(Instant::now());
             warn!(
                 "{} has over {MAX_CONNECTIONS} connections or {} MiB of unread answers, so the oldest are closed; look \
                  for a client that stalls",
-                self.name,
-                MAX_BYTES >> 20
+                self.server_name,
+                MAX_UNREAD_BYTES >> 20
             );
         }
-        true
     }
 }
 
-fn lock(room: &Mutex<Room>) -> MutexGuard<'_, Room> {
-    room.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(connections: &Mutex<Connections>) -> MutexGuard<'_, Connections> {
+    connections.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-const MAX_CONNECTIONS: usize = 256;
-/// Several answers about 10,000 services.
-const MAX_BYTES: usize = 128 << 20;
-const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn unread_answers_past_the_limit_cost_their_oldest_holder_its_seat() {
-        let room =
-            Arc::new(Mutex::new(Room { name: "", guests: BTreeMap::new(), arrivals: 0, warned: None }));
-        let [idle, first, second, third] = [(); 4].map(|()| Seat::take(room.clone()));
-        [&first, &second, &third].iter().for_each(|seat| seat.hold(MAX_BYTES / 2));
-        assert_eq!(first.run(std::future::pending::<()>()).await, Err(Dismissal::Crowded));
-        assert!(lock(&room).guests.keys().eq([&idle.number, &second.number, &third.number]));
+    async fn unread_answers_past_the_limit_close_the_oldest_connection_that_has_one() {
+        let connections = Connections::shared("");
+        let [idle, first, second, third] = [(); 4].map(|()| Permit::take(connections.clone()));
+        for permit in [&first, &second, &third] {
+            permit.count_unread(MAX_UNREAD_BYTES / 2);
+        }
+        assert_eq!(first.run(std::future::pending::<()>()).await, Err(CutShort::Evicted));
+        assert!(lock(&connections).open.keys().eq([&idle.number, &second.number, &third.number]));
         // An answer that is too large by itself is still given.
-        second.hold(2 * MAX_BYTES);
+        second.count_unread(2 * MAX_UNREAD_BYTES);
         drop(idle);
-        assert!(lock(&room).guests.keys().eq([&second.number]));
+        assert!(lock(&connections).open.keys().eq([&second.number]));
     }
 }

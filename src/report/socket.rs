@@ -9,9 +9,9 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 
-use super::server::Seat;
+use super::reporter::Reporter;
+use super::server::{Permit, Server};
 use super::status::Status;
-use super::{Reporter, Server};
 
 /// Removes its file when dropped.
 pub struct StatusSocket {
@@ -26,10 +26,7 @@ impl StatusSocket {
             Ok(found) if !found.file_type().is_socket() => {
                 return Err(io::Error::other("something that is not a socket is there"));
             }
-            Ok(_) if UnixStream::connect(path).await.is_ok() => {
-                return Err(io::Error::other("another process is listening on it"));
-            }
-            Ok(_) => fs::remove_file(path)?,
+            Ok(_) => remove_if_dead(path).await?,
             Err(_) => {}
         }
         let listener = Arc::new(UnixListener::bind(path)?);
@@ -37,8 +34,8 @@ impl StatusSocket {
             let listener = listener.clone();
             async move { Ok(listener.accept().await?.0) }
         };
-        let server = Server::spawn("the status socket", accept, move |stream, seat| {
-            answer(stream, seat, reporter.clone())
+        let server = Server::spawn("the status socket", accept, move |stream, permit| {
+            answer(stream, permit, reporter.clone())
         });
         Ok(Self { path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino(), _server: server })
     }
@@ -58,11 +55,21 @@ impl Drop for StatusSocket {
     }
 }
 
-async fn answer(mut stream: UnixStream, seat: Seat, reporter: Reporter) {
+/// An error on our own side, such as a lack of file descriptors, says nothing about the socket.
+async fn remove_if_dead(socket: &Path) -> io::Result<()> {
+    use io::ErrorKind::{ConnectionRefused, PermissionDenied};
+    match UnixStream::connect(socket).await {
+        Ok(_) => Err(io::Error::other("another process is listening on it")),
+        Err(error) if matches!(error.kind(), ConnectionRefused | PermissionDenied) => fs::remove_file(socket),
+        Err(error) => Err(error),
+    }
+}
+
+async fn answer(mut stream: UnixStream, permit: Permit, reporter: Reporter) {
     let writing = async {
         let json = reporter.render(|report| serde_json::to_vec(&Status::new(report))).await?.ok()?;
-        seat.hold(json.capacity());
+        permit.count_unread(json.capacity());
         stream.write_all(&json).await.ok()
     };
-    _ = seat.run(writing).await;
+    _ = permit.run(writing).await;
 }

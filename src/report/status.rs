@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Report;
-use super::log::Level;
-use super::words::{reason, service_words, state_name};
-use crate::balancer::{BackendSnapshot, BackendState, Health, Link, ServiceNotice, ServiceSnapshot};
+use super::conditions::Report;
+use super::words::{condition_name, condition_words, daemon_condition_words, reason, state_name};
+use crate::balancer::{BackendSnapshot, HealthState, ServiceCondition, ServiceSnapshot, Severity, TorStatus};
+use crate::config::AdminState;
 use crate::time::UnixTime;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,6 +22,11 @@ pub struct Daemon {
     pub tor: String,
     pub consensus_age: Option<u64>,
     pub config_error: Option<String>,
+    /// An older daemon, which `status` may be asking, gives neither.
+    #[serde(default)]
+    pub generation: u64,
+    #[serde(default)]
+    pub confirmed_generation: u64,
     /// Empty if all is well.
     pub problems: Vec<String>,
 }
@@ -46,6 +51,8 @@ pub struct Service {
     pub delegation: Option<Delegation>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,7 +84,11 @@ pub struct Instance {
     pub reason: Option<String>,
     pub share: f64,
     pub target_share: f64,
+    /// Zero while it is drained.
     pub weight: u32,
+    /// The weight that a drained backend gets back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configured_weight: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
 }
@@ -100,16 +111,12 @@ pub enum Descriptor {
 impl Status {
     pub fn new(report: &Report) -> Self {
         let snapshot = &report.balancer;
-        let (tor, tor_problem) = match snapshot.link {
-            Link::Up => ("connected", None),
-            Link::Down => ("waiting", Some("tor is not connected, or has not bootstrapped")),
-            Link::Outdated => ("outdated", Some("tor's consensus is over a day away from the clock")),
+        let tor = match snapshot.tor {
+            TorStatus::Ready => "connected",
+            TorStatus::Disconnected => "waiting",
+            TorStatus::Outdated => "outdated",
         };
-        let mut problems: Vec<_> = tor_problem.map(str::to_owned).into_iter().collect();
-        problems.extend(
-            report.config_problem.iter().map(|why| format!("the last good settings stay in force: {why}")),
-        );
-        problems.extend(snapshot.services.is_empty().then(|| "there are no services".to_owned()));
+        let mut problems: Vec<_> = report.conditions().iter().map(daemon_condition_words).collect();
         problems.extend(snapshot.services.iter().filter_map(service_problem));
         Self {
             services: snapshot.services.iter().map(|service| Service::new(service, snapshot.taken)).collect(),
@@ -120,35 +127,23 @@ impl Status {
                 consensus_age: snapshot
                     .consensus_valid_after
                     .map(|after| snapshot.taken.since(after).as_secs()),
-                config_error: report.config_problem.clone(),
+                config_error: report.config_error().map(str::to_owned),
+                generation: snapshot.generation.0,
+                confirmed_generation: snapshot.confirmed_generation.0,
                 problems,
             },
         }
     }
 }
 
+/// Only the first is given, since the others may follow from it.
 fn service_problem(service: &ServiceSnapshot) -> Option<String> {
-    let active = || service.backends.iter().filter(|backend| backend.weight > 0);
-    let (total, down) =
-        (active().count(), active().filter(|backend| backend.state != BackendState::Up).count());
-    let grave = service.conditions.iter().find(|notice| is_problem(notice));
-    let problem = match (service.backends.len(), grave) {
-        (0, _) => "it has no backends".to_owned(),
-        (_, Some(notice)) => service_words(notice).1,
-        _ if !service.ready => "clients cannot find a current descriptor".to_owned(),
-        _ if down > 0 => format!("{down} of {total} backends are not up"),
-        _ => return None,
+    let problem = service.conditions.iter().find(|condition| condition.severity() == Severity::Problem)?;
+    let words = match problem {
+        ServiceCondition::NoBackends => "it has no backends".to_owned(),
+        other => condition_words(other),
     };
-    Some(format!("{}: {problem}", service.frontend))
-}
-
-/// Any other condition is a note, which leaves the daemon healthy.
-fn is_problem(condition: &ServiceNotice) -> bool {
-    service_words(condition).0 == Level::Error
-        || matches!(
-            condition,
-            ServiceNotice::NoBackends | ServiceNotice::AllDrained | ServiceNotice::DelegationEnding { .. }
-        )
+    Some(format!("{}: {words}", service.frontend))
 }
 
 impl Service {
@@ -160,6 +155,7 @@ impl Service {
             confirmed: period.confirmed,
             hsdirs: period.hsdirs,
         });
+        let notes = service.conditions.iter().filter(|condition| condition.severity() == Severity::Note);
         Self {
             instances: service.backends.iter().map(Instance::new).collect(),
             onion_address: service.frontend.address.to_string(),
@@ -174,11 +170,11 @@ impl Service {
             delegation: service
                 .delegation_runs_out
                 .map(|end| Delegation { runs_out: end.to_string(), seconds_left: end.since(now).as_secs() }),
-            notes: service
+            notes: notes.map(condition_words).collect(),
+            conditions: service
                 .conditions
                 .iter()
-                .filter(|notice| !is_problem(notice))
-                .map(|notice| service_words(notice).1)
+                .map(|condition| condition_name(condition).to_owned())
                 .collect(),
         }
     }
@@ -194,20 +190,23 @@ impl Instance {
                 descriptor_age: held.age.as_secs(),
             }
         });
+        let check = match backend.status.health {
+            HealthState::Unchecked => None,
+            HealthState::Unknown => Some("unknown"),
+            HealthState::Passing => Some("passing"),
+            HealthState::Failing => Some("failing"),
+        };
         Self {
             onion_address: backend.named.address.to_string(),
             descriptor,
             name: backend.named.name.as_deref().map(str::to_owned),
-            state: state_name(backend).to_owned(),
+            state: state_name(backend.status.state()).to_owned(),
             reason: reason(backend),
             share: rounded(backend.allotment.share),
             target_share: rounded(backend.allotment.target),
-            weight: backend.weight,
-            check: backend.health.as_ref().map(|health| match health {
-                Health { is_failing: true, .. } => "failing".to_owned(),
-                Health { is_blind: true, .. } | Health { last: None, .. } => "unknown".to_owned(),
-                _ => "passing".to_owned(),
-            }),
+            weight: backend.effective_weight(),
+            configured_weight: (backend.status.admin == AdminState::Drained).then_some(backend.weight),
+            check: check.map(str::to_owned),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 
-use super::log::Printable;
+use super::printable::Printable;
 use super::status::{Delegation, Descriptor, Instance, Service, Status};
 use crate::time::Roughly;
 
@@ -38,11 +38,15 @@ impl Display for Table<'_> {
         for problem in &daemon.problems {
             writeln!(f, "  {style}!{style:#} {}", Printable(problem))?;
         }
-        self.0.services.iter().try_for_each(|each| service(f, each))
+        for service in &self.0.services {
+            write_service(f, service)?;
+            write_backends(f, &service.instances)?;
+        }
+        Ok(())
     }
 }
 
-fn service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
+fn write_service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
     let name = service.name.as_ref().map(|name| format!("{name}  ")).unwrap_or_default();
     let (style, state) = if service.ready { (GOOD, "ready") } else { (BAD, "not ready") };
     writeln!(
@@ -76,16 +80,20 @@ fn service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
     for note in &service.notes {
         writeln!(f, "  {DOUBTFUL}note:{DOUBTFUL:#} {}", Printable(note))?;
     }
-    if service.instances.is_empty() {
+    Ok(())
+}
+
+fn write_backends(f: &mut Formatter<'_>, instances: &[Instance]) -> fmt::Result {
+    if instances.is_empty() {
         return writeln!(f, "  no backends");
     }
-    let width = service.instances.iter().map(|instance| label(instance).chars().count()).fold(7, usize::max);
+    let width = instances.iter().map(|instance| label(instance).chars().count()).fold(7, usize::max);
     writeln!(
         f,
         "  {HEADING}{:width$}  {:22}  STATE      POINTS     AGE  WEIGHT   SHARE  REASON{HEADING:#}",
         "BACKEND", "ADDRESS"
     )?;
-    for instance in &service.instances {
+    for instance in instances {
         let style = match (instance.state.as_str(), &instance.reason) {
             ("up", None) => GOOD,
             ("up" | "pending" | "draining", _) => DOUBTFUL,
@@ -97,8 +105,8 @@ fn service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
             }
             Descriptor::Absent { .. } => ("-".to_owned(), "-".to_owned()),
         };
-        let (address, state) =
-            (Printable(&instance.onion_address).to_string(), Printable(&instance.state).to_string());
+        let address = Printable(&instance.onion_address).to_string();
+        let state = Printable(&instance.state).to_string();
         let row = format!(
             "  {:width$}  {address:.14}...onion  {style}{state:9}{style:#}  {points:>6}  {age:>6}  {:6}  {:5.1}%  {}",
             label(instance),

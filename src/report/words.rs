@@ -1,109 +1,102 @@
-//! The words for each notice and state, shared by the log, the status, the metrics and Events.
+//! The words for each event, condition and state, shared by the log, the status, the metrics and Kubernetes Events.
 
-use super::log::Level::{self, Debug, Error, Info, Warning};
+use super::conditions::DaemonCondition;
 use crate::balancer::{
-    BackendNotice, BackendSnapshot, BackendState, FetchFailure, Reason, Remedy, ServiceNotice, UploadFailure,
+    BackendEvent, BackendSnapshot, BackendState, FetchFailure, Remedy, ServiceCondition, ServiceEvent,
+    UploadFailure, UploadReason,
 };
 use crate::time::Roughly;
 
-macro_rules! say {
-    ($level:expr, $($words:tt)*) => {
-        ($level, format!($($words)*))
-    };
-}
+const DELEGATE: &str = "make a new one with `onionbraid delegate`";
 
-pub fn backend_words(notice: &BackendNotice) -> (Level, String) {
-    match notice {
-        BackendNotice::Fetch { hsdir, result: Ok(()), took } => {
-            say!(Debug, "fetched from {hsdir} in {took:.1?}")
+pub fn backend_event_words(event: &BackendEvent) -> String {
+    match event {
+        BackendEvent::Fetch { hsdir, result: Ok(()), took } => format!("fetched from {hsdir} in {took:.1?}"),
+        BackendEvent::Fetch { hsdir, result: Err(why), .. } => format!("fetch from {hsdir}: {why}"),
+        BackendEvent::Found { points } => format!("up, with {points} introduction points"),
+        BackendEvent::BadDescriptor { hsdir, failure } => {
+            format!("skipped the answer of HSDir {hsdir}: {failure}")
         }
-        BackendNotice::Fetch { hsdir, result: Err(why), .. } => say!(Debug, "fetch from {hsdir}: {why}"),
-        BackendNotice::Found { points } => say!(Info, "up, with {points} introduction points"),
-        BackendNotice::BadDescriptor { hsdir, failure } => {
-            say!(Warning, "skipped the answer of HSDir {hsdir}: {failure}")
-        }
-        BackendNotice::Missing { failure, keeps_earlier } => {
+        BackendEvent::Missing { failure, keeps_earlier } => {
             let meanwhile = if *keeps_earlier { ", so its last known points stay listed" } else { "" };
-            say!(Warning, "{failure}{meanwhile}; {}", fetch_cure(failure))
+            format!("{failure}{meanwhile}; {}", fetch_cure(failure))
         }
-        BackendNotice::NoPoints => {
-            say!(Warning, "its descriptor has no usable introduction point; look in its tor's log")
+        BackendEvent::NoPoints => {
+            "its descriptor has no usable introduction point; look in its tor's log".to_owned()
         }
-        BackendNotice::Stale { unrenewed } => say!(
-            Warning,
+        BackendEvent::Stale { unrenewed } => format!(
             "taken for dead, as its descriptor has not been renewed for {}; check that its tor is running",
             Roughly(*unrenewed)
         ),
-        BackendNotice::Probe { result: Ok(()), took } => say!(Debug, "passed its check in {took:.1?}"),
-        BackendNotice::Probe { result: Err(why), .. } => say!(Debug, "did not pass its check: {why}"),
-        BackendNotice::Unhealthy(why) => {
-            say!(Warning, "fails its health check: {why}; check its tor and its application")
+        BackendEvent::Probe { result: Ok(()), took } => format!("passed its check in {took:.1?}"),
+        BackendEvent::Probe { result: Err(why), .. } => format!("did not pass its check: {why}"),
+        BackendEvent::Unhealthy(why) => {
+            format!("fails its health check: {why}; check its tor and its application")
         }
-        BackendNotice::Healthy => say!(Info, "passes its health check again"),
-        BackendNotice::WantsPow => say!(
-            Warning,
+        BackendEvent::Healthy => "passes its health check again".to_owned(),
+        BackendEvent::WantsPow => {
             "its proof-of-work parameters (pow-params) are not forwarded: clients would solve for the frontend's \
              key, the backend would check against its own, and every such visitor would be dropped"
-        ),
+                .to_owned()
+        }
     }
 }
 
-pub fn service_words(notice: &ServiceNotice) -> (Level, String) {
-    match notice {
-        ServiceNotice::Upload { hsdir, result: Ok(()), took } => {
-            say!(Debug, "{hsdir} confirmed in {took:.1?}")
+pub fn service_event_words(event: &ServiceEvent) -> String {
+    match event {
+        ServiceEvent::Upload { hsdir, result: Ok(()), took } => format!("{hsdir} confirmed in {took:.1?}"),
+        ServiceEvent::Upload { hsdir, result: Err(why), .. } => format!("upload to {hsdir}: {why:?}"),
+        ServiceEvent::Published { period, reason: UploadReason::Renewal, confirmed, hsdirs, .. } => {
+            format!("renewed for period {period} on {confirmed} of {hsdirs} HSDirs")
         }
-        ServiceNotice::Upload { hsdir, result: Err(why), .. } => say!(Debug, "upload to {hsdir}: {why:?}"),
-        ServiceNotice::Published { period, reason: Reason::Renewal, confirmed, hsdirs, .. } => {
-            say!(Debug, "renewed for period {period} on {confirmed} of {hsdirs} HSDirs")
-        }
-        ServiceNotice::Published { period, reason, confirmed, hsdirs, points, backends, descriptors } => {
-            let distinct = if *descriptors > 1 {
-                format!(", distinct descriptors: {descriptors}")
-            } else {
-                String::new()
-            };
+        ServiceEvent::Published { period, reason, confirmed, hsdirs, points, backends, descriptors } => {
+            let mut counts = format!("backends: {backends}, points: {points}");
+            if *descriptors > 1 {
+                counts += &format!(", distinct descriptors: {descriptors}");
+            }
             let why = match reason {
-                Reason::Lost => ", since one had lost it",
-                Reason::Overwritten => {
+                UploadReason::Lost => ", since one had lost it",
+                UploadReason::Overwritten => {
                     ", since another publisher of this address has other backends, points or clients"
                 }
                 _ => "",
             };
-            say!(
-                Info,
-                "published for period {period} on {confirmed} of {hsdirs} HSDirs (backends: {backends}, points: {points}{distinct}){why}"
-            )
+            format!("published for period {period} on {confirmed} of {hsdirs} HSDirs ({counts}){why}")
         }
-        ServiceNotice::UploadsFailing { period, hsdir, failure } => say!(
-            Warning,
+        ServiceEvent::UploadsFailing { period, hsdir, failure } => format!(
             "uploads for period {period} to HSDir {hsdir} keep failing and are retried: {}",
             upload_cure(*failure)
         ),
-        ServiceNotice::NoBackends => {
-            say!(Warning, "has no backends, so nothing is published; waiting for some")
+        ServiceEvent::ConditionBegan(condition) => condition_words(condition),
+    }
+}
+
+pub fn condition_words(condition: &ServiceCondition) -> String {
+    match condition {
+        ServiceCondition::NoBackends => "has no backends, so nothing is published; waiting for some".to_owned(),
+        ServiceCondition::NothingToList => {
+            "no backend has a usable descriptor, so nothing is published; waiting for one".to_owned()
         }
-        ServiceNotice::NothingToList => {
-            say!(Error, "no backend has a usable descriptor, so nothing is published; waiting for one")
+        ServiceCondition::AllStale => {
+            "every backend looks dead, so their last known points stay listed; check their tors".to_owned()
         }
-        ServiceNotice::AllStale => {
-            say!(Error, "every backend looks dead, so their last known points stay listed; check their tors")
+        ServiceCondition::AllUnhealthy => {
+            "every backend fails its health check, so they all stay listed; check the backends, and the check \
+             itself"
+                .to_owned()
         }
-        ServiceNotice::AllUnhealthy => say!(
-            Error,
-            "every backend fails its health check, so they all stay listed; check the backends, and the check itself"
-        ),
-        ServiceNotice::AllDrained => say!(
-            Warning,
-            "every backend is drained, so nothing is published; HSDirs keep the last descriptor for up to three hours"
-        ),
-        ServiceNotice::TakingTurns { listed, usable } => say!(
-            Warning,
+        ServiceCondition::AllDrained => {
+            "every backend is drained, so nothing is published; HSDirs keep the last descriptor for up to three \
+             hours"
+                .to_owned()
+        }
+        ServiceCondition::TakingTurns { listed, usable } => format!(
             "only {listed} of {usable} backends can be listed at once, so they take turns of ten minutes: each of \
              six descriptors holds at most 20 points (or max-intro-points), each on a different relay"
         ),
-        ServiceNotice::Uneven { backend, share, target, remedy } => {
-            let [share, target] = [share, target].map(|thousandths| f64::from(*thousandths) / 10.0);
+        ServiceCondition::Uneven { backend, share, target, remedy } => {
+            let share = f64::from(*share) / 10.0;
+            let target = f64::from(*target) / 10.0;
             let cure = match remedy {
                 Remedy::MorePoints => {
                     "give it more introduction points, with HiddenServiceNumIntroductionPoints"
@@ -112,41 +105,71 @@ pub fn service_words(notice: &ServiceNotice) -> (Level, String) {
                     "the descriptors have too few places for these weights, so bring them closer"
                 }
             };
-            say!(
-                Warning,
-                "backend {backend} gets {share}% of new visitors where its weight asks for {target}%; {cure}"
-            )
+            format!("backend {backend} gets {share}% of new visitors where its weight asks for {target}%; {cure}")
         }
-        ServiceNotice::NoClients => {
-            say!(
-                Error,
-                "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder"
-            )
+        ServiceCondition::NoClients => {
+            "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder"
+                .to_owned()
         }
-        ServiceNotice::PublicBackends => say!(
-            Warning,
+        ServiceCondition::PublicBackends => {
             "is restricted, but anyone who learns a backend's own address can still visit that; restrict the \
              backends too, and give each a `client-key`"
-        ),
-        ServiceNotice::DelegationEnding { days, at } => {
+                .to_owned()
+        }
+        ServiceCondition::DelegationEnding { days, at } => {
             let within = if *days == 1 { "a day".to_owned() } else { format!("{days} days") };
-            say!(Warning, "its delegation runs out within {within}, at {at} UTC; {DELEGATE}")
+            format!("its delegation runs out within {within}, at {at} UTC; {DELEGATE}")
         }
-        ServiceNotice::DelegationOver { at } => {
-            say!(Error, "its delegation ran out at {at} UTC, so nothing is published; {DELEGATE}")
+        ServiceCondition::DelegationOver { at } => {
+            format!("its delegation ran out at {at} UTC, so nothing is published; {DELEGATE}")
         }
-        ServiceNotice::DelegationForOtherPeriods { file, network } => say!(
-            Error,
+        ServiceCondition::DelegationForOtherPeriods { file, network } => format!(
             "its delegation is for periods of {file} minutes, and this network's last {network}, so nothing is \
              published; {DELEGATE} and --period-minutes {network}"
         ),
-        ServiceNotice::DelegationLacks { period } => say!(
-            Error,
-            "its delegation has no key for the current period, {period}; check the clock where it was made, and {DELEGATE}"
+        ServiceCondition::DelegationLacks { period } => format!(
+            "its delegation has no key for the current period, {period}; check the clock where it was made, and \
+             {DELEGATE}"
         ),
-        ServiceNotice::TooLarge { limit } => {
-            say!(Error, "cannot publish: no descriptor fits the consensus's limit of {limit} bytes")
+        ServiceCondition::TooLarge { limit } => {
+            format!("cannot publish: no descriptor fits the consensus's limit of {limit} bytes")
         }
+        ServiceCondition::NotReady => "clients cannot find a current descriptor".to_owned(),
+        ServiceCondition::BackendsDown { down, active } => format!("{down} of {active} backends are not up"),
+    }
+}
+
+/// What scripts and alert rules know a condition by.
+pub fn condition_name(condition: &ServiceCondition) -> &'static str {
+    match condition {
+        ServiceCondition::NoBackends => "no_backends",
+        ServiceCondition::AllDrained => "all_drained",
+        ServiceCondition::NothingToList => "nothing_to_list",
+        ServiceCondition::TooLarge { .. } => "descriptor_too_large",
+        ServiceCondition::AllUnhealthy => "all_unhealthy",
+        ServiceCondition::AllStale => "all_stale",
+        ServiceCondition::TakingTurns { .. } => "taking_turns",
+        ServiceCondition::Uneven { .. } => "uneven_shares",
+        ServiceCondition::NoClients => "no_clients",
+        ServiceCondition::PublicBackends => "public_backends",
+        ServiceCondition::DelegationEnding { .. } => "delegation_ending",
+        ServiceCondition::DelegationOver { .. }
+        | ServiceCondition::DelegationForOtherPeriods { .. }
+        | ServiceCondition::DelegationLacks { .. } => "delegation_unusable",
+        ServiceCondition::NotReady => "not_ready",
+        ServiceCondition::BackendsDown { .. } => "backends_down",
+    }
+}
+
+pub fn daemon_condition_words(condition: &DaemonCondition) -> String {
+    match condition {
+        DaemonCondition::TorDisconnected => "tor is not connected, or has not bootstrapped".to_owned(),
+        DaemonCondition::ConsensusUnusable => "tor's consensus is over a day away from the clock".to_owned(),
+        DaemonCondition::SettingsUnusable(why) => format!("the last good settings stay in force: {why}"),
+        DaemonCondition::CannotListen(why) => {
+            format!("the HTTP port stays as it was, and every other setting applies: {why}")
+        }
+        DaemonCondition::NoServices => "there are no services".to_owned(),
     }
 }
 
@@ -166,7 +189,7 @@ pub fn fetch_cure(failure: &FetchFailure) -> &'static str {
         FetchFailure::NotFound | FetchFailure::Outdated => {
             "check that the backend's tor is running and that the address is right"
         }
-        FetchFailure::Invalid(error) if error.is_about_access() => {
+        _ if failure.is_about_access() => {
             "make a pair with `onionbraid client-key`, and give the backend the .auth file"
         }
         FetchFailure::Invalid(_) | FetchFailure::Garbled => "check the clock here and on the backend",
@@ -174,43 +197,50 @@ pub fn fetch_cure(failure: &FetchFailure) -> &'static str {
     }
 }
 
-/// What a backend's new weight amounts to.
-pub fn weight_words(weight: u32) -> String {
-    if weight == 0 { "is drained".to_owned() } else { format!("has weight {weight}") }
+/// What a backend's new effective weight amounts to.
+pub fn weight_words(effective_weight: u32) -> String {
+    if effective_weight == 0 { "is drained".to_owned() } else { format!("has weight {effective_weight}") }
 }
 
 /// Why a backend is not simply up and listed.
 pub fn reason(backend: &BackendSnapshot) -> Option<String> {
-    let health = backend.health.clone().unwrap_or_default();
-    Some(match (backend.state, &backend.failure, health.last) {
-        (BackendState::Pending, ..) => "not fetched yet".to_owned(),
-        (BackendState::Stale, ..) => "its descriptor is not being renewed".to_owned(),
-        (BackendState::Missing, None, _) => "no usable introduction point".to_owned(),
-        (BackendState::Missing, Some(failure), _) => failure.to_string(),
-        (BackendState::Unhealthy, _, Some(Err(why))) => format!("health check: {why}"),
-        (BackendState::Unhealthy, ..) => {
-            "health check: passing again, but not yet for long enough".to_owned()
+    let health = backend.health.as_ref();
+    let probe_failure = health.and_then(|health| health.last.as_ref()?.as_ref().err());
+    let words = match backend.status.state_if_active() {
+        BackendState::Pending => "not fetched yet".to_owned(),
+        BackendState::Stale => "its descriptor is not being renewed".to_owned(),
+        BackendState::Missing => match &backend.failure {
+            Some(failure) => failure.to_string(),
+            None => "no usable introduction point".to_owned(),
+        },
+        BackendState::Unhealthy => match probe_failure {
+            Some(why) => format!("health check: {why}"),
+            None => "health check: passing again, but not yet for long enough".to_owned(),
+        },
+        BackendState::Up | BackendState::Draining => {
+            if let Some(failure) = &backend.failure {
+                format!("last fetch: {failure}")
+            } else if health.is_some_and(|health| health.is_blind) {
+                "it cannot be checked; see the log".to_owned()
+            } else if let Some(why) = probe_failure {
+                format!("last check: {why}")
+            } else if backend.status.state() == BackendState::Up && backend.allotment.points == 0 {
+                "not listed now".to_owned()
+            } else {
+                return None;
+            }
         }
-        (BackendState::Up, Some(failure), _) => format!("last fetch: {failure}"),
-        _ if health.is_blind => "it cannot be checked; see the log".to_owned(),
-        (BackendState::Up, _, Some(Err(why))) => format!("last check: {why}"),
-        _ if backend.weight > 0 && backend.allotment.points == 0 => "not listed now".to_owned(),
-        _ => return None,
-    })
+    };
+    Some(words)
 }
 
-pub const STATE_NAMES: [&str; 6] = ["pending", "up", "missing", "stale", "unhealthy", "draining"];
-
-pub fn state_name(backend: &BackendSnapshot) -> &'static str {
-    let [pending, up, missing, stale, unhealthy, draining] = STATE_NAMES;
-    match backend.state {
-        _ if backend.weight == 0 => draining,
-        BackendState::Pending => pending,
-        BackendState::Up => up,
-        BackendState::Missing => missing,
-        BackendState::Stale => stale,
-        BackendState::Unhealthy => unhealthy,
+pub fn state_name(state: BackendState) -> &'static str {
+    match state {
+        BackendState::Pending => "pending",
+        BackendState::Up => "up",
+        BackendState::Missing => "missing",
+        BackendState::Stale => "stale",
+        BackendState::Unhealthy => "unhealthy",
+        BackendState::Draining => "draining",
     }
 }
-
-const DELEGATE: &str = "make a new one with `onionbraid delegate`";

@@ -71,4 +71,9 @@ pub fn the_config_map_follows_confirmations_and_takes_nobody_elses_place(cluster
     assert_eq!(map()["data"]["ready"], "edited");
     tenant.set_backends(scene.addresses());
     wait_until("the new counts", 30, || map()["data"] == data("2"));
+
+    // A drained backend is not up, here as in the metrics.
+    tenant.annotate("status-configmap: shop-onion\nbackends: {shop-tor-obb-1: {drain: true}}");
+    wait_until("the drained backend to leave the count", 30, || map()["data"]["backendsUp"] == "1");
+    assert_eq!(map()["data"]["backends"], "2");
 }

@@ -63,7 +63,7 @@ fn prometheus_reads_the_metrics_and_everything_that_we_ship_uses_only_those() {
     assert!(scene.addresses().iter().all(|address| !text.contains(&address.bare())));
 
     // promtool lints the older text format, which names a counter's family with its suffix.
-    let counters = ["fetches", "uploads", "probes", "reloads"];
+    let counters = ["fetches", "uploads", "probes", "reloads", "log_lines_dropped"];
     scene.install.write(
         "metrics",
         &counters

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use onionbraid::balancer::{Action, BackendNotice, Balancer, Input, Notice};
+use onionbraid::balancer::{Action, BackendEvent, Balancer, Event, Input};
 use onionbraid::config::{WantedService, WantedState};
 use onionbraid::crypto::OnionAddress;
 use onionbraid::descriptor::{Audience, Descriptor, DescriptorError, DescriptorReader};
@@ -134,7 +134,7 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
             Some(Action::Upload(order)) => uploads.push(order.sign().text),
             Some(Action::Probe(_)) => panic!("no check is configured"),
             Some(Action::Report(notice)) => {
-                warnings += usize::from(matches!(notice, Notice::Backend(_, BackendNotice::WantsPow)))
+                warnings += usize::from(matches!(notice, Event::Backend(_, BackendEvent::WantsPow)))
             }
             None => now.moment = balancer.deadline().unwrap(),
         }

@@ -23,10 +23,13 @@ fn the_document_and_the_table_show_each_backend() {
 
     let status = scene.install.status();
     let service = &status["services"][0];
-    assert_eq!(fields(&status["onionbraid"]), "configError consensusAge problems ready tor version");
+    assert_eq!(
+        fields(&status["onionbraid"]),
+        "configError confirmedGeneration consensusAge generation problems ready tor version"
+    );
     assert_eq!(
         fields(service),
-        "descriptors instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor ready"
+        "conditions descriptors instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor ready"
     );
     assert_eq!(
         fields(&service["instances"][0]),

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onionbraid::balancer::{
-    Action, Balancer, FetchFailure, Input, Notice, Probe, ProbeFailure, ServiceSnapshot, Upload,
-    UploadFailure,
+    Action, Balancer, Event, FetchFailure, Input, Probe, ProbeFailure, ServiceSnapshot, Upload, UploadFailure,
 };
 use onionbraid::config::{WantedService, WantedState};
 use onionbraid::crypto::{BlindedId, ClientKey, OnionAddress, RelayId};
@@ -41,7 +40,7 @@ pub struct World {
     pub looks: Vec<RelayId>,
     pub probes: Vec<(f64, Probe)>,
     pub uploads: Vec<(f64, Upload)>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Event>,
     moment: Moment,
     /// In the order in which they arrive, each with the daemon that it is for.
     answers: Vec<(Moment, usize, Input)>,

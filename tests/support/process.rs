@@ -28,6 +28,11 @@ impl Process {
         Self { child, log: log.to_owned() }
     }
 
+    /// Its outputs go where the command says, so it has no log.
+    pub fn spawn_as_given(command: &mut Command) -> Self {
+        Self { child: command.stdin(Stdio::null()).spawn().unwrap(), log: PathBuf::new() }
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

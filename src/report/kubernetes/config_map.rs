@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::balancer::{BackendState, ServiceSnapshot};
 use crate::discovery::kubernetes::{API_VERSION, KIND, Present, Subject, bounded};
-use crate::report::Report;
+use crate::report::conditions::Report;
 
 pub(super) struct StatusMap {
     api: Api<DynamicObject>,
@@ -25,7 +25,7 @@ impl StatusMap {
     }
 
     pub async fn keep(&mut self, present: &Present, report: &Report) -> Result<(), String> {
-        let Some((name, service)) = present.status_config_map.as_ref().zip(report.balancer.services.first())
+        let (Some(name), Some(service)) = (&present.status_config_map, report.service(present.frontend))
         else {
             return Ok(());
         };
@@ -47,14 +47,16 @@ impl StatusMap {
             return Ok(());
         }
         let cannot = |why: String| format!("cannot keep the ConfigMap {name}: {why}");
-        let (params, patch) = (PatchParams::apply(MANAGER).force(), Patch::Apply(&wanted));
+        let params = PatchParams::apply(MANAGER).force();
+        let patch = Patch::Apply(&wanted);
         // A dry run shows what else is there, and needs no right to read.
         let preview = bounded(self.api.patch(name, &params.clone().dry_run(), &patch)).await;
         let preview = preview.map_err(|error| cannot(error.to_string()))?;
         let keys = |data: &Value| data.as_object().map_or(0, serde_json::Map::len);
-        if preview.owner_references().len() > 1
-            || keys(&preview.data["data"]) + keys(&preview.data["binaryData"]) > keys(&wanted["data"])
-        {
+        let has_other_owner = preview.owner_references().len() > 1;
+        let has_other_keys =
+            keys(&preview.data["data"]) + keys(&preview.data["binaryData"]) > keys(&wanted["data"]);
+        if has_other_owner || has_other_keys {
             return Err(cannot("it belongs to something else; choose another name".to_owned()));
         }
         bounded(self.api.patch(name, &params, &patch)).await.map_err(|error| cannot(error.to_string()))?;
@@ -64,12 +66,11 @@ impl StatusMap {
 }
 
 fn data(service: &ServiceSnapshot) -> Value {
-    let up = service.backends.iter().filter(|backend| backend.state == BackendState::Up).count();
     json!({
         "hostname": service.frontend.address.to_string(),
         "ready": service.ready.to_string(),
         "backends": service.backends.len().to_string(),
-        "backendsUp": up.to_string(),
+        "backendsUp": service.backends_in(BackendState::Up).to_string(),
     })
 }
 

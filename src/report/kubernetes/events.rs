@@ -1,114 +1,174 @@
-//! Writes Events in the core/v1 form, the only one that tor-controller's Role allows.
+//! Which Kubernetes Events to raise on one object. They name backends and never give their addresses.
+//!
+//! Those about conditions and backends come from comparing one report with the last, so none is lost when the
+//! observer falls behind.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
-use serde_json::json;
+use crate::balancer::{
+    BackendSnapshot, BackendState, Event, ServiceCondition, ServiceEvent, ServiceSnapshot, UploadReason,
+};
+use crate::crypto::OnionAddress;
+use crate::discovery::kubernetes::{Fault, Present};
+use crate::report::conditions::{DaemonCondition, Report};
+use crate::report::reporter::Change;
+use crate::report::words::{condition_words, daemon_condition_words, reason, upload_cure, weight_words};
 
-use super::story::Event;
-use crate::clock;
-use crate::discovery::kubernetes::{API_VERSION, ApiError, KIND, Subject, bounded};
-use crate::report::log::Printable;
-use crate::time::UnixTime;
-
-pub(super) struct Events {
-    api: Api<DynamicObject>,
-    name: String,
-    namespace: String,
-    uid: String,
-    /// The latest last. They wait here while the API server is away.
-    entries: VecDeque<Entry>,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct ClusterEvent {
+    pub kind: Kind,
+    pub reason: &'static str,
+    pub message: String,
 }
 
-/// An Event and its repeats.
-struct Entry {
-    event: Event,
-    name: String,
-    count: u32,
-    /// The count that the API server has.
-    written: u32,
-    first: UnixTime,
-    last: UnixTime,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Normal,
+    Warning,
 }
 
-impl Events {
-    pub fn new(Subject { client, name, namespace, .. }: &Subject) -> Self {
-        Self {
-            api: Api::namespaced_with(client.clone(), namespace, &resource()),
-            name: name.clone(),
-            namespace: namespace.clone(),
-            uid: String::new(),
-            entries: VecDeque::new(),
-        }
-    }
+fn normal(reason: &'static str, message: String) -> ClusterEvent {
+    ClusterEvent { kind: Kind::Normal, reason, message }
+}
 
-    pub fn add(&mut self, uid: &str, events: Vec<Event>) {
-        if uid != self.uid {
-            (self.uid, self.entries) = (uid.to_owned(), VecDeque::new());
-        }
-        let now = clock::wall();
-        for event in events {
-            let known = self.entries.iter().position(|entry| entry.event == event);
-            let mut entry = known.and_then(|index| self.entries.remove(index)).unwrap_or_else(|| {
-                let stem = format!("{:.200}", self.name);
-                let name = format!("{}.{:016x}", stem.trim_end_matches(['-', '.']), rand::random::<u64>());
-                Entry { event, name, count: 0, written: 0, first: now, last: now }
-            });
-            (entry.count, entry.last) = (entry.count + 1, now);
-            self.entries.push_back(entry);
-        }
-        self.entries.drain(..self.entries.len().saturating_sub(REMEMBERED));
-    }
+fn warning(reason: &'static str, message: String) -> ClusterEvent {
+    ClusterEvent { kind: Kind::Warning, reason, message }
+}
 
-    pub async fn flush(&mut self) -> Result<(), String> {
-        while let Some(index) = self.entries.iter().position(|entry| entry.written < entry.count) {
-            let result = self.write(&self.entries[index]).await;
-            // One that the server finds fault with must not block the rest.
-            if result.as_ref().map_or_else(|error| matches!(error.code(), Some(400 | 422)), |()| true) {
-                self.entries[index].written = self.entries[index].count;
-            }
-            result.map_err(|error| format!("cannot write an Event: {error}"))?;
-        }
-        Ok(())
-    }
+/// What the Events so far have said.
+#[derive(Default)]
+pub(super) struct EventTracker {
+    /// One for each fault and condition that held at the last report.
+    standing: Vec<ClusterEvent>,
+    backends: BTreeMap<OnionAddress, ReportedBackend>,
+}
 
-    async fn write(&self, entry: &Entry) -> Result<(), ApiError> {
-        let stamp = |time: UnixTime| time.to_string().replace(' ', "T") + "Z";
-        let repeat = Patch::Merge(json!({"count": entry.count, "lastTimestamp": stamp(entry.last)}));
-        let params = PatchParams::default();
-        let fold = || bounded(self.api.patch(&entry.name, &params, &repeat));
-        if entry.written > 0 {
-            match fold().await {
-                // Events expire after an hour.
-                Err(error) if error.code() == Some(404) => {}
-                result => return result.map(drop),
+struct ReportedBackend {
+    name: Arc<str>,
+    state_if_active: BackendState,
+    effective_weight: u32,
+}
+
+impl EventTracker {
+    pub fn events_to_raise(
+        &mut self,
+        object: &Present,
+        changes: &[Change],
+        report: &Report,
+    ) -> Vec<ClusterEvent> {
+        let service = report.service(object.frontend);
+        let mut standing: Vec<_> = object.faults.iter().map(of_fault).collect();
+        standing.extend(report.conditions().iter().filter_map(of_daemon_condition));
+        standing.extend(service.iter().flat_map(|service| &service.conditions).filter_map(of_condition));
+        let mut events: Vec<_> =
+            standing.iter().filter(|event| !self.standing.contains(event)).cloned().collect();
+        self.standing = standing;
+
+        if let Some(service) = service {
+            self.compare_backends(service, &mut events);
+        }
+        for change in changes {
+            if let Change::Event(Event::Service(service, event)) = change
+                && service.address == object.frontend
+            {
+                events.extend(of_uploads(service.address, event));
             }
         }
-        // `kubectl describe` finds an Event only by the uid.
-        let mut object = DynamicObject::new(&entry.name, &resource());
-        object.data = json!({
-            "involvedObject": {
-                "apiVersion": API_VERSION, "kind": KIND, "name": self.name, "namespace": self.namespace, "uid": self.uid,
-            },
-            "type": format!("{:?}", entry.event.kind),
-            "reason": entry.event.reason,
-            "message": format!("{:.1000}", Printable(&entry.event.message).to_string()),
-            "source": {"component": "onionbraid"},
-            "count": entry.count,
-            "firstTimestamp": stamp(entry.first),
-            "lastTimestamp": stamp(entry.last),
-        });
-        match bounded(self.api.create(&PostParams::default(), &object)).await {
-            // An earlier try got through, though its answer did not.
-            Err(error) if error.code() == Some(409) => fold().await.map(drop),
-            result => result.map(drop),
+        events
+    }
+
+    fn compare_backends(&mut self, service: &ServiceSnapshot, events: &mut Vec<ClusterEvent>) {
+        let mut earlier = std::mem::take(&mut self.backends);
+        for backend in &service.backends {
+            let name = backend.named.name.clone().unwrap_or_default();
+            let as_if_new = ReportedBackend {
+                name: name.clone(),
+                state_if_active: BackendState::Pending,
+                effective_weight: 1,
+            };
+            let was = earlier.remove(&backend.named.address).unwrap_or(as_if_new);
+            let is = ReportedBackend {
+                name,
+                state_if_active: backend.status.state_if_active(),
+                effective_weight: backend.effective_weight(),
+            };
+            if is.effective_weight != was.effective_weight {
+                let reason = if is.effective_weight == 0 { "BackendDrained" } else { "BackendWeighted" };
+                events.push(normal(
+                    reason,
+                    format!("backend {} {}", is.name, weight_words(is.effective_weight)),
+                ));
+            }
+            if is.state_if_active != was.state_if_active {
+                events.extend(of_new_state(&is.name, was.state_if_active, backend));
+            }
+            self.backends.insert(backend.named.address, is);
+        }
+        for ReportedBackend { name, .. } in earlier.into_values() {
+            let message = format!("backend {name} is no longer wanted under its former address");
+            events.push(normal("BackendRemoved", message));
         }
     }
 }
 
-fn resource() -> ApiResource {
-    ApiResource::erase::<k8s_openapi::api::core::v1::Event>(&())
+fn of_fault(fault: &Fault) -> ClusterEvent {
+    warning(fault.reason, fault.message.clone())
 }
 
-const REMEMBERED: usize = 256;
+fn of_daemon_condition(condition: &DaemonCondition) -> Option<ClusterEvent> {
+    let stops_publishing = *condition == DaemonCondition::ConsensusUnusable;
+    stops_publishing.then(|| warning("PublishFailed", daemon_condition_words(condition)))
+}
+
+fn of_new_state(name: &str, was: BackendState, backend: &BackendSnapshot) -> Option<ClusterEvent> {
+    let why = reason(backend).unwrap_or_default();
+    let event = match backend.status.state_if_active() {
+        BackendState::Pending => return None,
+        BackendState::Up => normal("BackendAdded", format!("backend {name} is up")),
+        BackendState::Unhealthy => warning("BackendUnhealthy", format!("backend {name} is down: {why}")),
+        _ if was == BackendState::Pending => {
+            warning("BackendSkipped", format!("backend {name} is not up yet: {why}"))
+        }
+        _ => warning("BackendLost", format!("backend {name} is down: {why}")),
+    };
+    Some(event)
+}
+
+fn of_condition(condition: &ServiceCondition) -> Option<ClusterEvent> {
+    let mut message = condition_words(condition);
+    let reason = match condition {
+        ServiceCondition::NothingToList | ServiceCondition::TooLarge { .. } => "PublishFailed",
+        ServiceCondition::NoBackends | ServiceCondition::AllDrained => "NoBackends",
+        ServiceCondition::AllStale | ServiceCondition::AllUnhealthy => "AllBackendsDown",
+        ServiceCondition::TakingTurns { .. } => "BackendsTakeTurns",
+        ServiceCondition::Uneven { backend, .. } => {
+            message = message.replace(&backend.to_string(), backend.name.as_deref().unwrap_or_default());
+            "UnevenShares"
+        }
+        ServiceCondition::NoClients => "NoAuthorizedClients",
+        ServiceCondition::PublicBackends => "PublicBackends",
+        ServiceCondition::DelegationEnding { .. } => "DelegationEnding",
+        ServiceCondition::DelegationOver { .. }
+        | ServiceCondition::DelegationForOtherPeriods { .. }
+        | ServiceCondition::DelegationLacks { .. } => "DelegationUnusable",
+        // These hold at every start, and their causes have Events of their own.
+        ServiceCondition::NotReady | ServiceCondition::BackendsDown { .. } => return None,
+    };
+    Some(warning(reason, message))
+}
+
+/// Periods and relays are left out of the messages, so that repeats fold.
+fn of_uploads(frontend: OnionAddress, event: &ServiceEvent) -> Option<ClusterEvent> {
+    match event {
+        ServiceEvent::Published { reason, backends, .. } if *reason != UploadReason::Renewal => {
+            let message = format!("HSDirs have confirmed a descriptor of {frontend} (backends: {backends})");
+            Some(normal("Published", message))
+        }
+        ServiceEvent::UploadsFailing { failure, .. } => {
+            let message = format!("uploads to an HSDir keep failing: {}", upload_cure(*failure));
+            Some(warning("PublishFailed", message))
+        }
+        _ => None,
+    }
+}

@@ -103,7 +103,7 @@ fn answers_to_other_controllers_are_ignored() {
         (asked, None, BackendState::Up),
     ] {
         world.tell(Input::Fetched { address: *address.as_bytes(), hsdir, blinded, result: Ok(text.clone()) });
-        assert_eq!(world.status().backends[0].state, state);
+        assert_eq!(world.status().backends[0].status.state(), state);
     }
 }
 

@@ -42,7 +42,7 @@ fn with_the_defaults_a_silent_backend_is_out_in_time_whenever_it_dies_and_comes_
             world.ailments.insert(1, ProbeFailure::Timeout);
             world.run_until(limit, |world| world.listed() == [2, 0, 2]);
             assert_eq!(
-                (world.status().backends[1].state, world.confirmed().len()),
+                (world.status().backends[1].status.state(), world.confirmed().len()),
                 (BackendState::Unhealthy, 2)
             );
             world.ailments.clear();
@@ -105,5 +105,5 @@ fn no_more_than_128_probes_are_open_and_every_backend_gets_its_turn() {
     let open_at =
         |time: f64| world.probes.iter().filter(|(start, _)| *start <= time && time < start + 19.999).count();
     assert_eq!(world.probes.iter().map(|(start, _)| open_at(*start)).max(), Some(128));
-    assert!(world.status().backends.iter().all(|backend| backend.state == BackendState::Unhealthy));
+    assert!(world.status().backends.iter().all(|backend| backend.status.state() == BackendState::Unhealthy));
 }

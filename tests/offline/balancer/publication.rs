@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use onionbraid::balancer::{Input, Link};
+use onionbraid::balancer::{Input, TorStatus};
 use onionbraid::directory::{Directory, NetworkKind};
 
 use crate::support::synthetic::{self, Relay};
@@ -103,8 +103,8 @@ fn a_consensus_serves_for_a_day_past_its_end_and_no_longer() {
     }
     world.run(3600);
     assert_eq!(
-        (world.balancers[&1].snapshot(world.now()).link, world.noticed("ConsensusUnusable")),
-        (Link::Outdated, 1)
+        (world.balancers[&1].snapshot(world.now()).tor, world.noticed("ConsensusUnusable")),
+        (TorStatus::Outdated, 1)
     );
     world.forget();
     world.run(3 * 3600);

@@ -91,5 +91,5 @@ fn a_restricted_backend_needs_its_key_and_a_missing_or_wrong_one_is_told_apart()
     }
     world.edit(|service| service.backends[0].client_key = Some(keys[0].clone()));
     world.run(2);
-    assert_eq!((world.status().backends[0].state, world.listed()), (BackendState::Up, vec![2, 2]));
+    assert_eq!((world.status().backends[0].status.state(), world.listed()), (BackendState::Up, vec![2, 2]));
 }

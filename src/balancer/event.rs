@@ -1,15 +1,17 @@
+//! Things that happen once. They drive the log and the counters; what holds now is a condition.
+
 use std::time::Duration;
 
-use super::{FetchFailure, ProbeFailure, Remedy, UploadFailure};
+use super::condition::ServiceCondition;
+use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
 use crate::config::Named;
 use crate::crypto::RelayId;
 use crate::time::UnixTime;
 
-/// Something that happened, for logs and metrics. A lasting condition is reported once, when it begins.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
-    Backend(Named, BackendNotice),
-    Service(Named, ServiceNotice),
+pub enum Event {
+    Backend(Named, BackendEvent),
+    Service(Named, ServiceEvent),
     /// The consensus is more than a day from the wall clock, so work has stopped.
     ConsensusUnusable {
         valid_after: UnixTime,
@@ -19,20 +21,20 @@ pub enum Notice {
     ConsensusUsable,
 }
 
-impl Notice {
-    /// It tells only that one request has ended.
+impl Event {
+    /// It tells only that one request or probe has ended.
     pub fn is_routine(&self) -> bool {
         matches!(
             self,
-            Self::Backend(_, BackendNotice::Fetch { .. } | BackendNotice::Probe { .. })
-                | Self::Service(_, ServiceNotice::Upload { .. })
+            Self::Backend(_, BackendEvent::Fetch { .. } | BackendEvent::Probe { .. })
+                | Self::Service(_, ServiceEvent::Upload { .. })
         )
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum BackendNotice {
-    /// One request has ended.
+pub enum BackendEvent {
+    /// One fetch has ended.
     Fetch {
         hsdir: RelayId,
         result: Result<(), FetchFailure>,
@@ -68,8 +70,8 @@ pub enum BackendNotice {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ServiceNotice {
-    /// One HSDir's part of an upload has ended.
+pub enum ServiceEvent {
+    /// An upload to one HSDir has ended.
     Upload {
         hsdir: RelayId,
         result: Result<(), UploadFailure>,
@@ -78,68 +80,25 @@ pub enum ServiceNotice {
     /// HSDirs have confirmed a round of uploads.
     Published {
         period: u64,
-        reason: Reason,
+        reason: UploadReason,
         confirmed: usize,
         hsdirs: usize,
         points: usize,
         backends: usize,
         descriptors: usize,
     },
-    /// One HSDir has failed several times running.
+    /// Uploads to one HSDir have failed several times running.
     UploadsFailing {
         period: u64,
         hsdir: RelayId,
         failure: UploadFailure,
     },
-    NoBackends,
-    /// It has backends, but no points to list.
-    NothingToList,
-    /// Every backend looks dead, so they all stay listed.
-    AllStale,
-    /// Every backend fails its check, so they all stay listed.
-    AllUnhealthy,
-    AllDrained,
-    /// Not every backend with a usable descriptor can be listed at once.
-    TakingTurns {
-        listed: usize,
-        usable: usize,
-    },
-    /// A share is more than a tenth from its target. Both are in thousandths.
-    Uneven {
-        backend: Named,
-        share: u16,
-        target: u16,
-        remedy: Remedy,
-    },
-    /// It is restricted, to nobody.
-    NoClients,
-    /// It is restricted, and some of its backends are not.
-    PublicBackends,
-    /// The delegation runs out within this many days.
-    DelegationEnding {
-        days: u64,
-        at: UnixTime,
-    },
-    DelegationOver {
-        at: UnixTime,
-    },
-    /// Both are lengths in minutes.
-    DelegationForOtherPeriods {
-        file: u64,
-        network: u64,
-    },
-    DelegationLacks {
-        period: u64,
-    },
-    /// Not even one point fits under the consensus's size limit.
-    TooLarge {
-        limit: usize,
-    },
+    ConditionBegan(ServiceCondition),
 }
 
 /// Why a round of uploads was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum UploadReason {
     Changed,
     NewPeriod,
     Renewal,

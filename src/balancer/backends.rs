@@ -1,0 +1,139 @@
+//! All backends, and the services that list each. One that several services list is looked up once for them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::backend::{Backend, KnownDescriptor};
+use super::context::Context;
+use super::recently_removed::RecentlyRemoved;
+use super::requests::{FetchPurpose, Queue};
+use crate::config::WantedService;
+use crate::crypto::{ClientKey, OnionAddress};
+use crate::time::Moment;
+
+#[derive(Default)]
+pub(super) struct Backends {
+    all: BTreeMap<OnionAddress, Box<Entry>>,
+    removed: RecentlyRemoved<OnionAddress, Box<KnownDescriptor>>,
+}
+
+struct Entry {
+    backend: Backend,
+    /// In the order of the wanted state.
+    listed_by: Vec<ListedBy>,
+}
+
+/// What one service says of a backend.
+struct ListedBy {
+    service: OnionAddress,
+    position: usize,
+    name: Option<Arc<str>>,
+    client_key: Option<Arc<ClientKey>>,
+}
+
+/// A service that is new, has changed or has gone.
+pub(super) struct ServiceChange {
+    pub address: OnionAddress,
+    pub old: Option<Arc<WantedService>>,
+    pub new: Option<Arc<WantedService>>,
+    /// Its place among the services that are wanted now.
+    pub position: usize,
+}
+
+impl Backends {
+    /// Adds and removes backends. It costs work only for those of the services that changed.
+    pub fn apply(&mut self, changes: &[ServiceChange], cx: &mut Context) {
+        let changed_services: BTreeSet<_> = changes.iter().map(|change| change.address).collect();
+        let old_services = changes.iter().filter_map(|change| change.old.as_ref());
+        let mut affected: BTreeSet<_> =
+            old_services.flat_map(|old| &old.backends).map(|backend| backend.address).collect();
+        for address in &affected {
+            if let Some(entry) = self.all.get_mut(address) {
+                entry.listed_by.retain(|listed| !changed_services.contains(&listed.service));
+            }
+        }
+
+        for change in changes {
+            for wanted in change.new.iter().flat_map(|new| &new.backends) {
+                let entry = self.all.entry(wanted.address).or_insert_with(|| {
+                    let remembered = self.removed.recall(wanted.address, cx.now.moment);
+                    let backend = Backend::new(wanted.named(), remembered, cx.now.moment);
+                    Box::new(Entry { backend, listed_by: Vec::with_capacity(1) })
+                });
+                entry.listed_by.push(ListedBy {
+                    service: change.address,
+                    position: change.position,
+                    name: wanted.name.clone(),
+                    client_key: wanted.client_key.clone(),
+                });
+                affected.insert(wanted.address);
+            }
+        }
+
+        for address in affected {
+            self.update_or_remove(address, cx);
+        }
+    }
+
+    /// The first service that lists a backend gives it its name, and the first that has a client key gives that.
+    fn update_or_remove(&mut self, address: OnionAddress, cx: &mut Context) {
+        let Some(entry) = self.all.get_mut(&address) else { return };
+        entry.listed_by.sort_by_key(|listed| listed.position);
+        let Some(first) = entry.listed_by.first() else {
+            return self.remove(address, cx);
+        };
+        let name = first.name.clone();
+        let client_key = entry.listed_by.iter().find_map(|listed| listed.client_key.clone());
+        self.update(address, cx, |backend, cx| {
+            backend.named.name = name;
+            backend.set_client_key(client_key, cx);
+        });
+    }
+
+    fn remove(&mut self, address: OnionAddress, cx: &mut Context) {
+        cx.requests.schedule(Queue::Lookups, address, None);
+        cx.requests.cancel_fetches(FetchPurpose::Backend, address);
+        if let Some(descriptor) = self.all.remove(&address).and_then(|entry| entry.backend.into_descriptor())
+        {
+            self.removed.remember(address, descriptor, cx.now.moment);
+        }
+    }
+
+    pub fn forget_expired(&mut self, now: Moment) {
+        self.removed.forget_expired(now);
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn get(&self, address: OnionAddress) -> Option<&Backend> {
+        self.all.get(&address).map(|entry| &entry.backend)
+    }
+
+    pub fn services_of(&self, backend: OnionAddress) -> Vec<OnionAddress> {
+        let listed_by = self.all.get(&backend).into_iter().flat_map(|entry| &entry.listed_by);
+        listed_by.map(|listed| listed.service).collect()
+    }
+
+    /// Changes a backend, and then tells the request table when it wants its next turn.
+    pub fn update<T>(
+        &mut self,
+        address: OnionAddress,
+        cx: &mut Context,
+        change: impl FnOnce(&mut Backend, &mut Context) -> T,
+    ) -> Option<T> {
+        let backend = &mut self.all.get_mut(&address)?.backend;
+        let result = change(backend, cx);
+        cx.requests.schedule(Queue::Lookups, address, backend.next_request_at());
+        Some(result)
+    }
+
+    /// As [`Self::update`], for every backend.
+    pub fn update_all(&mut self, cx: &mut Context, change: impl Fn(&mut Backend, &mut Context)) {
+        for (&address, entry) in &mut self.all {
+            change(&mut entry.backend, cx);
+            cx.requests.schedule(Queue::Lookups, address, entry.backend.next_request_at());
+        }
+    }
+}

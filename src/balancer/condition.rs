@@ -1,0 +1,90 @@
+//! What can be amiss with a service. A condition holds now, and is worked out from the service's state whenever
+//! it is asked for. The status, its exit code, the metrics and Kubernetes Events all follow from conditions.
+
+use super::plan::Remedy;
+use crate::config::Named;
+use crate::time::UnixTime;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ServiceCondition {
+    NoBackends,
+    AllDrained,
+    /// It has backends, but no introduction points to list.
+    NothingToList,
+    /// Not even one point fits under the consensus's size limit.
+    TooLarge {
+        limit: usize,
+    },
+    /// Every backend fails its check, so they all stay listed.
+    AllUnhealthy,
+    /// Every backend looks dead, so they all stay listed.
+    AllStale,
+    /// Not every backend with a usable descriptor can be listed at once.
+    TakingTurns {
+        listed: usize,
+        usable: usize,
+    },
+    /// A share is more than a tenth from its target. Both are in thousandths.
+    Uneven {
+        backend: Named,
+        share: u16,
+        target: u16,
+        remedy: Remedy,
+    },
+    /// It is restricted, to nobody.
+    NoClients,
+    /// It is restricted, and some of its backends are not.
+    PublicBackends,
+    /// The delegation runs out within this many days.
+    DelegationEnding {
+        days: u64,
+        at: UnixTime,
+    },
+    DelegationOver {
+        at: UnixTime,
+    },
+    /// Both are lengths in minutes.
+    DelegationForOtherPeriods {
+        file: u64,
+        network: u64,
+    },
+    DelegationLacks {
+        period: u64,
+    },
+    /// Clients cannot find a current descriptor that they can use.
+    NotReady,
+    /// Some of the backends that are not drained are not up.
+    BackendsDown {
+        down: usize,
+        active: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// Worth knowing. The daemon still counts as healthy.
+    Note,
+    /// The operator has to act, and `onionbraid status` exits 1.
+    Problem,
+}
+
+impl ServiceCondition {
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::TakingTurns { .. } | Self::Uneven { .. } | Self::PublicBackends => Severity::Note,
+            Self::NoBackends
+            | Self::AllDrained
+            | Self::NothingToList
+            | Self::TooLarge { .. }
+            | Self::AllUnhealthy
+            | Self::AllStale
+            | Self::NoClients
+            | Self::DelegationEnding { .. }
+            | Self::DelegationOver { .. }
+            | Self::DelegationForOtherPeriods { .. }
+            | Self::DelegationLacks { .. }
+            | Self::NotReady
+            | Self::BackendsDown { .. } => Severity::Problem,
+        }
+    }
+}

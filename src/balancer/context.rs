@@ -1,0 +1,40 @@
+//! What every step of the balancer needs: the time, randomness, and somewhere to put its results.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rand::rngs::StdRng;
+
+use super::event::Event;
+use super::hsdir::UploadAttempt;
+use super::pace::Refresh;
+use super::protocol::{Action, UnsignedUpload};
+use super::requests::{Fetch, Requests};
+use crate::time::Now;
+
+pub(super) struct Context {
+    pub now: Now,
+    pub rng: StdRng,
+    pub refresh: Refresh,
+    pub requests: Requests,
+    /// Those that the caller has yet to take.
+    pub actions: VecDeque<Action>,
+}
+
+impl Context {
+    pub fn report(&mut self, event: Event) {
+        self.actions.push_back(Action::Report(event));
+    }
+
+    /// Call this only on a turn that the table has given.
+    pub fn fetch(&mut self, fetch: Fetch) {
+        self.requests.open_fetch(fetch, self.now.moment);
+        self.actions.push_back(Action::Fetch { address: fetch.address, hsdir: fetch.hsdir });
+    }
+
+    /// Call this only on a turn that the table has given.
+    pub fn upload(&mut self, attempt: UploadAttempt, upload: UnsignedUpload) {
+        self.requests.open_upload(&Arc::new(attempt), &upload.hsdirs, self.now.moment);
+        self.actions.push_back(Action::Upload(upload));
+    }
+}

@@ -1,0 +1,79 @@
+//! The ways in which a fetch, an upload or a probe can fail.
+
+use std::fmt;
+
+use crate::descriptor::DescriptorError;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FetchFailure {
+    NotFound,
+    /// The HSDir holds a lower revision than one already seen.
+    Outdated,
+    /// Our own checks failed.
+    Invalid(DescriptorError),
+    /// tor's checks failed.
+    Garbled,
+    /// tor or the HSDir turned the request down.
+    Refused,
+    Unanswered,
+}
+
+impl FetchFailure {
+    /// It says nothing about what the HSDir holds.
+    pub fn is_silence(&self) -> bool {
+        matches!(self, Self::Refused | Self::Unanswered)
+    }
+
+    /// The HSDir served something, and it cannot be used.
+    pub fn is_bad_descriptor(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Garbled)
+    }
+
+    /// The descriptor is restricted, and we are not among its clients.
+    pub fn is_about_access(&self) -> bool {
+        matches!(self, Self::Invalid(error) if error.is_about_access())
+    }
+}
+
+impl fmt::Display for FetchFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotFound => f.write_str("no descriptor found"),
+            Self::Outdated => f.write_str("only an older descriptor found"),
+            Self::Invalid(error) => write!(f, "unusable descriptor: {error}"),
+            Self::Garbled => f.write_str("tor rejected the descriptor"),
+            Self::Refused => f.write_str("request refused"),
+            Self::Unanswered => f.write_str("no answer"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UploadFailure {
+    /// The HSDir said no, most often because it holds a revision that is not lower.
+    Rejected,
+    /// tor does not know one of the HSDirs.
+    UnknownRelay,
+    /// tor or the HSDir gave some other error.
+    Failed,
+    Unanswered,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProbeFailure {
+    #[error("the connection is refused")]
+    Refused,
+    #[error("it cannot be reached")]
+    Unreachable,
+    #[error("its check-address does not resolve")]
+    Unresolved,
+    #[error("no answer in time")]
+    Timeout,
+    #[error("it answers with HTTP {0}")]
+    Status(u16),
+    #[error("it gives no HTTP answer")]
+    NotHttp,
+    /// A fault on our side, which says nothing about the backend.
+    #[error("the probe could not be made")]
+    NotMade,
+}

@@ -1,0 +1,201 @@
+//! Whom a service lists, given the status of its backends, and the conditions that follow from that.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backend::Backend;
+use super::backends::Backends;
+use super::condition::ServiceCondition;
+use super::health::HealthChecks;
+use super::plan::{Limits, Offer, Plan};
+use super::status::{BackendState, BackendStatus, Class, Health, HealthState, class_to_list};
+use crate::config::{AdminState, WantedBackend, WantedService};
+use crate::descriptor::{IntroPoint, Listing, points_that_fit};
+use crate::directory::NetworkView;
+use crate::time::UnixTime;
+
+/// How long each turn lasts when not all backends can be listed. Turns follow the wall clock, so replicas agree.
+pub(super) const TURN: Duration = Duration::from_mins(10);
+
+/// All that is known of one service's backends.
+#[derive(Clone, Copy)]
+pub(super) struct ServiceBackends<'a> {
+    pub service: &'a WantedService,
+    pub backends: &'a Backends,
+    pub checks: &'a HealthChecks,
+}
+
+pub(super) struct ServiceBackend<'a> {
+    pub wanted: &'a WantedBackend,
+    pub backend: &'a Backend,
+    pub health: Option<&'a Health>,
+    pub status: BackendStatus,
+}
+
+/// What a service lists.
+#[derive(Default)]
+pub(super) enum Selection {
+    /// Nothing has been selected since the service was added.
+    #[default]
+    NotMade,
+    Points {
+        plan: Arc<Plan>,
+        /// The number of backends that deserve to be listed. The plan may have room for fewer.
+        usable: usize,
+    },
+    /// No backend has a point to give. What HSDirs already hold is left to run out.
+    NoPoints,
+    /// Not even one point fits under the consensus's size limit.
+    TooLarge { limit: usize },
+}
+
+impl Selection {
+    pub fn plan(&self) -> Option<&Arc<Plan>> {
+        match self {
+            Self::Points { plan, .. } => Some(plan),
+            _ => None,
+        }
+    }
+
+    pub fn takes_turns(&self) -> bool {
+        matches!(self, Self::Points { plan, usable } if plan.listed.len() < *usable)
+    }
+}
+
+pub(super) fn has_active_backend(service: &WantedService) -> bool {
+    service.backends.iter().any(|backend| backend.admin == AdminState::Active)
+}
+
+impl<'a> ServiceBackends<'a> {
+    pub fn all(self) -> impl Iterator<Item = ServiceBackend<'a>> {
+        let frontend = self.service.key.address();
+        self.service.backends.iter().filter_map(move |wanted| {
+            let backend = self.backends.get(wanted.address)?;
+            let health = self.checks.health(frontend, wanted.address);
+            let status = BackendStatus {
+                descriptor: backend.descriptor_state(),
+                health: health.map_or(HealthState::Unchecked, Health::state),
+                admin: wanted.admin,
+                tier: wanted.tier,
+            };
+            Some(ServiceBackend { wanted, backend, health, status })
+        })
+    }
+
+    /// Those that are not drained.
+    pub fn active(self) -> impl Iterator<Item = ServiceBackend<'a>> {
+        self.all().filter(|each| each.status.admin == AdminState::Active)
+    }
+
+    pub fn are_all_looked_up(self) -> bool {
+        self.active().all(|each| each.backend.is_looked_up)
+    }
+
+    fn class_to_list(self) -> Option<Class> {
+        class_to_list(self.all().map(|each| each.status))
+    }
+
+    /// The introduction points of the backends that their status says to list.
+    fn offers(self) -> Vec<Offer<'a>> {
+        let Some(class) = self.class_to_list() else { return Vec::new() };
+        let mut offers = Vec::new();
+        for each in self.all().filter(|each| each.status.class() == class) {
+            if let Some(listing) = each.backend.listing() {
+                offers.push(Offer { address: each.wanted.address, weight: each.wanted.weight, listing });
+            }
+        }
+        offers
+    }
+
+    /// `None` if there is nothing to list yet, but a lookup that is under way may change that. Until it ends, the
+    /// last selection is better than an empty one.
+    pub fn select(self, network: &NetworkView, previous: Option<&Plan>, now: UnixTime) -> Option<Selection> {
+        let offers = self.offers();
+        let usable = offers.len();
+        let size_limit = network.params.size_limit;
+        let points = offers.iter().flat_map(|offer| &offer.listing.points);
+        let points_that_fit = points_that_fit(points, &self.service.audience, size_limit);
+        let limits = Limits {
+            hsdirs: network.current_ring().fetch_size(),
+            max_points: points_that_fit.min(self.service.max_points),
+            increment: network.params.flow_control,
+            turn: now.0 / TURN.as_secs(),
+        };
+        match Plan::new(offers, limits, previous) {
+            Some(plan) => Some(Selection::Points { plan: Arc::new(plan), usable }),
+            None if points_that_fit == 0 => Some(Selection::TooLarge { limit: size_limit }),
+            None if self.are_all_looked_up() => Some(Selection::NoPoints),
+            None => None,
+        }
+    }
+
+    /// Whether another publisher's descriptor does as well as ours: its points are live ones of backends that we
+    /// would list, and unless it is one of several distinct descriptors, it leaves out nobody.
+    pub fn is_as_good(self, theirs: &Listing, ours: &Plan) -> bool {
+        let offers = self.offers();
+        let owner_of = |point: &IntroPoint| offers.iter().find(|offer| offer.listing.points.contains(point));
+        let mut owners = BTreeSet::new();
+        for point in &theirs.points {
+            let Some(owner) = owner_of(point) else { return false };
+            owners.insert(owner.address);
+        }
+        let lists_everyone = owners.iter().eq(ours.listed.keys());
+        !owners.is_empty() && (ours.is_distinct() || lists_everyone)
+    }
+
+    /// The conditions that concern who is listed, and who can read it.
+    pub fn conditions(self, selection: &Selection) -> Vec<ServiceCondition> {
+        let mut conditions = Vec::new();
+        conditions.extend(self.supply_condition(selection));
+        conditions.extend(self.share_condition(selection));
+        if let Some(clients) = self.service.audience.clients() {
+            if clients.is_empty() {
+                conditions.push(ServiceCondition::NoClients);
+            }
+            let mut descriptors = self.all().filter_map(|each| each.backend.known.as_ref());
+            if descriptors.any(|known| !known.descriptor.restricted) {
+                conditions.push(ServiceCondition::PublicBackends);
+            }
+        }
+        conditions
+    }
+
+    /// Why no working backend is listed, if none is.
+    fn supply_condition(self, selection: &Selection) -> Option<ServiceCondition> {
+        if self.service.backends.is_empty() {
+            return Some(ServiceCondition::NoBackends);
+        }
+        if !has_active_backend(self.service) {
+            return Some(ServiceCondition::AllDrained);
+        }
+        match selection {
+            Selection::NotMade => None,
+            Selection::TooLarge { limit } => Some(ServiceCondition::TooLarge { limit: *limit }),
+            Selection::NoPoints => self.are_all_looked_up().then_some(ServiceCondition::NothingToList),
+            Selection::Points { .. } => match self.class_to_list()?.state {
+                BackendState::Unhealthy => Some(ServiceCondition::AllUnhealthy),
+                BackendState::Stale => Some(ServiceCondition::AllStale),
+                _ => None,
+            },
+        }
+    }
+
+    fn share_condition(self, selection: &Selection) -> Option<ServiceCondition> {
+        let Selection::Points { plan, usable } = selection else { return None };
+        // With turns another backend would be off its share each time, and there is a larger matter to mend first.
+        if selection.takes_turns() {
+            return Some(ServiceCondition::TakingTurns { listed: plan.listed.len(), usable: *usable });
+        }
+        let (address, remedy) = plan.misfit?;
+        let backend = self.service.backends.iter().find(|backend| backend.address == address)?;
+        let allotment = plan.listed.get(&address)?;
+        let thousandths = |share: f64| (share * 1000.0).round() as u16;
+        Some(ServiceCondition::Uneven {
+            backend: backend.named(),
+            share: thousandths(allotment.share),
+            target: thousandths(allotment.target),
+            remedy,
+        })
+    }
+}

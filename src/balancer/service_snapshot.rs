@@ -1,0 +1,78 @@
+//! Takes the snapshot of one service, and works out its readiness and its conditions.
+
+use super::backend::KnownDescriptor;
+use super::condition::ServiceCondition;
+use super::plan::Plan;
+use super::selection::{ServiceBackend, ServiceBackends};
+use super::service::Service;
+use super::snapshot::{BackendSnapshot, DescriptorSnapshot, ServiceSnapshot};
+use super::status::BackendState;
+use crate::time::Now;
+
+/// `current_period` is the number of the period that clients ask for, if the consensus is usable.
+pub(super) fn take(
+    service: &Service,
+    backends: ServiceBackends<'_>,
+    current_period: Option<u64>,
+    now: Now,
+) -> ServiceSnapshot {
+    let wanted = &service.wanted;
+    let plan = service.selection.plan().map(AsRef::as_ref);
+    let periods: Vec<_> = service.publications.iter().map(|publication| publication.snapshot(now)).collect();
+    let clients = wanted.audience.clients().map(<[_]>::len);
+    let delegation_runs_out = wanted.key.delegation().map(|delegation| delegation.runs_out);
+
+    let is_findable = periods.iter().any(|period| Some(period.period) == current_period && period.findable);
+    let is_readable = clients != Some(0);
+    let may_sign = delegation_runs_out.is_none_or(|end| now.wall < end);
+    let mut backend_snapshots = Vec::with_capacity(wanted.backends.len());
+    backend_snapshots.extend(backends.all().map(|each| of_backend(&each, plan, now)));
+    let mut snapshot = ServiceSnapshot {
+        frontend: wanted.frontend(),
+        ready: is_findable && is_readable && may_sign,
+        periods,
+        current_period,
+        last_confirmed: service.last_confirmed,
+        backends: backend_snapshots,
+        descriptors: plan.map_or(0, |plan| plan.descriptors.len()),
+        clients,
+        delegation_runs_out,
+        conditions: backends.conditions(&service.selection),
+    };
+    snapshot.conditions.extend(service.delegation_condition(now.wall));
+    add_summary_conditions(&mut snapshot);
+    snapshot
+}
+
+/// No event marks the beginning of these two. They hold at every start, and each of their causes has an event.
+fn add_summary_conditions(service: &mut ServiceSnapshot) {
+    if !service.ready {
+        service.conditions.push(ServiceCondition::NotReady);
+    }
+    let active = service.backends.len() - service.backends_in(BackendState::Draining);
+    let down = active - service.backends_in(BackendState::Up);
+    if down > 0 {
+        service.conditions.push(ServiceCondition::BackendsDown { down, active });
+    }
+}
+
+fn of_backend(each: &ServiceBackend<'_>, plan: Option<&Plan>, now: Now) -> BackendSnapshot {
+    BackendSnapshot {
+        named: each.wanted.named(),
+        status: each.status,
+        failure: each.backend.failure.clone(),
+        descriptor: each.backend.known.as_ref().map(|known| of_descriptor(known, now)),
+        weight: each.wanted.weight,
+        health: each.health.cloned(),
+        allotment: plan.and_then(|plan| plan.listed.get(&each.wanted.address)).copied().unwrap_or_default(),
+    }
+}
+
+fn of_descriptor(known: &KnownDescriptor, now: Now) -> DescriptorSnapshot {
+    DescriptorSnapshot {
+        points: known.descriptor.listing.points.len(),
+        age: now.moment.since(known.renewed),
+        received: known.received,
+        points_changed: known.points_changed,
+    }
+}

@@ -1,0 +1,120 @@
+//! The four independent facts about a backend of a service, and what follows from them.
+
+use super::failure::ProbeFailure;
+use crate::config::{AdminState, Tier};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BackendStatus {
+    pub descriptor: DescriptorState,
+    pub health: HealthState,
+    pub admin: AdminState,
+    pub tier: Tier,
+}
+
+/// What the HSDirs have shown of a backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DescriptorState {
+    /// The first lookup since it was added is under way.
+    Pending,
+    /// It has a descriptor with introduction points, and renews it.
+    Fresh,
+    /// It has no descriptor with a usable point.
+    Missing,
+    /// Its descriptor has not been renewed for too long.
+    Stale,
+}
+
+/// What probes have shown of a backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HealthState {
+    /// It has no health check.
+    Unchecked,
+    /// No probe has ended yet, or the last could not be made.
+    Unknown,
+    Passing,
+    Failing,
+}
+
+/// The record of one health check.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Health {
+    /// It has failed `fall` times running, and not passed `rise` times running since. A new backend is trusted.
+    pub is_failing: bool,
+    /// The result of the latest probe that said anything about the backend.
+    pub last: Option<Result<(), ProbeFailure>>,
+    /// The latest probe could not be made.
+    pub is_blind: bool,
+}
+
+impl Health {
+    pub fn state(&self) -> HealthState {
+        if self.is_failing {
+            HealthState::Failing
+        } else if self.is_blind || self.last.is_none() {
+            HealthState::Unknown
+        } else {
+            HealthState::Passing
+        }
+    }
+}
+
+/// A status in one word, as every report shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BackendState {
+    Pending,
+    Up,
+    Missing,
+    Stale,
+    Unhealthy,
+    Draining,
+}
+
+impl BackendStatus {
+    pub fn state(self) -> BackendState {
+        match self.admin {
+            AdminState::Active => self.state_if_active(),
+            AdminState::Drained => BackendState::Draining,
+        }
+    }
+
+    /// The state that it has apart from being drained.
+    pub fn state_if_active(self) -> BackendState {
+        match (self.descriptor, self.health) {
+            (DescriptorState::Pending, _) => BackendState::Pending,
+            (DescriptorState::Missing, _) => BackendState::Missing,
+            (DescriptorState::Stale, _) => BackendState::Stale,
+            (DescriptorState::Fresh, HealthState::Failing) => BackendState::Unhealthy,
+            (DescriptorState::Fresh, _) => BackendState::Up,
+        }
+    }
+
+    pub(super) fn class(self) -> Class {
+        Class { state: self.state(), tier: self.tier }
+    }
+}
+
+/// Backends that are as good as each other to list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Class {
+    pub state: BackendState,
+    tier: Tier,
+}
+
+/// The class of backends that a service lists: the best one that has a backend in it.
+pub(super) fn class_to_list(statuses: impl Iterator<Item = BackendStatus>) -> Option<Class> {
+    let rank = |status: BackendStatus| BEST_FIRST.iter().position(|class| *class == status.class());
+    statuses.filter_map(rank).min().map(|best| BEST_FIRST[best])
+}
+
+/// This fails open: points that may be dead are better than none. A pending backend has no points yet, but it is
+/// worth waiting for before turning to anything below it. Drained and missing backends are never listed.
+const BEST_FIRST: [Class; 8] = [
+    Class { state: BackendState::Up, tier: Tier::Primary },
+    Class { state: BackendState::Pending, tier: Tier::Primary },
+    Class { state: BackendState::Up, tier: Tier::Backup },
+    Class { state: BackendState::Pending, tier: Tier::Backup },
+    Class { state: BackendState::Unhealthy, tier: Tier::Primary },
+    Class { state: BackendState::Unhealthy, tier: Tier::Backup },
+    Class { state: BackendState::Stale, tier: Tier::Primary },
+    Class { state: BackendState::Stale, tier: Tier::Backup },
+];

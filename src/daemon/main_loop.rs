@@ -1,0 +1,218 @@
+//! Drives the balancer, in the order that [`Balancer`] describes, and answers for it. Nothing here may block.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::signal::unix::Signal;
+use tokio::sync::mpsc;
+use tracing::{error, info, warn};
+
+use super::changes;
+use super::endpoints::{Endpoints, Places};
+use super::signing::Signing;
+use super::systemd::{Systemd, Watchdog};
+use crate::balancer::{Action, Balancer};
+use crate::clock::Clock;
+use crate::config::{Generation, WantedState};
+use crate::control::{Client, TorEvent};
+use crate::discovery::{Feed, Update};
+use crate::health::Prober;
+use crate::report::metrics::Metrics;
+use crate::report::{Change, Observer, Printable, Question, Report, Reporter, log};
+
+/// How long the loop works before the control connection and the HTTP port get a turn.
+const TIME_SLICE: Duration = Duration::from_millis(2);
+
+/// Where the loop hears from.
+pub(super) struct Sources {
+    pub feed: Feed,
+    pub tor_events: mpsc::Receiver<TorEvent>,
+    pub hangup: Signal,
+}
+
+/// Returns only if it cannot start.
+pub(super) async fn run(
+    places: Places,
+    observer: Option<Observer>,
+    systemd: &Systemd,
+    Sources { mut feed, mut tor_events, mut hangup }: Sources,
+) -> Result<Infallible, String> {
+    let clock = Clock::start();
+    let metrics = Metrics::default();
+    let (reporter, mut questions) = Reporter::new();
+    let (probe_sender, mut probe_results) = mpsc::channel(64);
+    let mut watchdog = Watchdog::new();
+    let nothing_yet = WantedState { generation: Generation(0), ..WantedState::new(Vec::new()) };
+    let mut daemon = Daemon {
+        balancer: Balancer::new(&nothing_yet, clock.now(), rand::make_rng()),
+        clock,
+        tor: None,
+        signing: Signing::new(),
+        prober: Prober::new(probe_sender),
+        observer: observer.map(|start| {
+            let (sender, changes) = mpsc::channel(256);
+            start(reporter.clone(), changes);
+            sender
+        }),
+        endpoints: Endpoints::new(places, reporter, metrics.clone()),
+        metrics,
+        systemd,
+        wanted: nothing_yet,
+        settings_problem: None,
+        warnings: Vec::new(),
+    };
+    daemon.endpoints.open(feed.first.settings.as_ref().unwrap_or(&daemon.wanted)).await?;
+    daemon.apply(feed.first);
+
+    let mut last_yield = clock.now().moment;
+    loop {
+        let has_work_left = daemon.perform_actions();
+        // While inputs keep coming, nothing below gives other tasks a turn.
+        if clock.now().moment >= last_yield + TIME_SLICE {
+            tokio::task::yield_now().await;
+            last_yield = clock.now().moment;
+        }
+        tokio::select! {
+            Some(event) = tor_events.recv() => daemon.handle_tor_event(event),
+            Some(result) = probe_results.recv() => daemon.balancer.handle(result, clock.now()),
+            Some(update) = feed.updates.recv() => daemon.reload(update).await,
+            Some(question) = questions.recv() => daemon.answer(question),
+            _ = hangup.recv() => {
+                info!("SIGHUP: reading the settings again");
+                systemd.reloading();
+                feed.reread.notify_one();
+            }
+            () = daemon.endpoints.retry_is_due() => daemon.retry_endpoints().await,
+            // Fed from here, so that a stuck loop gets the process restarted.
+            () = watchdog.is_due() => systemd.alive(),
+            () = std::future::ready(()), if has_work_left => {}
+            () = clock.sleep_until(daemon.balancer.deadline()), if !has_work_left => {}
+        }
+    }
+}
+
+struct Daemon<'a> {
+    balancer: Balancer,
+    clock: Clock,
+    tor: Option<Client>,
+    signing: Signing,
+    prober: Prober,
+    observer: Option<mpsc::Sender<Change>>,
+    endpoints: Endpoints,
+    metrics: Metrics,
+    systemd: &'a Systemd,
+    wanted: WantedState,
+    // These two are from the last update, so that the log has each only once.
+    settings_problem: Option<String>,
+    warnings: Vec<String>,
+}
+
+impl Daemon<'_> {
+    /// Works for one time slice at most, and returns whether there may be more to do.
+    fn perform_actions(&mut self) -> bool {
+        let mut now = self.clock.now();
+        let end = now.moment + TIME_SLICE;
+        while now.moment < end {
+            match self.balancer.poll(now) {
+                Some(action) => self.perform(action),
+                None if self.balancer.deadline().is_none_or(|deadline| deadline > now.moment) => {
+                    return false;
+                }
+                None => {}
+            }
+            now = self.clock.now();
+        }
+        true
+    }
+
+    fn perform(&self, action: Action) {
+        match (action, &self.tor) {
+            (Action::Report(event), _) => {
+                log::event(&event);
+                self.metrics.count(&event);
+                if !event.is_routine() {
+                    self.tell_observer(Change::Event(event));
+                }
+            }
+            (Action::Probe(probe), _) => self.prober.start(probe),
+            (Action::Fetch { address, hsdir }, Some(tor)) => tor.fetch(address, hsdir),
+            (Action::Upload(upload), Some(tor)) => self.signing.sign_and_upload(upload, tor.clone()),
+            // The balancer makes no request before there has been a connection.
+            (Action::Fetch { .. } | Action::Upload(_), None) => {}
+        }
+    }
+
+    fn tell_observer(&self, change: Change) {
+        if let Some(observer) = &self.observer {
+            _ = observer.try_send(change);
+        }
+    }
+
+    fn handle_tor_event(&mut self, event: TorEvent) {
+        match event {
+            TorEvent::Connected(client) => {
+                self.prober.use_tor(client.clone());
+                self.tor = Some(client);
+            }
+            TorEvent::Input(input) => self.balancer.handle(input, self.clock.now()),
+        }
+    }
+
+    /// An HTTP port that cannot be had holds nothing else back: the same update may take out a dead backend, or a
+    /// client who must no longer get in.
+    async fn reload(&mut self, update: Update) {
+        self.endpoints.follow(update.settings.as_ref().unwrap_or(&self.wanted)).await;
+        self.metrics.count_reload(update.problem.as_deref().or(self.endpoints.listen_problem()));
+        self.apply(update);
+    }
+
+    async fn retry_endpoints(&mut self) {
+        self.endpoints.follow(&self.wanted).await;
+        self.tell_systemd();
+    }
+
+    fn apply(&mut self, Update { settings, problem, warnings }: Update) {
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+            warn!("{warning}");
+        }
+        if problem != self.settings_problem {
+            match &problem {
+                Some(problem) => error!("keeping the last good settings: {problem}"),
+                None => info!("the settings are good again, and in force"),
+            }
+            self.settings_problem = problem;
+        }
+        if let Some(wanted) = settings {
+            changes::log(&self.wanted, &wanted);
+            self.balancer.configure(&wanted, self.clock.now());
+            self.wanted = wanted;
+            self.warnings = warnings;
+            self.tell_observer(Change::NewWantedState);
+        }
+        self.tell_systemd();
+    }
+
+    fn tell_systemd(&self) {
+        let status = if let Some(problem) = &self.settings_problem {
+            format!("Keeping the last good settings: {}", Printable(problem))
+        } else if let Some(problem) = self.endpoints.listen_problem() {
+            format!("Keeping the HTTP port as it was: {}", Printable(problem))
+        } else {
+            format!("Services: {}", self.wanted.services.len())
+        };
+        self.systemd.ready(status);
+    }
+
+    fn answer(&self, question: Question) {
+        match question {
+            Question::Alive(reply) => _ = reply.send(()),
+            Question::Report(reply) => {
+                _ = reply.send(Report {
+                    balancer: self.balancer.snapshot(self.clock.now()),
+                    settings_problem: self.settings_problem.clone(),
+                    listen_problem: self.endpoints.listen_problem().map(str::to_owned),
+                });
+            }
+        }
+    }
+}

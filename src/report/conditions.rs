@@ -1,0 +1,59 @@
+//! The state of the whole daemon, and the conditions that concern no single service.
+
+use crate::balancer::{ServiceSnapshot, Snapshot, TorStatus};
+use crate::crypto::OnionAddress;
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub balancer: Snapshot,
+    /// Why some of what the operator wrote could not be read.
+    pub settings_problem: Option<String>,
+    /// Why the HTTP port is not where the settings want it.
+    pub listen_problem: Option<String>,
+}
+
+/// Each is a problem, for which `onionbraid status` exits 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DaemonCondition {
+    TorDisconnected,
+    ConsensusUnusable,
+    SettingsUnusable(String),
+    CannotListen(String),
+    NoServices,
+}
+
+impl Report {
+    /// Clients can find a current descriptor of every service that has backends, and there is such a service.
+    pub fn is_ready(&self) -> bool {
+        let with_backends = || self.balancer.services.iter().filter(|service| !service.backends.is_empty());
+        with_backends().next().is_some() && with_backends().all(|service| service.ready)
+    }
+
+    pub fn service(&self, frontend: OnionAddress) -> Option<&ServiceSnapshot> {
+        self.balancer.services.iter().find(|service| service.frontend.address == frontend)
+    }
+
+    /// Why some of what the operator wrote is not in force.
+    pub fn config_error(&self) -> Option<&str> {
+        self.settings_problem.as_deref().or(self.listen_problem.as_deref())
+    }
+
+    pub fn conditions(&self) -> Vec<DaemonCondition> {
+        let mut conditions = Vec::new();
+        match self.balancer.tor {
+            TorStatus::Ready => {}
+            TorStatus::Disconnected => conditions.push(DaemonCondition::TorDisconnected),
+            TorStatus::Outdated => conditions.push(DaemonCondition::ConsensusUnusable),
+        }
+        if let Some(why) = &self.settings_problem {
+            conditions.push(DaemonCondition::SettingsUnusable(why.clone()));
+        }
+        if let Some(why) = &self.listen_problem {
+            conditions.push(DaemonCondition::CannotListen(why.clone()));
+        }
+        if self.balancer.services.is_empty() {
+            conditions.push(DaemonCondition::NoServices);
+        }
+        conditions
+    }
+}
