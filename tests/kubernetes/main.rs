@@ -7,6 +7,7 @@ mod api_outages;
 mod balanced_service;
 mod chart;
 mod events_and_config_map;
+mod promises;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,11 @@ fn main() -> ExitCode {
         api_outages::an_expired_version_and_a_silent_watch,
         events_and_config_map::events_tell_only_what_has_happened_and_fold,
         events_and_config_map::the_config_map_follows_confirmations_and_takes_nobody_elses_place,
+        promises::the_charts_defaults_stay,
+        promises::every_value_of_the_chart_takes_effect,
+        promises::the_values_for_tor_controller_take_effect,
+        promises::every_setting_of_the_annotation_takes_effect,
+        promises::the_pods_flags_name_the_object_the_key_and_the_config_map,
     ];
     if !cluster::is_available() {
         scenarios.clear();

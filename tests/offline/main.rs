@@ -16,6 +16,7 @@ mod layers;
 mod limits;
 mod monitoring;
 mod packaging;
+mod promises;
 mod real_tor_fixtures;
 mod reloads;
 mod stalled_output;

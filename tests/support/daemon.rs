@@ -157,6 +157,14 @@ impl Http {
         Self(super::wait_for("the HTTP port", 30, logged))
     }
 
+    /// Waits until a daemon listens at the address that `setting` gave it.
+    #[track_caller]
+    pub fn awaited(setting: &str, address: &str) -> Self {
+        let what = format!("the HTTP port {address}, from {setting}");
+        super::wait_until(&what, 30, || TcpStream::connect(address).is_ok());
+        Self(address.to_owned())
+    }
+
     pub fn request(&self, method: &str, path: &str) -> (u16, String) {
         super::web::exchange(TcpStream::connect(&self.0).unwrap(), method, "localhost", path).unwrap()
     }
@@ -175,7 +183,11 @@ impl Http {
     }
 }
 
+/// The one that cargo has built, unless `ONIONBRAID_TEST_BINARY` names another, such as a released one.
 pub fn binary() -> PathBuf {
+    if let Some(other) = std::env::var_os("ONIONBRAID_TEST_BINARY") {
+        return std::path::absolute(other).unwrap();
+    }
     // Examples are not told where it is, and lie in a folder beside it.
     option_env!("CARGO_BIN_EXE_onionbraid").map_or_else(
         || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("onionbraid"),
