@@ -3,14 +3,19 @@
 //! An HSDir forgets everything when it restarts, and a replica may overwrite our descriptor with an outdated one
 //! just before it dies. Neither would be noticed until the next renewal, up to two hours later.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use rand::RngExt;
 
 use super::context::Context;
 use super::event::UploadReason;
+use super::plan::Plan;
+use super::publication::Publication;
+use super::requests::Fetch;
+use super::selection::ServiceBackends;
 use crate::crypto::RelayId;
-use crate::time::Moment;
+use crate::time::{Moment, UnixTime};
 
 const INTERVAL: Duration = Duration::from_mins(10);
 const AFTER_SILENCE: Duration = Duration::from_mins(1);
@@ -84,6 +89,33 @@ impl Audit {
         self.is_recheck = false;
         self.due = Some(next_regular(cx));
         reason
+    }
+}
+
+/// Compares what an audited HSDir has served with what it had confirmed.
+pub(super) fn judge(
+    publication: &mut Publication,
+    plan: &Plan,
+    backends: ServiceBackends<'_>,
+    fetch: &Fetch,
+    text: Option<&[u8]>,
+    now: UnixTime,
+) -> Finding {
+    let Some(confirmed) = publication.audited_revision(fetch.hsdir) else {
+        // A new upload is on its way there.
+        return Finding::InOrder;
+    };
+    let Some(served) = text.and_then(|text| publication.read_served(fetch.hsdir, text, now)) else {
+        return Finding::Lost;
+    };
+    match served.revision.cmp(&confirmed) {
+        Ordering::Less => Finding::Lost,
+        Ordering::Equal => Finding::InOrder,
+        Ordering::Greater => {
+            publication.note_revision(served.revision);
+            let is_as_good = served.listing.is_some_and(|theirs| backends.is_as_good(&theirs, plan));
+            if is_as_good { Finding::InOrder } else { Finding::Worse }
+        }
     }
 }
 

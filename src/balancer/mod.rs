@@ -30,6 +30,8 @@ mod protocol;
 mod publication;
 mod recently_removed;
 mod requests;
+mod revisions;
+mod round;
 mod selection;
 mod service;
 mod service_snapshot;

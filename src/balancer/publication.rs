@@ -3,9 +3,7 @@
 //! Distinct descriptors must share one revision, since a client discards a lower one than it has seen. So whenever
 //! one HSDir confirms a higher revision than the rest hold, the rest are brought level.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rand::RngExt;
 
@@ -16,17 +14,15 @@ use super::hsdir::{HsDir, SentDescriptor, UploadAttempt, UploadState};
 use super::plan::Plan;
 use super::protocol::UnsignedUpload;
 use super::requests::{Fetch, FetchPurpose, UPLOAD_RETRY};
+use super::revisions::Revisions;
+use super::round::UploadRound;
 use super::snapshot::PeriodSnapshot;
 use crate::config::WantedService;
-use crate::crypto::{BlindedId, OnionAddress, RelayId, RevisionCounter, TimePeriod};
+use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
 use crate::descriptor::{DescriptorSigner, Listing};
 use crate::directory::{Ring, Slot};
 use crate::time::{Jitter, Moment, Now, UnixTime};
 
-/// tor's own rhythm, well inside the descriptor's lifetime.
-const RENEWAL_SECONDS: RangeInclusive<u64> = 60 * 60..=120 * 60;
-/// How long after the first confirmation a round is reported, if some HSDirs have yet to confirm.
-const WAIT_FOR_SLOW_HSDIRS: Duration = Duration::from_secs(5);
 const FAILURES_TO_WARN: u32 = 3;
 
 pub(super) struct Publication {
@@ -34,32 +30,11 @@ pub(super) struct Publication {
     pub blinded: BlindedId,
     /// `None` if a delegation does not cover the period.
     signer: Option<Arc<DescriptorSigner>>,
-    counter: RevisionCounter,
-    /// The highest that we have signed or seen.
-    highest_revision: u64,
+    revisions: Revisions,
     last_attempt: Option<UnixTime>,
     hsdirs: Vec<HsDir>,
     /// `None` while there is nothing to publish.
     round: Option<UploadRound>,
-}
-
-/// One plan on its way to every HSDir.
-struct UploadRound {
-    plan: Arc<Plan>,
-    /// That of its latest upload.
-    revision: u64,
-    started: Now,
-    renew_after: Duration,
-    reason: UploadReason,
-    report: RoundReport,
-}
-
-/// Each round is reported once, as [`ServiceEvent::Published`].
-#[derive(Clone, Copy)]
-enum RoundReport {
-    AwaitsConfirmation,
-    DueAt(Moment),
-    Made,
 }
 
 /// A descriptor for this service and period that an HSDir has served, whoever published it.
@@ -80,8 +55,7 @@ impl Publication {
             slot,
             blinded,
             signer,
-            counter: service.key.revision_counter(),
-            highest_revision: 0,
+            revisions: Revisions::new(service.key.revision_counter()),
             last_attempt: None,
             hsdirs: Vec::new(),
             round: None,
@@ -99,7 +73,7 @@ impl Publication {
     /// After a change of the key file or the audience. The same key in the other format counts differently.
     pub fn rekey(&mut self, service: &WantedService, cx: &mut Context) {
         self.signer = new_signer(service, self.slot.period, cx);
-        self.counter = service.key.revision_counter();
+        self.revisions.counter = service.key.revision_counter();
     }
 
     /// Keeps what is known of the HSDirs that stay responsible, and makes uploads due for the new ones.
@@ -139,14 +113,7 @@ impl Publication {
         self.round = None;
         if let (Some(plan), Some(signer)) = (plan, &self.signer) {
             signer.keep_only(plan.points());
-            self.round = Some(UploadRound {
-                plan,
-                revision: 0,
-                started: cx.now,
-                renew_after: Duration::from_secs(cx.rng.random_range(RENEWAL_SECONDS)),
-                reason,
-                report: RoundReport::AwaitsConfirmation,
-            });
+            self.round = Some(UploadRound::start(plan, reason, cx));
         }
         let state = self.first_state(cx.now.moment);
         for hsdir in &mut self.hsdirs {
@@ -171,12 +138,7 @@ impl Publication {
     }
 
     pub fn next_wake_at(&self) -> Option<Moment> {
-        let round = self.round.as_ref()?;
-        let renewal = round.started.moment + round.renew_after;
-        match round.report {
-            RoundReport::DueAt(due) => Some(due.min(renewal)),
-            RoundReport::AwaitsConfirmation | RoundReport::Made => Some(renewal),
-        }
+        self.round.as_ref().map(UploadRound::next_wake_at)
     }
 
     /// Starts a renewal that is due, and returns a report that is.
@@ -185,10 +147,9 @@ impl Publication {
             self.renew(cx);
         }
         let round = self.round.as_mut()?;
-        if !matches!(round.report, RoundReport::DueAt(due) if due <= cx.now.moment) {
+        if !round.take_due_report(cx.now.moment) {
             return None;
         }
-        round.report = RoundReport::Made;
         let reason = round.reason;
         let plan = round.plan.clone();
         Some(ServiceEvent::Published {
@@ -204,11 +165,10 @@ impl Publication {
 
     fn is_due_for_renewal(&self, now: Now) -> bool {
         let Some(round) = &self.round else { return false };
-        let is_old = |since: Now| now.since(since) >= round.renew_after;
         // If the clock was behind for a while, an upload can count as older than its round.
         let idle = self.hsdirs.iter().filter(|hsdir| hsdir.is_idle());
         let mut delivered = idle.filter_map(|hsdir| hsdir.stored.as_ref());
-        is_old(round.started) || delivered.any(|stored| is_old(stored.sent))
+        round.is_old(round.started, now) || delivered.any(|stored| round.is_old(stored.sent, now))
     }
 
     pub fn next_request_at(&self) -> Option<Moment> {
@@ -239,7 +199,7 @@ impl Publication {
         let batch = self.next_batch(&plan, cx.now.moment);
         let Some(&first) = batch.first() else { return };
         let content = plan.descriptor_for(self.hsdirs[first].place).clone();
-        let revision = self.revision_for(&batch, cx);
+        let Some(revision) = self.revision_for(&batch, cx) else { return };
 
         let tag = OnionAddress::throwaway(&mut cx.rng);
         for &index in &batch {
@@ -279,23 +239,20 @@ impl Publication {
         batch
     }
 
-    fn revision_for(&mut self, batch: &[usize], cx: &mut Context) -> u64 {
-        let Some(round) = &mut self.round else { return self.highest_revision };
+    fn revision_for(&mut self, batch: &[usize], cx: &mut Context) -> Option<u64> {
+        let round = self.round.as_mut()?;
         let recipients = || batch.iter().map(|&index| &self.hsdirs[index]);
         // Only distinct descriptors keep their revision from one upload to the next. Otherwise a retry gets a new
         // one, since an HSDir whose confirmation was lost rejects the same.
         if round.plan.is_distinct() && recipients().all(|hsdir| hsdir.rejects_up_to < round.revision) {
-            return round.revision;
+            return Some(round.revision);
         }
-        // The clock's counter stands still within a second, and goes back if the clock does.
-        let by_clock = self.counter.at(cx.now.wall.since(self.slot.counter_origin).as_secs());
-        let next = by_clock.max(self.highest_revision.saturating_add(1));
-        // Replicas whose uploads were rejected because of each other must not tie again.
-        let is_retry = recipients().any(|hsdir| hsdir.failures > 0);
-        let tie_breaker = if is_retry { cx.rng.random_range(0..1024) } else { 0 };
-        self.highest_revision = next.saturating_add(tie_breaker);
-        round.revision = self.highest_revision;
-        round.revision
+        round.revision = if recipients().any(|hsdir| hsdir.failures > 0) {
+            self.revisions.next_for_retry(&self.slot, cx.now.wall, &mut cx.rng)
+        } else {
+            self.revisions.next(&self.slot, cx.now.wall)
+        };
+        Some(round.revision)
     }
 
     /// `current` is the period of tor's consensus, the only one that `HSFETCH` can ask about.
@@ -367,7 +324,7 @@ impl Publication {
         };
         let revision = served.revision;
         hsdir.rejects_up_to = revision;
-        self.highest_revision = self.highest_revision.max(revision);
+        self.revisions.note(revision);
         let content = round.plan.descriptor_for(hsdir.place).clone();
         if !served.listing.is_some_and(|listing| content.matches(&listing)) {
             hsdir.overwrite(now.moment);
@@ -394,12 +351,11 @@ impl Publication {
                 }
             }
         }
-        let is_complete = self.hsdirs.iter().all(HsDir::is_idle);
-        round.report = match round.report {
-            RoundReport::AwaitsConfirmation | RoundReport::DueAt(_) if is_complete => RoundReport::DueAt(now),
-            RoundReport::AwaitsConfirmation => RoundReport::DueAt(now + WAIT_FOR_SLOW_HSDIRS),
-            unchanged => unchanged,
-        };
+        if self.hsdirs.iter().all(HsDir::is_idle) {
+            round.all_have_confirmed(now);
+        } else {
+            round.some_have_confirmed(now);
+        }
     }
 
     /// The HSDirs that clients ask, that have confirmed this round's upload and have nothing under way.
@@ -416,7 +372,7 @@ impl Publication {
 
     /// Another publisher has got this far.
     pub fn note_revision(&mut self, revision: u64) {
-        self.highest_revision = self.highest_revision.max(revision);
+        self.revisions.note(revision);
     }
 
     fn index_of(&self, id: RelayId) -> Option<usize> {

@@ -8,14 +8,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::audit::{Audit, Finding};
+use super::audit::{self, Audit, Finding};
 use super::condition::ServiceCondition;
 use super::context::Context;
 use super::delegation;
 use super::event::{Event, ServiceEvent, UploadReason};
 use super::failure::{FetchFailure, UploadFailure};
 use super::pace::{UploadRateLimit, Urgency};
-use super::plan::Plan;
 use super::publication::Publication;
 use super::requests::{Fetch, FetchPurpose, Open, UploadToHsDir};
 use super::selection::{Selection, ServiceBackends, TURN, has_active_backend};
@@ -376,39 +375,12 @@ impl Service {
         let finding = match (publication, self.selection.plan()) {
             _ if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
             (Some(publication), Some(plan)) => {
-                judge(publication, plan, backends, fetch, answer.ok(), cx.now.wall)
+                audit::judge(publication, plan, backends, fetch, answer.ok(), cx.now.wall)
             }
             _ => Finding::InOrder,
         };
         if let Some(reason) = self.audit.conclude(finding, cx) {
             self.publish(reason, cx);
-        }
-    }
-}
-
-/// Compares what an audited HSDir has served with what it had confirmed.
-fn judge(
-    publication: &mut Publication,
-    plan: &Plan,
-    backends: ServiceBackends<'_>,
-    fetch: &Fetch,
-    text: Option<&[u8]>,
-    now: UnixTime,
-) -> Finding {
-    let Some(confirmed) = publication.audited_revision(fetch.hsdir) else {
-        // A new upload is on its way there.
-        return Finding::InOrder;
-    };
-    let Some(served) = text.and_then(|text| publication.read_served(fetch.hsdir, text, now)) else {
-        return Finding::Lost;
-    };
-    match served.revision.cmp(&confirmed) {
-        std::cmp::Ordering::Less => Finding::Lost,
-        std::cmp::Ordering::Equal => Finding::InOrder,
-        std::cmp::Ordering::Greater => {
-            publication.note_revision(served.revision);
-            let is_as_good = served.listing.is_some_and(|theirs| backends.is_as_good(&theirs, plan));
-            if is_as_good { Finding::InOrder } else { Finding::Worse }
         }
     }
 }
