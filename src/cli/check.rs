@@ -5,10 +5,13 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::args::{ConfigArg, TorArgs};
-use super::{Outcome, block_on, check_live, complain, print};
+use super::check_live;
+use super::outcome::Outcome;
+use super::output::{complain, print};
+use super::runtime::block_on;
 use crate::balancer::ServiceCondition;
 use crate::clock;
-use crate::config::Reading;
+use crate::config::{Reading, WantedState};
 use crate::control::ChildError;
 use crate::discovery;
 use crate::report::Printable;
@@ -31,7 +34,9 @@ pub struct CheckArgs {
 pub fn run(args: &CheckArgs) -> Outcome {
     let mut reading = Reading::default();
     let settings = discovery::files::load_strictly(&args.config.path, &mut reading)?;
-    reading.warnings.iter().for_each(|warning| complain("warning", warning));
+    for warning in &reading.warnings {
+        complain("warning", warning);
+    }
     for service in &settings.services {
         print(format_args!("service {}\n", Printable(service.frontend())));
         if let Some(clients) = service.audience.clients() {
@@ -56,23 +61,26 @@ pub fn run(args: &CheckArgs) -> Outcome {
     }
 
     log::init(Level::Warning, Format::Text)?;
-    block_on(async {
-        let network = args.tor.assumed_network();
-        let Some(own) = args.tor.own_tor(&args.config) else {
-            return Ok(check_live::run(&settings, &args.tor.access()?, network).await);
-        };
-        match own.start().await {
-            // The daemon has one running, so use that.
-            Err(ChildError::Busy(_)) => Ok(check_live::run(&settings, &own.access(), network).await),
-            started => {
-                let (mut supervisor, access) = (started?, own.access());
-                let code = tokio::select! {
-                    code = check_live::run(&settings, &access, network) => code,
-                    never = supervisor.run() => match never {},
-                };
-                supervisor.stop().await;
-                Ok(code)
-            }
-        }
-    })
+    block_on(check_through_tor(args, &settings))
+}
+
+/// Runs the live check, and with `--spawn-tor` keeps a tor running for as long as it takes.
+async fn check_through_tor(args: &CheckArgs, settings: &WantedState) -> Outcome {
+    let network = args.tor.assumed_network();
+    let Some(own_tor) = args.tor.own_tor(&args.config) else {
+        return Ok(check_live::run(settings, &args.tor.access()?, network).await);
+    };
+    let mut supervisor = match own_tor.start().await {
+        Ok(supervisor) => supervisor,
+        // The daemon has one running, so use that.
+        Err(ChildError::Busy(_)) => return Ok(check_live::run(settings, &own_tor.access(), network).await),
+        Err(error) => return Err(error.into()),
+    };
+    let access = own_tor.access();
+    let code = tokio::select! {
+        code = check_live::run(settings, &access, network) => code,
+        never = supervisor.run() => match never {},
+    };
+    supervisor.stop().await;
+    Ok(code)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
-use super::print;
+use super::output::print;
 use crate::balancer::{Action, FetchFailure, Input, Survey, SurveyAnswers};
 use crate::clock::{self, Clock};
 use crate::config::{AdminState, WantedBackend, WantedService, WantedState};

@@ -7,8 +7,9 @@ use clap::Args;
 
 use super::args::ConfigArg;
 use super::init::parse_tag;
+use super::outcome::Outcome;
+use super::output::print;
 use super::save::{Existing, save};
-use super::{Outcome, print};
 use crate::config::{Reading, parse_address};
 use crate::crypto::{ClientKey, OnionAddress};
 
@@ -31,8 +32,8 @@ pub struct ClientKeyArgs {
 }
 
 pub fn run(args: &ClientKeyArgs) -> Outcome {
-    let [public, secret] =
-        ["auth", "auth_private"].map(|ending| args.output.join(format!("{}.{ending}", args.name)));
+    let public = args.output.join(format!("{}.auth", args.name));
+    let secret = args.output.join(format!("{}.auth_private", args.name));
     if let Some(taken) = [&public, &secret].into_iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(format!("{} exists already; choose another name", taken.display()).into());
     }
@@ -40,12 +41,14 @@ pub fn run(args: &ClientKeyArgs) -> Outcome {
         [only] => Some(only.key.address()),
         _ => None,
     };
-    let (address, key) = (args.address.or_else(configured), ClientKey::generate(&mut rand::rng()));
+    let address = args.address.or_else(configured);
+    let key = ClientKey::generate(&mut rand::rng());
     let text = key.file_text(&address.map_or(PLACEHOLDER.to_owned(), |address| address.bare()));
     save(&secret, text.as_bytes(), 0o600, Existing::Keep)?;
     save(&public, key.id().file_text().as_bytes(), 0o644, Existing::Keep)?;
 
-    let (public, secret) = (public.display(), secret.display());
+    let public = public.display();
+    let secret = secret.display();
     let purpose = match address {
         Some(address) => format!("It names {address}."),
         None => format!("For tor, put the address without .onion in place of {PLACEHOLDER} in it."),
@@ -63,13 +66,12 @@ pub fn run(args: &ClientKeyArgs) -> Outcome {
 
 fn parse_name(text: &str) -> Result<String, String> {
     let name = parse_tag(text)?;
-    match name.is_empty() || crate::config::is_litter(format!("{name}.auth").as_ref()) {
-        true => {
-            Err("the daemon would pass over a file of that name; start it with a letter or a digit"
-                .to_owned())
-        }
-        false => Ok(name),
+    if name.is_empty() || crate::config::is_litter(format!("{name}.auth").as_ref()) {
+        return Err(
+            "the daemon would pass over a file of that name; start it with a letter or a digit".to_owned()
+        );
     }
+    Ok(name)
 }
 
 const PLACEHOLDER: &str = "ONION-ADDRESS";

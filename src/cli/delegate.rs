@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
+use super::args::identity_key_path;
+use super::outcome::Outcome;
+use super::output::print;
 use super::save::{Existing, save};
-use super::scaffold::read_identity;
-use super::{Outcome, print};
 use crate::clock;
-use crate::config::read_secret;
-use crate::crypto::{Calendar, Delegation, MAX_PERIODS};
+use crate::config::{read_key_file, read_secret};
+use crate::crypto::{Calendar, Delegation, IdentityKey, MAX_PERIODS};
 
 #[derive(Args)]
 pub struct DelegateArgs {
@@ -41,15 +42,18 @@ pub struct DelegateArgs {
 }
 
 pub fn run(args: &DelegateArgs) -> Outcome {
-    let ((key, _), now, shown) = (read_identity(&args.key)?, clock::wall(), args.output.display());
+    let key = read_key_file(&identity_key_path(&args.key), IdentityKey::from_file_bytes)?;
+    let now = clock::wall();
+    let shown = args.output.display();
     let calendar = Calendar {
         period_minutes: args.period_minutes,
         offset_minutes: args.period_offset.unwrap_or(args.period_minutes / 2),
     };
-    let by_days = calendar.period_at(now + Duration::from_hours(24 * args.days.unwrap_or(0)));
     // The period before the current one is still published, for clients with an older consensus.
-    let periods = calendar.period_at(now).saturating_sub(1)..=by_days + args.periods.unwrap_or(0);
-    let count = periods.end() - periods.start() + 1;
+    let first = calendar.period_at(now).saturating_sub(1);
+    let end_of_days = now + Duration::from_hours(24 * args.days.unwrap_or(0));
+    let last = calendar.period_at(end_of_days) + args.periods.unwrap_or(0);
+    let count = last - first + 1;
     if count > MAX_PERIODS {
         return Err(format!(
             "that is {count} periods, and a delegation holds at most {MAX_PERIODS}; ask for fewer"
@@ -70,7 +74,7 @@ pub fn run(args: &DelegateArgs) -> Outcome {
             .into());
         }
     };
-    let text = key.delegate(calendar, periods, &mut rand::rng());
+    let text = key.delegate(calendar, first..=last, &mut rand::rng());
     let Delegation { address, runs_out, .. } = Delegation::from_file_bytes(text.as_bytes())?;
     save(&args.output, text.as_bytes(), 0o600, existing)?;
     print(format_args!(

@@ -1,14 +1,16 @@
 //! `onionbraid init`: finds out what is wanted, from flags or by asking the questions of `onionbalance-config`
 //! in the same order.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::scaffold::{Key, Plan, ServicePlan};
-use super::{Outcome, complain, print};
+use super::outcome::Outcome;
+use super::output::{complain, print};
+use super::scaffold::{KeyFile, NewService, Scaffold};
 use crate::config::parse_address;
 use crate::crypto::OnionAddress;
 use crate::report::log::Level;
@@ -76,48 +78,51 @@ pub fn run(args: InitArgs) -> Outcome {
         complain("warning", "--password has no effect: the key is written unencrypted, readable only by you");
     }
     let quiet = !matches!(args.verbosity, Level::Debug | Level::Info);
-    let plan = if args.is_bare() { interview()? } else { args.into_plan()? };
-    plan.write()?;
+    let scaffold = if args.wants_interview() { interview()? } else { args.into_scaffold()? };
+    scaffold.write()?;
     if !quiet {
-        print(plan.next_steps());
+        print(scaffold.next_steps());
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl InitArgs {
-    fn is_bare(&self) -> bool {
+    /// Whether no flag says what to write.
+    fn wants_interview(&self) -> bool {
         let paths = [&self.key, &self.output];
         let texts = [&self.tag, &self.service_target, &self.password, &self.hs_version];
         !self.no_interactive
             && self.backends.is_empty()
             && paths.iter().all(|path| path.is_none())
             && texts.iter().all(|text| text.is_none())
-            && (self.instances, self.services, self.service_virtual_port) == (None, None, None)
+            && self.instances.is_none()
+            && self.services.is_none()
+            && self.service_virtual_port.is_none()
     }
 
-    fn into_plan(mut self) -> Result<Plan, String> {
+    fn into_scaffold(mut self) -> Result<Scaffold, String> {
         let count = self.services.unwrap_or(1);
         if count > 1 && (self.key.is_some() || !self.backends.is_empty()) {
             return Err("--key and backend addresses belong to one service; leave out -s, or leave them out"
                 .to_owned());
         }
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         self.backends.retain(|address| seen.insert(*address));
-        let places = self
-            .instances
-            .unwrap_or(if self.backends.is_empty() { INSTANCES } else { 0 })
-            .max(self.backends.len());
-        let backends: Vec<_> = (0..places).map(|index| self.backends.get(index).copied()).collect();
-        let service = |_| {
-            let key = self.key.as_deref().map_or_else(|| Ok(Key::generate()), Key::adopt)?;
-            Ok(ServicePlan {
-                key,
-                tag: self.tag.clone().unwrap_or(TAG.to_owned()),
-                backends: backends.clone(),
-            })
-        };
-        Ok(Plan {
-            services: (0..count).map(service).collect::<Result<_, String>>()?,
+        let usual_count = if self.backends.is_empty() { INSTANCES } else { 0 };
+        let backend_count = self.instances.unwrap_or(usual_count).max(self.backends.len());
+        let backends: Vec<_> = (0..backend_count).map(|index| self.backends.get(index).copied()).collect();
+        let tag = self.tag.unwrap_or(TAG.to_owned());
+
+        let mut services = Vec::new();
+        for _ in 0..count {
+            let key = match &self.key {
+                Some(path) => KeyFile::adopt(path)?,
+                None => KeyFile::generate(),
+            };
+            services.push(NewService { key, tag: tag.clone(), backends: backends.clone() });
+        }
+        Ok(Scaffold {
+            services,
             folder: self.output.unwrap_or(FOLDER.into()),
             port: self.service_virtual_port.unwrap_or(PORT),
             target: self.service_target.unwrap_or(TARGET.to_owned()),
@@ -125,24 +130,25 @@ impl InitArgs {
     }
 }
 
-fn interview() -> Result<Plan, String> {
+fn interview() -> Result<Scaffold, String> {
     let folder = ask("Folder for the new config", FOLDER, |text| Ok(expand_home(text)))?;
-    Plan::check_folder(&folder)?;
+    Scaffold::check_folder(&folder)?;
     let mut services = Vec::new();
     for number in 1..=ask("How many services (frontend addresses)", "1", parse_count)? {
-        let adopt =
-            |text: &str| if text.is_empty() { Ok(Key::generate()) } else { Key::adopt(&expand_home(text)) };
+        let adopt = |text: &str| {
+            if text.is_empty() { Ok(KeyFile::generate()) } else { KeyFile::adopt(&expand_home(text)) }
+        };
         let key = ask(
             &format!("Service {number}: an existing hs_ed25519_secret_key, or nothing for a new key"),
             "",
             adopt,
         )?;
-        let places =
+        let backend_count =
             ask(&format!("Service {number}: how many backends"), &INSTANCES.to_string(), parse_count)?;
         let tag = ask(&format!("Service {number}: what their names start with"), TAG, parse_tag)?;
-        services.push(ServicePlan { key, tag, backends: vec![None; places] });
+        services.push(NewService { key, tag, backends: vec![None; backend_count] });
     }
-    Ok(Plan { folder, services, port: PORT, target: TARGET.to_owned() })
+    Ok(Scaffold { folder, services, port: PORT, target: TARGET.to_owned() })
 }
 
 /// A person is asked again after a bad answer. A script's later answers would be out of step, so it fails.
@@ -150,21 +156,27 @@ fn ask<T>(question: &str, default: &str, parse: impl Fn(&str) -> Result<T, Strin
     loop {
         print(if default.is_empty() { format!("{question}: ") } else { format!("{question} [{default}]: ") });
         let mut line = String::new();
-        if io::stdin().read_line(&mut line).map_err(|error| format!("cannot read the answer: {error}"))? == 0
-        {
+        let length =
+            io::stdin().read_line(&mut line).map_err(|error| format!("cannot read the answer: {error}"))?;
+        if length == 0 {
             return Err("the input ended before the last answer; pass --no-interactive to take the defaults"
                 .to_owned());
         }
-        match parse(Some(line.trim()).filter(|answer| !answer.is_empty()).unwrap_or(default)) {
-            Err(why) if io::IsTerminal::is_terminal(&io::stdin()) => complain("error", why),
+        let answer = line.trim();
+        match parse(if answer.is_empty() { default } else { answer }) {
+            Err(why) if io::stdin().is_terminal() => complain("error", why),
             result => return result,
         }
     }
 }
 
 fn expand_home(text: &str) -> PathBuf {
-    let home = text.strip_prefix("~/").zip(std::env::home_dir());
-    home.map_or_else(|| Path::new(text).to_owned(), |(rest, home)| home.join(rest))
+    if let Some(rest) = text.strip_prefix("~/")
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
+    }
+    PathBuf::from(text)
 }
 
 fn parse_count(text: &str) -> Result<usize, String> {
@@ -176,20 +188,21 @@ fn parse_count(text: &str) -> Result<usize, String> {
 
 /// It becomes part of a file's or folder's name.
 pub fn parse_tag(text: &str) -> Result<String, String> {
-    match text.contains(|c: char| c == '/' || c.is_control()) || text.len() > 64 {
-        true => Err(format!("{text:?} cannot start a name; use up to 64 characters, and no slash")),
-        false => Ok(text.to_owned()),
+    if text.contains(|c: char| c == '/' || c.is_control()) || text.len() > 64 {
+        return Err(format!("{text:?} cannot start a name; use up to 64 characters, and no slash"));
     }
+    Ok(text.to_owned())
 }
 
 /// It becomes part of a torrc line.
 fn parse_target(text: &str) -> Result<String, String> {
     let has_port = text.rsplit(':').next().is_some_and(|port| port.parse::<u16>().is_ok());
-    match (has_port || text.starts_with("unix:/")) && !text.contains(|c: char| c.is_whitespace() || c == '#')
-    {
-        true => Ok(text.to_owned()),
-        false => Err("write it like 127.0.0.1:8080, 8080 or unix:/run/site.sock".to_owned()),
+    let is_target = has_port || text.starts_with("unix:/");
+    let breaks_the_line = text.contains(|c: char| c.is_whitespace() || c == '#');
+    if !is_target || breaks_the_line {
+        return Err("write it like 127.0.0.1:8080, 8080 or unix:/run/site.sock".to_owned());
     }
+    Ok(text.to_owned())
 }
 
 const FOLDER: &str = "config";

@@ -4,51 +4,81 @@ mod args;
 mod check;
 mod check_live;
 mod client_key;
+mod daemon;
 mod delegate;
 mod init;
+mod outcome;
+mod output;
 mod pod;
+mod runtime;
 mod save;
 mod scaffold;
 mod status;
 
-use std::error::Error;
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, ValueEnum};
-use tracing::{error, warn};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
-use self::args::{Cli, Command, DaemonArgs, variable};
-use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
-use crate::discovery;
-use crate::report::Printable;
-use crate::report::log::{self, Level};
+use self::check::CheckArgs;
+use self::client_key::ClientKeyArgs;
+use self::daemon::DaemonArgs;
+use self::delegate::DelegateArgs;
+use self::init::InitArgs;
+use self::outcome::Outcome;
+use self::output::{complain, print};
+use self::status::StatusArgs;
+use crate::report::log;
 
-type Outcome = Result<ExitCode, Box<dyn Error>>;
+/// Spreads one Tor onion address over many servers.
+///
+/// With no command it runs the daemon, with onionbalance's flags, variables and config file. SIGHUP, or any
+/// change to its files, applies the new settings without a restart.
+// Like Python's argparse, take abbreviated flags and let the last of a repeated flag win.
+#[derive(Parser)]
+#[command(name = "onionbraid", version, propagate_version = true, max_term_width = 110)]
+#[command(infer_long_args = true, args_override_self = true, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    #[command(flatten)]
+    daemon: DaemonArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make a key, a config and the settings for each backend
+    Init(InitArgs),
+    /// Validate the config and keys, and with --live ask the Tor network too
+    Check(CheckArgs),
+    /// Show what the running daemon sees; exits 0 if healthy, 1 if not, 3 if it cannot be reached
+    Status(StatusArgs),
+    /// Make a key pair for a visitor of a restricted frontend, or for reading a restricted backend
+    ClientKey(ClientKeyArgs),
+    /// Write a file that signs for a limited time, so that the identity key can stay offline
+    Delegate(DelegateArgs),
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+    /// Write the manual pages into a folder
+    Man { folder: PathBuf },
+}
 
 pub fn main() -> ExitCode {
     exit_on_panic();
 
     let cli = Cli::parse_from(arguments());
     let outcome = match cli.command {
-        None => run_daemon(&cli.daemon),
+        None => daemon::run(&cli.daemon),
         Some(Command::Init(args)) => init::run(args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
         Some(Command::ClientKey(args)) => client_key::run(&args),
         Some(Command::Delegate(args)) => delegate::run(&args),
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "onionbraid", &mut script);
-            print(String::from_utf8_lossy(&script));
-            Ok(ExitCode::SUCCESS)
-        }
-        Some(Command::Man { folder }) => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
-            .map(|()| ExitCode::SUCCESS)
-            .map_err(|error| format!("cannot write to {}: {error}", folder.display()).into()),
+        Some(Command::Completions { shell }) => print_completions(shell),
+        Some(Command::Man { folder }) => write_manual(&folder),
     };
     log::flush();
     outcome.unwrap_or_else(|error| {
@@ -81,66 +111,18 @@ fn arguments() -> Vec<OsString> {
     arguments
 }
 
-fn run_daemon(args: &DaemonArgs) -> Outcome {
-    // onionbalance runs whatever this variable holds, so a bad value must not stop us.
-    let named = std::env::var("ONIONBALANCE_LOG_LEVEL").ok().filter(|name| !name.is_empty());
-    let from_variable = named.map(|name| Level::from_str(&name, true).map_err(|_| name)).transpose();
-    log::init(
-        args.verbosity.or(from_variable.clone().ok().flatten()).unwrap_or(Level::Info),
-        args.log_format,
-    )?;
-    if let Err(name) = from_variable {
-        warn!(
-            "ONIONBALANCE_LOG_LEVEL={name} is ignored; the levels are debug, info, warning, error and critical"
-        );
-    }
-    let outcome = block_on(async {
-        let signals = Signals::take()?;
-        let mut options = options(args)?;
-        let feed = match args.pod.start(&mut options).await? {
-            Some(feed) => feed,
-            None => discovery::files::start(&args.config.path)?,
-        };
-        daemon::run(options, feed, signals).await.map(|()| ExitCode::SUCCESS)
-    });
-    outcome.or_else(|error| {
-        error!(target: log::FATAL, "{error}");
-        Ok(ExitCode::FAILURE)
-    })
+fn print_completions(shell: Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "onionbraid", &mut script);
+    print(String::from_utf8_lossy(&script));
+    Ok(ExitCode::SUCCESS)
 }
 
-fn options(args: &DaemonArgs) -> Result<Options, String> {
-    let own_tor = args.tor.own_tor(&args.config);
-    // Where `onionbraid status` looks if the config names no socket.
-    let under_systemd = variable("RUNTIME_DIRECTORY").map(|folder| folder.join("control"));
-    let fallback = under_systemd.or(own_tor.as_ref().map(|tor| tor.folder.join(status::BESIDE_TOR)));
-    Ok(Options {
-        places: Places {
-            status_socket: Layered { forced: variable(status::SOCKET_VARIABLE), fallback },
-            listen: Layered { forced: args.listen, fallback: None },
-        },
-        tor: own_tor.map_or_else(|| args.tor.access().map(Tor::Running), |tor| Ok(Tor::Own(tor)))?,
-        assumed_network: args.tor.assumed_network(),
-        observer: None,
-    })
-}
-
-fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    // A name lookup or a file read may be stuck, and must not delay the exit.
-    runtime.shutdown_background();
-    outcome
-}
-
-/// Writes to standard output, in colour only on a terminal. Returns false once the reader has gone.
-fn print(text: impl std::fmt::Display) -> bool {
-    let mut out = anstream::stdout().lock();
-    write!(out, "{text}").and_then(|()| out.flush()).is_ok()
-}
-
-fn complain(kind: &str, text: impl std::fmt::Display) {
-    _ = writeln!(std::io::stderr(), "{kind}: {}", Printable(text));
+fn write_manual(folder: &Path) -> Outcome {
+    let unwritable = |error| format!("cannot write to {}: {error}", folder.display());
+    std::fs::create_dir_all(folder).map_err(unwritable)?;
+    clap_mangen::generate_to(Cli::command(), folder).map_err(unwritable)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// `EX_SOFTWARE`.

@@ -65,13 +65,16 @@ impl PodArgs {
 /// Both families where an IPv6 socket takes both, since the pod may have an address of either.
 #[cfg(feature = "kubernetes")]
 fn every_interface(port: u16) -> std::net::SocketAddr {
-    match std::fs::read("/proc/sys/net/ipv6/bindv6only").is_ok_and(|value| value.starts_with(b"0")) {
-        true => (std::net::Ipv6Addr::UNSPECIFIED, port).into(),
-        false => (std::net::Ipv4Addr::UNSPECIFIED, port).into(),
+    let is_dual_stack =
+        std::fs::read("/proc/sys/net/ipv6/bindv6only").is_ok_and(|value| value.starts_with(b"0"));
+    if is_dual_stack {
+        (std::net::Ipv6Addr::UNSPECIFIED, port).into()
+    } else {
+        (std::net::Ipv4Addr::UNSPECIFIED, port).into()
     }
 }
 
-/// The operator writes its two flags as Go does, with one dash.
+/// tor-controller writes its two flags as Go does, with one dash.
 pub fn with_two_dashes(argument: OsString) -> OsString {
     match argument.to_str() {
         Some(text) if matches!(text.split('=').next(), Some("-name" | "-namespace")) => {

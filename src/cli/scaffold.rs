@@ -7,42 +7,49 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use zeroize::Zeroizing;
 
+use super::args::identity_key_path;
 use super::save::{Existing, save};
 use crate::config::{read_key_file, read_secret};
 use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
 
-pub struct Plan {
+/// Everything that `init` has been asked to write.
+pub struct Scaffold {
     pub folder: PathBuf,
-    pub services: Vec<ServicePlan>,
+    pub services: Vec<NewService>,
     pub port: u16,
     pub target: String,
 }
 
-pub struct ServicePlan {
-    pub key: Key,
+pub struct NewService {
+    pub key: KeyFile,
+    /// What the names of its backends start with.
     pub tag: String,
     /// `None` gets a placeholder.
     pub backends: Vec<Option<OnionAddress>>,
 }
 
-pub struct Key {
-    file: Zeroizing<Vec<u8>>,
+/// The file that holds a frontend's identity key.
+pub struct KeyFile {
+    bytes: Zeroizing<Vec<u8>>,
     address: OnionAddress,
 }
 
-impl Key {
+impl KeyFile {
     pub fn generate() -> Self {
-        let file = Zeroizing::new(generate_pem(&mut rand::rng()).as_bytes().to_vec());
-        Self { address: IdentityKey::from_file_bytes(&file).expect("it was just made").address(), file }
+        let bytes = Zeroizing::new(generate_pem(&mut rand::rng()).as_bytes().to_vec());
+        Self { address: IdentityKey::from_file_bytes(&bytes).expect("it was just made").address(), bytes }
     }
 
     pub fn adopt(path: &Path) -> Result<Self, String> {
-        let (key, mut file) = read_identity(path)?;
+        let mut file = read_key_file(&identity_key_path(path), |bytes| {
+            IdentityKey::from_file_bytes(bytes)
+                .map(|key| Self { bytes: bytes.to_vec().into(), address: key.address() })
+        })?;
         // We forgive a line end after tor's 96 bytes, but tor and onionbalance do not.
-        if file.starts_with(b"== ") {
-            file.truncate(96);
+        if file.bytes.starts_with(b"== ") {
+            file.bytes.truncate(96);
         }
-        Ok(Self { file, address: key.address() })
+        Ok(file)
     }
 
     fn file_name(&self) -> String {
@@ -50,13 +57,19 @@ impl Key {
     }
 }
 
-/// Takes a key file or a HiddenServiceDir, and also returns the file's bytes.
-pub fn read_identity(path: &Path) -> Result<(IdentityKey, Zeroizing<Vec<u8>>), String> {
-    let path = if path.is_dir() { &path.join("hs_ed25519_secret_key") } else { path };
-    read_key_file(path, |bytes| IdentityKey::from_file_bytes(bytes).map(|key| (key, bytes.to_vec().into())))
+struct NewFile {
+    path: PathBuf,
+    bytes: Zeroizing<Vec<u8>>,
+    mode: u32,
 }
 
-impl Plan {
+impl NewFile {
+    fn public(path: PathBuf, text: String) -> Self {
+        Self { path, bytes: text.into_bytes().into(), mode: 0o644 }
+    }
+}
+
+impl Scaffold {
     pub fn check_folder(folder: &Path) -> Result<(), String> {
         match folder.join(CONFIG).symlink_metadata() {
             Ok(_) => Err(format!(
@@ -70,7 +83,7 @@ impl Plan {
     pub fn write(&self) -> Result<(), String> {
         Self::check_folder(&self.folder)?;
         let mut frontends = BTreeSet::new();
-        for ServicePlan { key, backends, .. } in &self.services {
+        for NewService { key, backends, .. } in &self.services {
             if !frontends.insert(key.address) || backends.contains(&Some(key.address)) {
                 return Err(format!(
                     "{} is used twice; each frontend and each backend needs a key of its own",
@@ -79,43 +92,55 @@ impl Plan {
             }
         }
 
+        let mut files = self.files();
+        // An earlier run that was cut short may have written some of them.
+        files.retain(|file| read_secret(&file.path).as_ref() != Ok(&file.bytes));
+        if let Some(file) = files.iter().find(|file| file.path.symlink_metadata().is_ok()) {
+            return Err(format!(
+                "{} exists already and differs; move it away, or choose another folder",
+                file.path.display()
+            ));
+        }
+        for file in &files {
+            save(&file.path, &file.bytes, file.mode, Existing::Keep)?;
+        }
+        Ok(())
+    }
+
+    /// In the order in which they are written.
+    fn files(&self) -> Vec<NewFile> {
         let mut files = Vec::new();
         for (index, service) in self.services.iter().enumerate() {
-            files.push((self.folder.join(service.key.file_name()), service.key.file.clone(), 0o600));
+            let path = self.folder.join(service.key.file_name());
+            files.push(NewFile { path, bytes: service.key.bytes.clone(), mode: 0o600 });
             for number in 1..=service.backends.len() {
                 let folder = self.backend_folder(index, number);
-                files.push((folder.join("torrc"), self.torrc(service, number).into_bytes().into(), 0o644));
+                files.push(NewFile::public(folder.join("torrc"), self.torrc(service, number)));
                 let line = format!("MasterOnionAddress {}\n", service.key.address);
-                files.push((folder.join("ob_config"), line.into_bytes().into(), 0o644));
+                files.push(NewFile::public(folder.join("ob_config"), line));
             }
         }
         // Last, so that a config never names a key that is not there.
-        files.push((self.folder.join(CONFIG), self.config().into_bytes().into(), 0o644));
-
-        files.retain(|(path, bytes, _)| read_secret(path).as_ref() != Ok(bytes));
-        if let Some((path, ..)) = files.iter().find(|(path, ..)| path.symlink_metadata().is_ok()) {
-            return Err(format!(
-                "{} exists already and differs; move it away, or choose another folder",
-                path.display()
-            ));
-        }
-        files.iter().try_for_each(|(path, bytes, mode)| save(path, bytes, *mode, Existing::Keep))
+        files.push(NewFile::public(self.folder.join(CONFIG), self.config()));
+        files
     }
 
     fn config(&self) -> String {
-        let service = |service: &ServicePlan| {
-            let instances = (1..).zip(&service.backends).map(|(number, address)| {
+        let mut services = Vec::new();
+        for service in &self.services {
+            let mut instances = Vec::new();
+            for (number, address) in (1..).zip(&service.backends) {
                 let address = address.map_or(PLACEHOLDER.to_owned(), |address| address.to_string());
-                json!({ "address": address, "name": format!("{}{number}", service.tag) })
-            });
-            json!({ "instances": instances.collect::<Vec<_>>(), "key": service.key.file_name() })
-        };
-        let config = json!({ "services": self.services.iter().map(service).collect::<Vec<_>>() });
-        serde_yaml::to_string(&config).expect("it is all lists, mappings and text")
+                instances.push(json!({ "address": address, "name": format!("{}{number}", service.tag) }));
+            }
+            services.push(json!({ "instances": instances, "key": service.key.file_name() }));
+        }
+        serde_yaml::to_string(&json!({ "services": services })).expect("it is all lists, mappings and text")
     }
 
-    fn torrc(&self, service: &ServicePlan, number: usize) -> String {
-        let (frontend, Self { port, target, .. }) = (service.key.address, self);
+    fn torrc(&self, service: &NewService, number: usize) -> String {
+        let Self { port, target, .. } = self;
+        let frontend = service.key.address;
         let whose = match service.backends[number - 1] {
             Some(address) => format!("# Use the HiddenServiceDir whose `hostname` file says {address}\n"),
             None => String::new(),
@@ -134,8 +159,9 @@ impl Plan {
     }
 
     pub fn next_steps(&self) -> String {
-        let (config, mut text) = (self.folder.join(CONFIG), String::new());
-        for ServicePlan { key, .. } in &self.services {
+        let config = self.folder.join(CONFIG);
+        let mut text = String::new();
+        for NewService { key, .. } in &self.services {
             _ = writeln!(
                 text,
                 "Address: {}\nKey:     {}",
@@ -159,7 +185,9 @@ impl Plan {
         }
         steps.push(format!("Run: onionbraid -c {} --spawn-tor", config.display()));
         _ = writeln!(text, "Config:  {}\n\nNext:", config.display());
-        (1..).zip(steps).for_each(|(number, step)| _ = writeln!(text, "  {number}. {step}"));
+        for (number, step) in (1..).zip(steps) {
+            _ = writeln!(text, "  {number}. {step}");
+        }
         text
     }
 }

@@ -1,14 +1,16 @@
 //! `onionbraid status`.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::args::{ConfigArg, variable};
-use super::{Outcome, complain, print};
+use super::args::{ConfigArg, path_variable};
+use super::outcome::Outcome;
+use super::output::{complain, print};
 use crate::config::status_socket_in;
 use crate::report::status::Status;
 use crate::report::table::Table;
@@ -31,40 +33,56 @@ pub struct StatusArgs {
     watch: bool,
 }
 
+/// The daemon's answer, as it sent it and as we read it.
+struct Answer {
+    json: String,
+    status: Status,
+}
+
 pub fn run(args: &StatusArgs) -> Outcome {
     loop {
         let answer = find_socket(args).and_then(|socket| ask(&socket));
         if args.watch && !args.json {
-            _ = io::Write::write_all(
-                &mut io::stdout(),
-                if io::stdout().is_terminal() { b"\x1b[H\x1b[2J" } else { b"\n" },
-            );
+            clear_screen();
         }
-        let (code, has_reader) = match answer {
-            Ok((json, status)) => {
-                let shown = if args.json { print(json + "\n") } else { print(Table(&status)) };
-                (u8::from(!status.onionbraid.problems.is_empty()), shown)
-            }
+        let has_reader = match &answer {
+            Ok(answer) if args.json => print(format_args!("{}\n", answer.json)),
+            Ok(answer) => print(Table(&answer.status)),
             Err(why) => {
                 let has_reader = print("");
                 complain("error", why);
-                (EXIT_UNREACHABLE, has_reader)
+                has_reader
             }
         };
         if !args.watch || !has_reader {
-            return Ok(code.into());
+            return Ok(exit_code(&answer));
         }
         std::thread::sleep(Duration::from_secs(2));
     }
 }
 
+fn exit_code(answer: &Result<Answer, String>) -> ExitCode {
+    match answer {
+        Ok(answer) if answer.status.onionbraid.problems.is_empty() => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::FAILURE,
+        Err(_) => EXIT_UNREACHABLE.into(),
+    }
+}
+
+/// Where the output is no terminal, an empty line parts one table from the next.
+fn clear_screen() {
+    let mut out = io::stdout();
+    let bytes: &[u8] = if out.is_terminal() { b"\x1b[H\x1b[2J" } else { b"\n" };
+    _ = out.write_all(bytes);
+}
+
 fn find_socket(args: &StatusArgs) -> Result<PathBuf, String> {
-    let tor_data = variable("ONIONBRAID_TOR_DATA").unwrap_or_else(|| args.config.tor_data());
+    let tor_data = path_variable("ONIONBRAID_TOR_DATA").unwrap_or_else(|| args.config.tor_data());
     let usual = [tor_data.join(BESIDE_TOR), "/run/onionbraid/control".into(), IN_POD.into()];
     let named = args
         .status_socket
         .clone()
-        .or_else(|| variable(SOCKET_VARIABLE))
+        .or_else(|| path_variable(SOCKET_VARIABLE))
         .or_else(|| status_socket_in(&args.config.path));
     named.or_else(|| usual.into_iter().find(|path| path.try_exists().unwrap_or(true))).ok_or_else(|| {
         format!(
@@ -75,7 +93,7 @@ fn find_socket(args: &StatusArgs) -> Result<PathBuf, String> {
     })
 }
 
-fn ask(socket: &Path) -> Result<(String, Status), String> {
+fn ask(socket: &Path) -> Result<Answer, String> {
     let read = || {
         let stream = UnixStream::connect(socket)?;
         stream.set_read_timeout(Some(Duration::from_secs(10)))?;
@@ -91,7 +109,7 @@ fn ask(socket: &Path) -> Result<(String, Status), String> {
     })?;
     let status =
         serde_json::from_str(&json).map_err(|_| format!("what answers on {shown} is not onionbraid"))?;
-    Ok((json, status))
+    Ok(Answer { json, status })
 }
 
 pub const SOCKET_VARIABLE: &str = "ONIONBALANCE_STATUS_SOCKET_LOCATION";

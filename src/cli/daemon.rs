@@ -1,0 +1,101 @@
+//! `onionbraid` with no subcommand, which runs the daemon.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use tracing::{error, warn};
+
+use super::args::{ConfigArg, TorArgs, path_variable};
+use super::outcome::Outcome;
+use super::pod::PodArgs;
+use super::runtime::block_on;
+use super::status;
+use crate::config::parse_listen;
+use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
+use crate::discovery;
+use crate::report::log::{self, Format, Level};
+
+#[derive(Args)]
+pub struct DaemonArgs {
+    #[command(flatten)]
+    pub config: ConfigArg,
+
+    /// The least that is logged, in any letter case [env: ONIONBALANCE_LOG_LEVEL] [default: info]
+    #[arg(short, long, value_name = "LEVEL", ignore_case = true)]
+    pub verbosity: Option<Level>,
+
+    /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:9036; overrides `listen` in the config
+    #[arg(long, value_name = "ADDR", env = "ONIONBRAID_LISTEN", value_parser = parse_listen)]
+    pub listen: Option<SocketAddr>,
+
+    /// Log lines for people or for machines
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        env = "ONIONBRAID_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    pub log_format: Format,
+
+    /// The onion service version; there is only one
+    #[arg(long, value_name = "VERSION", value_parser = ["v3"])]
+    pub hs_version: Option<String>,
+
+    #[command(flatten)]
+    pub tor: TorArgs,
+
+    #[command(flatten)]
+    pub pod: PodArgs,
+}
+
+pub fn run(args: &DaemonArgs) -> Outcome {
+    start_logging(args)?;
+    let outcome = block_on(async {
+        let signals = Signals::take()?;
+        let mut options = options(args)?;
+        let feed = match args.pod.start(&mut options).await? {
+            Some(feed) => feed,
+            None => discovery::files::start(&args.config.path)?,
+        };
+        daemon::run(options, feed, signals).await.map(|()| ExitCode::SUCCESS)
+    });
+    outcome.or_else(|error| {
+        error!(target: log::FATAL, "{error}");
+        Ok(ExitCode::FAILURE)
+    })
+}
+
+fn start_logging(args: &DaemonArgs) -> Result<(), String> {
+    let name = std::env::var("ONIONBALANCE_LOG_LEVEL").unwrap_or_default();
+    let from_variable = Level::from_str(&name, true).ok();
+    log::init(args.verbosity.or(from_variable).unwrap_or(Level::Info), args.log_format)?;
+    // onionbalance runs whatever this variable holds, so a bad value must not stop us.
+    if from_variable.is_none() && !name.is_empty() {
+        warn!(
+            "ONIONBALANCE_LOG_LEVEL={name} is ignored; the levels are debug, info, warning, error and critical"
+        );
+    }
+    Ok(())
+}
+
+fn options(args: &DaemonArgs) -> Result<Options, String> {
+    let own_tor = args.tor.own_tor(&args.config);
+    // Where `onionbraid status` looks if the config names no socket.
+    let under_systemd = path_variable("RUNTIME_DIRECTORY").map(|folder| folder.join("control"));
+    let fallback = under_systemd.or(own_tor.as_ref().map(|tor| tor.folder.join(status::BESIDE_TOR)));
+    let tor = match own_tor {
+        Some(tor) => Tor::Own(tor),
+        None => Tor::Running(args.tor.access()?),
+    };
+    Ok(Options {
+        places: Places {
+            status_socket: Layered { forced: path_variable(status::SOCKET_VARIABLE), fallback },
+            listen: Layered { forced: args.listen, fallback: None },
+        },
+        tor,
+        assumed_network: args.tor.assumed_network(),
+        observer: None,
+    })
+}
