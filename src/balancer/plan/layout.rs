@@ -1,177 +1,168 @@
-//! Points on pages, and the moves that keep one point per relay on each.
+//! The descriptors while they are being filled, and the changes that the search can make to them.
 //!
-//! A client finds a point by its relay and always gets the first entry, so a second point on one relay would get
-//! no visitors and could keep clients from ever fetching a newer descriptor.
+//! Every change keeps to one rule: a descriptor lists at most one introduction point on each relay. A client finds
+//! a point by its relay and always gets the first, so a second point on that relay would get no clients and could
+//! keep them from ever fetching a newer descriptor.
+//!
+//! In the search, a `backend` is an index into [`Layout::candidates`], a `descriptor` is an index into
+//! [`Layout::descriptors`], and an `index` is the position of an entry within its descriptor.
 
-use std::collections::BTreeSet;
-
+use super::candidate::Candidate;
 use crate::crypto::RelayId;
 use crate::descriptor::IntroPoint;
 
-pub(super) struct Candidate<'a> {
-    pub weight: f64,
-    /// Each on a different relay.
-    pub points: Vec<&'a IntroPoint>,
-}
+/// A descriptor should list at least as many points as an ordinary onion service does.
+pub const MIN_POINTS: usize = 3;
 
+/// One introduction point in one descriptor. A point that is in three descriptors makes three entries.
 #[derive(Clone, Copy)]
-pub(super) struct Seat<'a> {
-    /// An index among the candidates.
+pub struct Entry<'a> {
     pub backend: usize,
     pub point: &'a IntroPoint,
 }
 
 #[derive(Clone)]
-pub(super) struct Layout<'a> {
+pub struct Layout<'a> {
     pub candidates: &'a [Candidate<'a>],
-    pub pages: Vec<Vec<Seat<'a>>>,
-    /// How many seats each backend has.
-    pub counts: Vec<usize>,
+    /// The entries of each descriptor.
+    pub descriptors: Vec<Vec<Entry<'a>>>,
+    /// How many entries each backend has, over all descriptors.
+    pub entry_counts: Vec<usize>,
+    /// The most entries that a finished descriptor may have.
     pub max_points: usize,
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(candidates: &'a [Candidate<'a>], pages: usize, max_points: usize) -> Self {
-        Self { candidates, pages: vec![Vec::new(); pages], counts: vec![0; candidates.len()], max_points }
+    pub fn empty(candidates: &'a [Candidate<'a>], descriptor_count: usize, max_points: usize) -> Self {
+        Self {
+            candidates,
+            descriptors: vec![Vec::new(); descriptor_count],
+            entry_counts: vec![0; candidates.len()],
+            max_points,
+        }
     }
 
-    pub fn backends(&self) -> usize {
+    /// The backends that have at least one entry.
+    pub fn listed(&self) -> impl Iterator<Item = usize> {
+        (0..self.entry_counts.len()).filter(|&backend| self.entry_counts[backend] > 0)
+    }
+
+    /// How many backends are listed.
+    pub fn backend_count(&self) -> usize {
         self.listed().count()
     }
 
-    pub fn listed(&self) -> impl Iterator<Item = usize> {
-        (0..self.counts.len()).filter(|&backend| self.counts[backend] > 0)
+    /// The sum of the weights of the listed backends.
+    pub fn listed_weight(&self) -> f64 {
+        self.listed().map(|backend| self.candidates[backend].weight).sum()
     }
 
-    pub fn has_room(&self, page: usize) -> bool {
-        self.pages[page].len() < self.max_points
+    pub fn is_full(&self, descriptor: usize) -> bool {
+        self.descriptors[descriptor].len() >= self.max_points
     }
 
-    pub fn count_on(&self, page: usize, backend: usize) -> usize {
-        self.pages[page].iter().filter(|seat| seat.backend == backend).count()
+    /// Whether the descriptor has fewer than [`MIN_POINTS`], and is allowed more.
+    pub fn is_too_short(&self, descriptor: usize) -> bool {
+        self.descriptors[descriptor].len() < MIN_POINTS.min(self.max_points)
     }
 
-    /// The pages, from the one that best suits another point of `backend`.
+    /// How many entries `backend` has in one descriptor.
+    pub fn count_in(&self, descriptor: usize, backend: usize) -> usize {
+        self.descriptors[descriptor].iter().filter(|entry| entry.backend == backend).count()
+    }
+
+    /// The index of the descriptor's entry on `relay`, if it has one.
+    pub fn entry_on_relay(&self, descriptor: usize, relay: &RelayId) -> Option<usize> {
+        self.descriptors[descriptor].iter().position(|entry| entry.point.relay == *relay)
+    }
+
+    /// The descriptors, starting with the one that best suits another point of `backend`.
     pub fn shortest_first(&self, backend: usize) -> Vec<usize> {
-        let mut pages = Vec::from_iter(0..self.pages.len());
-        pages.sort_by_cached_key(|&page| (self.pages[page].len(), self.count_on(page, backend)));
-        pages
-    }
-
-    /// Seats each backend where it sat before, with another of its points if that one is gone.
-    pub fn restore(&mut self, page: usize, earlier: impl Iterator<Item = (usize, &'a IntroPoint)>) {
-        let mut lost = Vec::new();
-        for (backend, point) in earlier.take(self.max_points) {
-            match self.candidates[backend].points.contains(&point) {
-                true => self.insert(page, Seat { backend, point }),
-                false => lost.push(backend),
-            }
+        /// The length decides, and the backend's own entries break a tie.
+        #[derive(PartialEq, Eq, PartialOrd, Ord)]
+        struct Fullness {
+            length: usize,
+            own_entries: usize,
         }
-        lost.into_iter().for_each(|backend| _ = self.add(page, backend));
+
+        let mut descriptors = Vec::from_iter(0..self.descriptors.len());
+        descriptors.sort_by_cached_key(|&descriptor| Fullness {
+            length: self.descriptors[descriptor].len(),
+            own_entries: self.count_in(descriptor, backend),
+        });
+        descriptors
     }
 
-    /// Gives `backend` another point on the page, if need be by moving others to their spare points. It does not
-    /// look at the page's length.
-    pub fn add(&mut self, page: usize, backend: usize) -> bool {
-        let added = self.take_relay(page, backend, &mut Vec::new());
-        self.counts[backend] += usize::from(added);
+    /// Gives `backend` another entry in the descriptor, even if that is full. Returns false, and changes nothing,
+    /// if no relay can be freed for it.
+    pub fn add(&mut self, descriptor: usize, backend: usize) -> bool {
+        let added = self.find_relay(descriptor, backend, &mut Vec::new());
+        if added {
+            self.entry_counts[backend] += 1;
+        }
         added
     }
 
-    fn take_relay(&mut self, page: usize, backend: usize, tried: &mut Vec<RelayId>) -> bool {
+    /// Lists a point of `backend` whose relay the descriptor does not use yet. Failing that, it takes a relay from
+    /// another backend, which must find one in the same way. This is the augmenting path of bipartite matching.
+    fn find_relay(&mut self, descriptor: usize, backend: usize, tried: &mut Vec<RelayId>) -> bool {
         let points = &self.candidates[backend].points;
-        // Going round its points spreads them over the pages.
-        let in_turn = points.iter().cycle().skip(self.counts[backend]).take(points.len());
-        if let Some(point) = in_turn.clone().find(|point| self.holder(page, point).is_none()) {
-            self.pages[page].push(Seat { backend, point });
-            return true;
+        // Starting one further on each time spreads the backend's points over the descriptors.
+        let in_turn = points.iter().cycle().skip(self.entry_counts[backend]).take(points.len());
+        for point in in_turn.clone() {
+            if self.entry_on_relay(descriptor, &point.relay).is_none() {
+                self.descriptors[descriptor].push(Entry { backend, point });
+                return true;
+            }
         }
         for point in in_turn {
-            let Some(index) = self.holder(page, point) else { continue };
-            let holder = self.pages[page][index].backend;
-            if holder != backend && !tried.contains(&point.relay) {
-                tried.push(point.relay);
-                if self.take_relay(page, holder, tried) {
-                    self.pages[page][index] = Seat { backend, point };
-                    return true;
-                }
+            let Some(index) = self.entry_on_relay(descriptor, &point.relay) else { continue };
+            let other_backend = self.descriptors[descriptor][index].backend;
+            if other_backend == backend || tried.contains(&point.relay) {
+                continue;
+            }
+            tried.push(point.relay);
+            if self.find_relay(descriptor, other_backend, tried) {
+                self.descriptors[descriptor][index] = Entry { backend, point };
+                return true;
             }
         }
         false
     }
 
-    /// Gives a seat to each of `backends` that has none, as far as any arrangement allows, and the earlier first.
-    pub fn cover(&mut self, backends: impl Iterator<Item = usize>) {
-        // What led nowhere for one backend leads nowhere for the next.
-        let mut tried = BTreeSet::new();
-        for backend in backends {
-            if self.counts[backend] == 0 && self.seat(backend, &mut tried) {
-                tried.clear();
-            }
+    /// Appends an entry whose relay the descriptor is known not to use.
+    pub fn push(&mut self, descriptor: usize, entry: Entry<'a>) {
+        self.entry_counts[entry.backend] += 1;
+        self.descriptors[descriptor].push(entry);
+    }
+
+    pub fn remove(&mut self, descriptor: usize, index: usize) {
+        let removed = self.descriptors[descriptor].remove(index);
+        self.entry_counts[removed.backend] -= 1;
+    }
+
+    /// Returns the entry that was there. No other entry of the descriptor may be on the new one's relay.
+    pub fn replace(&mut self, descriptor: usize, index: usize, entry: Entry<'a>) -> Entry<'a> {
+        let replaced = std::mem::replace(&mut self.descriptors[descriptor][index], entry);
+        self.entry_counts[entry.backend] += 1;
+        self.entry_counts[replaced.backend] -= 1;
+        replaced
+    }
+
+    /// Gives an entry's backend an entry in another descriptor instead, perhaps with another of its points.
+    /// Returns false, and changes nothing, if it cannot.
+    pub fn move_entry(&mut self, from: usize, index: usize, to: usize) -> bool {
+        let backend = self.descriptors[from][index].backend;
+        if self.is_full(to) || !self.add(to, backend) {
+            return false;
         }
+        self.remove(from, index);
+        true
     }
 
-    /// Takes a free seat, or else that of a backend that has others or can find one.
-    fn seat(&mut self, backend: usize, tried: &mut BTreeSet<(usize, RelayId)>) -> bool {
-        if self.shortest_first(backend).into_iter().any(|page| self.has_room(page) && self.add(page, backend))
-        {
-            return true;
-        }
-        let mut options = Vec::new();
-        for page in 0..self.pages.len() {
-            for &point in &self.candidates[backend].points {
-                let indices =
-                    self.holder(page, point).map_or(0..self.pages[page].len(), |index| index..index + 1);
-                let untried =
-                    indices.filter(|&index| !tried.contains(&(page, self.pages[page][index].point.relay)));
-                options.extend(untried.map(|index| (page, index, point)));
-            }
-        }
-        options
-            .sort_by_key(|&(page, index, _)| std::cmp::Reverse(self.counts[self.pages[page][index].backend]));
-        options.into_iter().any(|(page, index, point)| {
-            if !tried.insert((page, self.pages[page][index].point.relay)) {
-                return false;
-            }
-            let ousted = self.replace(page, index, Seat { backend, point });
-            let was_untried = tried.insert((page, point.relay));
-            let settled = self.counts[ousted.backend] > 0 || self.seat(ousted.backend, tried);
-            if !settled {
-                self.replace(page, index, ousted);
-                if was_untried {
-                    tried.remove(&(page, point.relay));
-                }
-            }
-            settled
-        })
-    }
-
-    /// Moves a seat's backend to another page.
-    pub fn shift(&mut self, from: usize, index: usize, to: usize) -> bool {
-        let moved = self.has_room(to) && self.add(to, self.pages[from][index].backend);
-        if moved {
-            self.remove(from, index);
-        }
-        moved
-    }
-
-    pub fn remove(&mut self, page: usize, index: usize) {
-        self.counts[self.pages[page].remove(index).backend] -= 1;
-    }
-
-    fn insert(&mut self, page: usize, seat: Seat<'a>) {
-        self.counts[seat.backend] += 1;
-        self.pages[page].push(seat);
-    }
-
-    fn replace(&mut self, page: usize, index: usize, seat: Seat<'a>) -> Seat<'a> {
-        let old = std::mem::replace(&mut self.pages[page][index], seat);
-        self.counts[seat.backend] += 1;
-        self.counts[old.backend] -= 1;
-        old
-    }
-
-    fn holder(&self, page: usize, point: &IntroPoint) -> Option<usize> {
-        self.pages[page].iter().position(|seat| seat.point.relay == point.relay)
+    /// Takes on the entries of another layout of the same candidates, reusing this one's memory.
+    pub fn copy_entries_from(&mut self, other: &Self) {
+        self.descriptors.clone_from(&other.descriptors);
+        self.entry_counts.clone_from(&other.entry_counts);
     }
 }

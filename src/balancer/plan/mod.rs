@@ -1,194 +1,133 @@
-//! Which introduction points go into which descriptor.
+//! Chooses which introduction points go into which descriptor.
 //!
-//! A visitor asks one of the HSDirs of the fetch walk, each as likely as the next, and picks one point from its
-//! descriptor. A plan gives them all the same page, or each its own.
+//! A client fetches the descriptor from one of several HSDirs (six on the public network), each as likely as the
+//! next, and then picks one of its introduction points at random. A backend's share of new clients therefore
+//! follows from how many of its points each HSDir's descriptor lists. A [`Plan`] gives every HSDir the same
+//! descriptor if that lists every backend and makes the shares follow the weights. Otherwise it gives each HSDir a
+//! descriptor of its own.
+//!
+//! The work is done in these files, in this order:
+//!
+//! 1. [`candidate`] finds the points of each backend that may be listed.
+//! 2. [`coverage`] keeps what the previous plan listed, and gives every backend at least one point.
+//! 3. [`resize`] adds and removes points, so that each backend has the number that [`quota`] allots to it.
+//! 4. [`refine`] tries single changes if the shares are still too far from the weights.
+//!
+//! [`search`] runs steps 2 to 4, which all work on a [`layout`] and are judged by its [`shares`].
 
-mod fairness;
+mod candidate;
+mod content;
+mod coverage;
 mod layout;
+mod offer;
+mod quota;
+mod refine;
+mod resize;
+mod search;
+mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use self::fairness::Shares;
-use self::layout::{Candidate, Layout};
+pub(super) use self::content::DescriptorContent;
+use self::layout::{Entry, Layout};
+pub(super) use self::offer::{Limits, Offer};
+pub use self::shares::Remedy;
+use self::shares::Shares;
 use crate::crypto::OnionAddress;
-use crate::descriptor::{IntroPoint, Listing};
+use crate::descriptor::IntroPoint;
 
-#[derive(Clone, Copy)]
-pub(super) struct Offer<'a> {
-    pub address: OnionAddress,
-    /// Never zero.
-    pub weight: u32,
-    pub listing: &'a Listing,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    /// The size of the fetch walk.
-    pub hsdirs: usize,
-    /// The most points on a page.
-    pub max_points: usize,
-    /// The SENDME increment of the consensus.
-    pub increment: Option<u8>,
-    /// Says who is listed if not everyone can be.
-    pub turn: u64,
-}
-
+/// The introduction points that one service publishes, descriptor by descriptor.
 #[derive(Debug)]
 pub(super) struct Plan {
-    /// Never empty, and none is empty.
+    /// There is at least one, and each lists at least one point.
     pub descriptors: Vec<Arc<DescriptorContent>>,
+    /// The backends that have a point in some descriptor.
     pub listed: BTreeMap<OnionAddress, Allotment>,
-    /// Whose share is furthest from its target, if by more than a tenth.
+    /// If some share is more than a tenth from its target: the backend to tell the operator about, and the cure.
     pub misfit: Option<(OnionAddress, Remedy)>,
 }
 
-/// What one descriptor lists, and on whose behalf.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct DescriptorContent {
-    /// Its points are in the order of their auth keys.
-    pub listing: Listing,
-    owners: Vec<OnionAddress>,
-}
-
+/// What a plan gives to one backend.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Allotment {
-    /// Different ones, over all pages.
+    /// How many of its points are listed. A point that is in several descriptors counts once.
     pub points: usize,
-    /// The expected share of new visitors, from 0 to 1.
+    /// The expected share of new clients, from 0 to 1.
     pub share: f64,
-    /// What its weight asks for.
+    /// The share that its weight asks for.
     pub target: f64,
 }
 
-/// What would bring a backend's share closer to its target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Remedy {
-    MorePoints,
-    CloserWeights,
-}
-
 impl Plan {
-    /// `None` if nothing can be listed. As much of `previous` is kept as fairness allows, so that a change to an
-    /// unlisted point causes no upload.
+    /// Returns `None` if no point can be listed. As much of `previous` is kept as the weights allow, so that a
+    /// change to an unlisted point causes no upload.
     pub fn new(mut offers: Vec<Offer<'_>>, limits: Limits, previous: Option<&Self>) -> Option<Self> {
-        // The order of the settings must not matter, or replicas would disagree.
+        // The order of the config must not matter, or two daemons for one service would disagree.
         offers.sort_by_key(|offer| offer.address);
-        let candidates = uncontested(&offers, previous);
-        let arrange = |pages| {
-            let earlier =
-                (0..pages).map(|index| previous.map_or(Vec::new(), |plan| plan.seats(index, &offers)));
-            fairness::arrange(&candidates, &earlier.collect::<Vec<_>>(), limits)
-        };
-        let hsdirs = limits.hsdirs.clamp(1, MAX_PAGES);
-        let single = (offers.len() <= limits.max_points || hsdirs == 1).then(|| arrange(1));
-        let layout = match single {
-            Some(single)
-                if hsdirs == 1 || (single.backends() == offers.len() && Shares::of(&single).are_fair()) =>
-            {
-                single
-            }
-            Some(single) => fairness::better(single, arrange(hsdirs)),
-            None => arrange(hsdirs),
-        };
-        (layout.backends() > 0).then(|| Self::from_layout(&layout, &offers, limits.increment))
-    }
-
-    fn from_layout(layout: &Layout<'_>, offers: &[Offer<'_>], increment: Option<u8>) -> Self {
-        let mut points = BTreeMap::<_, BTreeSet<_>>::new();
-        let pages = layout.pages.iter().filter(|seats| !seats.is_empty()).map(|seats| {
-            let mut seats = seats.clone();
-            seats.sort_by_key(|seat| seat.point.auth_key);
-            seats
-                .iter()
-                .for_each(|seat| _ = points.entry(seat.backend).or_default().insert(seat.point.auth_key));
-            let listed = || seats.iter().map(|seat| offers[seat.backend]);
-            let listing = Listing {
-                points: seats.iter().map(|seat| seat.point.clone()).collect(),
-                // Nothing is negotiated: a client uses the descriptor's increment, and a backend that disagrees
-                // or has congestion control off stalls or drops it.
-                flow_control: increment
-                    .filter(|_| listed().all(|offer| offer.listing.flow_control == increment)),
-                single_onion: listed().all(|offer| offer.listing.single_onion),
-            };
-            Arc::new(DescriptorContent { listing, owners: listed().map(|offer| offer.address).collect() })
-        });
-        let (pages, shares) = (pages.collect(), Shares::of(layout));
-        let allot = |(backend, points): (usize, BTreeSet<_>)| {
-            let (share, target) = shares.0[backend];
-            (offers[backend].address, Allotment { points: points.len(), share, target })
-        };
-        Self {
-            descriptors: pages,
-            listed: points.into_iter().map(allot).collect(),
-            misfit: shares.misfit(layout).map(|(backend, remedy)| (offers[backend].address, remedy)),
+        let was_listed = |owner: &_, point: &_| previous.is_some_and(|plan| plan.lists(owner, point));
+        let candidates = candidate::from_offers(&offers, was_listed);
+        let previous_entries = |place| previous.map_or(Vec::new(), |plan| plan.entries_at(place, &offers));
+        let layout = search::best_layout(&candidates, previous_entries, limits);
+        if layout.backend_count() == 0 {
+            return None;
         }
+        Some(Self::from_layout(&layout, &offers, limits.increment))
     }
 
-    /// The page for the HSDir at `place` in the walk.
+    /// The descriptor for an HSDir. `place` is that HSDir's index among those that clients fetch from.
     pub fn descriptor_for(&self, place: usize) -> &Arc<DescriptorContent> {
         &self.descriptors[place % self.descriptors.len()]
     }
 
+    /// Whether the HSDirs get different descriptors.
     pub fn is_distinct(&self) -> bool {
         self.descriptors.len() > 1
     }
 
+    /// The points of every descriptor. One that is in several comes once for each.
     pub fn points(&self) -> impl Iterator<Item = &IntroPoint> {
-        self.descriptors.iter().flat_map(|page| &page.listing.points)
+        self.descriptors.iter().flat_map(|descriptor| &descriptor.listing.points)
     }
 
-    /// Each point on a page whose backend is still on offer, with that backend's index.
-    fn seats(&self, place: usize, offers: &[Offer<'_>]) -> Vec<(usize, &IntroPoint)> {
-        let index = |owner| offers.binary_search_by_key(owner, |offer| offer.address).ok();
-        self.descriptor_for(place)
-            .entries()
-            .filter_map(|(owner, point)| Some((index(owner)?, point)))
-            .collect()
+    fn from_layout(layout: &Layout<'_>, offers: &[Offer<'_>], increment: Option<u8>) -> Self {
+        let mut descriptors = Vec::new();
+        for entries in layout.descriptors.iter().filter(|entries| !entries.is_empty()) {
+            descriptors.push(Arc::new(DescriptorContent::new(entries.clone(), offers, increment)));
+        }
+
+        let mut auth_keys = BTreeMap::<usize, BTreeSet<_>>::new();
+        for entry in layout.descriptors.iter().flatten() {
+            auth_keys.entry(entry.backend).or_default().insert(&entry.point.auth_key);
+        }
+        let shares = Shares::of(layout);
+        let mut listed = BTreeMap::new();
+        for (backend, keys) in auth_keys {
+            let share = shares.of_backend(backend);
+            let allotment = Allotment { points: keys.len(), share: share.expected, target: share.target };
+            listed.insert(offers[backend].address, allotment);
+        }
+
+        let misfit = shares.most_uneven(layout).map(|(backend, remedy)| (offers[backend].address, remedy));
+        Self { descriptors, listed, misfit }
+    }
+
+    fn lists(&self, owner: &OnionAddress, point: &IntroPoint) -> bool {
+        let mut listed = self.descriptors.iter().flat_map(|descriptor| descriptor.points_with_owners());
+        listed.any(|(listed_owner, listed_point)| listed_owner == owner && listed_point == point)
+    }
+
+    /// What the descriptor for `place` lists of the backends that are among `offers`, which are sorted by address.
+    fn entries_at(&self, place: usize, offers: &[Offer<'_>]) -> Vec<Entry<'_>> {
+        let mut entries = Vec::new();
+        for (owner, point) in self.descriptor_for(place).points_with_owners() {
+            if let Ok(backend) = offers.binary_search_by_key(owner, |offer| offer.address) {
+                entries.push(Entry { backend, point });
+            }
+        }
+        entries
     }
 }
-
-impl DescriptorContent {
-    /// Whether `other` says the same, in whatever order.
-    pub fn matches(&self, other: &Listing) -> bool {
-        let mut other = other.clone();
-        other.points.sort_by_key(|point| point.auth_key);
-        self.listing == other
-    }
-
-    fn entries(&self) -> impl Iterator<Item = (&OnionAddress, &IntroPoint)> {
-        self.owners.iter().zip(&self.listing.points)
-    }
-}
-
-/// Each backend's points, less those whose auth key is offered twice. Clients look a point up by that key, so
-/// one backend could spoil another's point by copying it. The key stays only with whoever had it listed.
-fn uncontested<'a>(offers: &[Offer<'a>], previous: Option<&Plan>) -> Vec<Candidate<'a>> {
-    let mut claims = BTreeMap::<_, usize>::new();
-    for point in offers.iter().flat_map(|offer| &offer.listing.points) {
-        *claims.entry(&point.auth_key).or_default() += 1;
-    }
-    let was_listed = |entry| {
-        previous
-            .iter()
-            .flat_map(|plan| &plan.descriptors)
-            .any(|page| page.entries().any(|listed| listed == entry))
-    };
-    let candidates = offers.iter().map(|offer| {
-        let is_own =
-            |point: &&'a IntroPoint| claims[&point.auth_key] == 1 || was_listed((&offer.address, *point));
-        let mut points: Vec<_> = offer.listing.points.iter().filter(is_own).collect();
-        points.sort_by_key(|point| (point.relay, point.auth_key));
-        points.dedup_by_key(|point| point.relay);
-        // Relays' identities are public and can be chosen, while auth keys are random.
-        points.sort_by_key(|point| point.auth_key);
-        Candidate { weight: offer.weight.into(), points }
-    });
-    candidates.collect()
-}
-
-/// Twice the public network's fetch walk. It bounds the work that a consensus can cause.
-const MAX_PAGES: usize = 12;
 
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::crypto::{IdentityKey, RelayId};
+use crate::descriptor::Listing;
 
 const LIMITS: Limits = Limits { hsdirs: 6, max_points: 20, increment: Some(31), turn: 0 };
 
@@ -48,7 +49,7 @@ fn plan(backends: &[Backend], limits: Limits, previous: Option<&Plan>) -> Plan {
     Plan::new(offers.collect(), limits, previous).unwrap()
 }
 
-/// Worked out from the pages alone, as a client meets them.
+/// Worked out from the descriptors alone, as a client meets them.
 fn share(plan: &Plan, backend: &Backend) -> f64 {
     let on = |listing: &Listing| {
         listing.points.iter().filter(|point| backend.listing.points.contains(point)).count() as f64
@@ -62,26 +63,28 @@ fn is_fair(plan: &Plan, backends: &[Backend]) -> bool {
     backends.iter().all(|b| (share(plan, b) * f64::from(total) / f64::from(b.weight) - 1.0).abs() < 0.100_01)
 }
 
+/// How many descriptors there are, and how many points each backend has listed.
 fn shape(backends: &[Backend], limits: Limits) -> (usize, Vec<usize>) {
     let plan = plan(backends, limits, None);
     (plan.descriptors.len(), backends.iter().map(|backend| plan.listed[&backend.address].points).collect())
 }
 
-/// The seats that are in one plan and not in the other, leaving aside those of `except`.
+/// How many points some HSDir had before and has no longer, leaving aside those of `except`.
 fn disturbed(before: &Plan, after: &Plan, except: &Backend) -> usize {
-    let seats = |plan: &Plan| -> BTreeSet<_> {
-        let entries =
-            (0..6).flat_map(|place| plan.descriptor_for(place).entries().map(move |entry| (place, entry)));
-        entries
-            .filter(|(_, (owner, _))| **owner != except.address)
-            .map(|(place, (_, point))| (place, point.auth_key))
-            .collect()
-    };
-    seats(before).difference(&seats(after)).count()
+    let mut count = 0;
+    for place in 0..6 {
+        let kept = &after.descriptor_for(place).listing.points;
+        for (owner, point) in before.descriptor_for(place).points_with_owners() {
+            if *owner != except.address && !kept.contains(point) {
+                count += 1;
+            }
+        }
+    }
+    count
 }
 
 #[test]
-fn one_page_has_two_each_at_least_three_and_at_most_twenty() {
+fn one_descriptor_has_two_points_of_each_backend_at_least_three_and_at_most_twenty() {
     for (count, each) in [(1, 3), (2, 2), (10, 2), (11, 1), (20, 1)] {
         assert_eq!(shape(&apart(&vec![1; count], 3), LIMITS), (1, vec![each; count]));
     }
@@ -105,7 +108,7 @@ fn any_number_of_equal_backends_up_to_120_is_listed_fairly() {
 }
 
 #[test]
-fn several_pages_give_shares_that_one_cannot() {
+fn distinct_descriptors_give_shares_that_one_cannot() {
     let same_relays = vec![backend(0, 1, [1, 2, 3]), backend(1, 1, [1, 2, 3])];
     for backends in [apart(&[10, 1], 3), apart(&[5, 3, 2, 1], 3), same_relays] {
         let plan = plan(&backends, LIMITS, None);
@@ -124,11 +127,15 @@ fn a_share_out_of_reach_names_its_remedy() {
 
 #[test]
 fn beyond_120_everyone_gets_a_like_number_of_turns() {
-    let (backends, mut turns, mut last) = (apart(&[1; 200], 3), BTreeMap::<_, usize>::new(), None);
+    let backends = apart(&[1; 200], 3);
+    let mut turns = BTreeMap::<_, usize>::new();
+    let mut last = None;
     for turn in 3_000_000..3_000_030 {
         let plan = plan(&backends, Limits { turn, ..LIMITS }, last.as_ref());
         assert_eq!(plan.listed.len(), 120);
-        plan.listed.keys().for_each(|address| *turns.entry(*address).or_default() += 1);
+        for address in plan.listed.keys() {
+            *turns.entry(*address).or_default() += 1;
+        }
         last = Some(plan);
     }
     assert!(turns.len() == 200 && turns.values().all(|turns| (16..=20).contains(turns)), "{turns:?}");
@@ -137,7 +144,8 @@ fn beyond_120_everyone_gets_a_like_number_of_turns() {
 #[test]
 fn one_backends_change_hardly_disturbs_the_others() {
     for count in [3, 9, 15, 25, 40, 55, 70, 119] {
-        let (all, last) = (apart(&vec![1; count + 1], 3), count - 1);
+        let all = apart(&vec![1; count + 1], 3);
+        let last = count - 1;
         let before = plan(&all[..count], LIMITS, None);
         let mut restarted = all[..count].to_vec();
         restarted[last] = backend(last, 1, 900..903);
@@ -148,12 +156,16 @@ fn one_backends_change_hardly_disturbs_the_others() {
 }
 
 #[test]
-fn options_are_forwarded_only_if_every_backend_on_the_page_agrees() {
+fn options_are_forwarded_only_if_every_backend_in_the_descriptor_agrees() {
     let with = |flow_control, single_onion, limits| {
         let mut backends = apart(&[1, 1], 1);
         backends[1].listing = Listing { flow_control, single_onion, ..backends[1].listing.clone() };
-        let pages = plan(&backends, limits, None).descriptors;
-        BTreeSet::from_iter(pages.iter().map(|page| (page.listing.flow_control, page.listing.single_onion)))
+        let descriptors = plan(&backends, limits, None).descriptors;
+        BTreeSet::from_iter(
+            descriptors
+                .iter()
+                .map(|descriptor| (descriptor.listing.flow_control, descriptor.listing.single_onion)),
+        )
     };
     assert_eq!(with(Some(31), true, LIMITS), [(Some(31), true)].into());
     assert_eq!(with(Some(32), true, LIMITS), [(None, true)].into());
@@ -170,7 +182,8 @@ fn options_are_forwarded_only_if_every_backend_on_the_page_agrees() {
 #[test]
 fn a_backend_cannot_take_over_anothers_auth_key() {
     let mut backends = apart(&[1, 1], 2);
-    let (before, honest) = (plan(&backends, LIMITS, None), backends[1].listing.points[0].clone());
+    let before = plan(&backends, LIMITS, None);
+    let honest = backends[1].listing.points[0].clone();
     backends[0].listing.points[0].auth_key = honest.auth_key;
     let copies = |plan: Plan| {
         BTreeSet::from_iter(plan.points().filter(|p| p.auth_key == honest.auth_key).map(|p| p.relay))
@@ -196,72 +209,89 @@ fn a_change_to_an_unlisted_point_changes_nothing() {
     }
 }
 
-/// How many backends can have a seat at all: a plain maximum flow from backends through relays to pages.
+/// A node of the graph through which [`most_that_fit`] finds a flow.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Node {
+    Source,
+    Backend(usize),
+    Relay { descriptor: usize, relay: RelayId },
+    Descriptor(usize),
+    Sink,
+}
+
+/// The capacity that is left on each edge.
+type Graph = BTreeMap<Node, BTreeMap<Node, usize>>;
+
+/// How many backends can be listed at all: a plain maximum flow from backends through relays to descriptors.
 fn most_that_fit(backends: &[Backend], max_points: usize) -> usize {
-    type Node = (u8, usize, Option<RelayId>);
-    let (source, sink) = ((0, 0, None), (4, 0, None));
-    let mut spare = BTreeMap::<Node, BTreeMap<Node, usize>>::new();
-    let mut join = |from, to, capacity| _ = spare.entry(from).or_default().insert(to, capacity);
+    let mut graph = Graph::new();
+    let mut join = |from, to, capacity| _ = graph.entry(from).or_default().insert(to, capacity);
     for (index, backend) in backends.iter().enumerate() {
-        join(source, (1, index, None), 1);
-        for (page, point) in
-            (0..6).flat_map(|page| backend.listing.points.iter().map(move |point| (page, point)))
-        {
-            join((1, index, None), (2, page, Some(point.relay)), 1);
-            join((2, page, Some(point.relay)), (3, page, None), 1);
-            join((3, page, None), sink, max_points);
+        join(Node::Source, Node::Backend(index), 1);
+        for descriptor in 0..6 {
+            for point in &backend.listing.points {
+                let relay = Node::Relay { descriptor, relay: point.relay };
+                join(Node::Backend(index), relay, 1);
+                join(relay, Node::Descriptor(descriptor), 1);
+                join(Node::Descriptor(descriptor), Node::Sink, max_points);
+            }
         }
     }
-    fn push(at: Node, spare: &mut BTreeMap<Node, BTreeMap<Node, usize>>, seen: &mut BTreeSet<Node>) -> bool {
-        let onward: Vec<_> = spare
-            .entry(at)
-            .or_default()
-            .iter()
-            .rev()
-            .filter(|(_, left)| **left > 0)
-            .map(|(to, _)| *to)
-            .collect();
-        onward.into_iter().any(|to| {
-            let through = to.0 == 4 || (seen.insert(to) && push(to, spare, seen));
-            if through {
-                *spare.get_mut(&at).unwrap().get_mut(&to).unwrap() -= 1;
-                *spare.entry(to).or_default().entry(at).or_default() += 1;
-            }
-            through
-        })
+    let mut flow = 0;
+    while augment(Node::Source, &mut graph, &mut [Node::Source].into()) {
+        flow += 1;
     }
-    std::iter::from_fn(|| push(source, &mut spare, &mut [source].into()).then_some(())).count()
+    flow
 }
 
-/// Whether some number of seats, on one page or on six of one length, can be shared out within a tenth.
-fn slots_allow(weights: &[u32], points: usize) -> bool {
-    let sum: u32 = weights.iter().sum();
-    [1, 6].into_iter().any(|pages| {
-        (3..=20).map(|length| f64::from(length * pages)).any(|total| {
-            let range = |weight: &u32| {
-                let due = total * f64::from(*weight) / f64::from(sum);
-                ((due * 0.9).ceil(), (due * 1.1).floor().min(points as f64 * f64::from(pages)))
-            };
-            let (low, high) =
-                weights.iter().map(range).fold((0.0, 0.0), |sum, range| (sum.0 + range.0, sum.1 + range.1));
-            weights.iter().map(range).all(|(low, high)| low <= high) && (low..=high).contains(&total)
-        })
+/// Sends one more unit from `from` to the sink, if some path has the capacity.
+fn augment(from: Node, graph: &mut Graph, seen: &mut BTreeSet<Node>) -> bool {
+    let edges = graph.entry(from).or_default().iter().rev();
+    let onward: Vec<_> = edges.filter(|(_, left)| **left > 0).map(|(to, _)| *to).collect();
+    for to in onward {
+        if to == Node::Sink || (seen.insert(to) && augment(to, graph, seen)) {
+            *graph.get_mut(&from).unwrap().get_mut(&to).unwrap() -= 1;
+            *graph.entry(to).or_default().entry(from).or_default() += 1;
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether some number of entries, in one descriptor or in six of one length, can be divided within a tenth.
+fn fair_shares_exist(weights: &[u32], points: usize) -> bool {
+    let weight_sum: u32 = weights.iter().sum();
+    let can_divide = |descriptors: u32, length: u32| {
+        let total = f64::from(length * descriptors);
+        let mut fewest_in_all = 0.0;
+        let mut most_in_all = 0.0;
+        for &weight in weights {
+            let due = total * f64::from(weight) / f64::from(weight_sum);
+            let fewest = (due * 0.9).ceil();
+            let most = (due * 1.1).floor().min(points as f64 * f64::from(descriptors));
+            if fewest > most {
+                return false;
+            }
+            fewest_in_all += fewest;
+            most_in_all += most;
+        }
+        (fewest_in_all..=most_in_all).contains(&total)
+    };
+    (3..=20).any(|length| can_divide(1, length) || can_divide(6, length))
+}
+
+/// Few or many backends, on a network so small that they share relays or so large that they hardly do.
+fn any_backends() -> impl Strategy<Value = Vec<Backend>> {
+    let backend_count = prop_oneof![1..12_usize, 1..=200_usize];
+    let relay_count = prop_oneof![4..30_usize, 30..3000_usize];
+    let drawn = (backend_count, relay_count).prop_flat_map(|(backend_count, relay_count)| {
+        let weight_and_relays = (1..=5_u32, prop::collection::vec(0..relay_count, 1..6));
+        prop::collection::vec(weight_and_relays, backend_count)
+    });
+    drawn.prop_map(|drawn| {
+        let numbered = drawn.into_iter().enumerate();
+        numbered.map(|(n, (weight, relays))| backend(n, weight, BTreeSet::from_iter(relays))).collect()
     })
-}
-
-fn fleet() -> impl Strategy<Value = Vec<Backend>> {
-    (prop_oneof![1..12_usize, 1..=200_usize], prop_oneof![4..30_usize, 30..3000_usize]).prop_flat_map(
-        |(count, relays)| {
-            prop::collection::vec((1..=5_u32, prop::collection::vec(0..relays, 1..6)), count).prop_map(
-                |drawn| {
-                    let numbered = drawn.into_iter().enumerate();
-                    numbered
-                        .map(|(n, (weight, relays))| backend(n, weight, BTreeSet::from_iter(relays)))
-                        .collect()
-                },
-            )
-        },
-    )
 }
 
 proptest! {
@@ -269,14 +299,14 @@ proptest! {
 
     #[test]
     fn the_rules_hold_and_everyone_who_can_be_is_listed(
-        backends in fleet(), max_points in prop_oneof![Just(20), 1..20_usize], turn: u64, earlier in 0..200_usize,
+        backends in any_backends(), max_points in prop_oneof![Just(20), 1..20_usize], turn: u64, earlier in 0..200_usize,
     ) {
         let previous = backends.get(..earlier).filter(|some| !some.is_empty()).map(|some| plan(some, LIMITS, None));
         let plan = plan(&backends, Limits { max_points, turn, ..LIMITS }, previous.as_ref());
         let listed: Vec<_> = backends.iter().filter(|backend| share(&plan, backend) > 0.0).cloned().collect();
         prop_assert_eq!(listed.len(), most_that_fit(&backends, max_points));
         let relays = BTreeSet::from_iter(listed.iter().flat_map(|backend| &backend.listing.points).map(|point| point.relay));
-        for points in plan.descriptors.iter().map(|page| &page.listing.points) {
+        for points in plan.descriptors.iter().map(|descriptor| &descriptor.listing.points) {
             prop_assert_eq!(BTreeSet::from_iter(points.iter().map(|point| point.relay)).len(), points.len());
             prop_assert!((relays.len().min(max_points).min(3)..=max_points).contains(&points.len()));
         }
@@ -285,14 +315,15 @@ proptest! {
     }
 
     #[test]
-    fn shares_follow_weights_wherever_the_slots_allow(
+    fn shares_follow_weights_wherever_that_is_possible(
         weights in prop_oneof![prop::collection::vec(1..=10_u32, 1..12), prop::collection::vec(1..=3_u32, 1..70)],
         points in 3..=8_usize,
     ) {
-        let (backends, equal) = (apart(&weights, points), apart(&vec![1; weights.len()], points));
+        let backends = apart(&weights, points);
+        let equal = apart(&vec![1; weights.len()], points);
         for previous in [None, Some(plan(&equal, LIMITS, None))] {
             let made = plan(&backends, LIMITS, previous.as_ref());
-            if slots_allow(&weights, points) {
+            if fair_shares_exist(&weights, points) {
                 prop_assert!(is_fair(&made, &backends), "{:?}", made.listed);
                 prop_assert_eq!(&plan(&backends, LIMITS, Some(&made)).descriptors, &made.descriptors);
             }
