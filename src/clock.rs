@@ -29,6 +29,7 @@ impl Clock {
     }
 }
 
+/// The time of day, or the start of 1970 if the clock is set before that.
 pub fn wall() -> UnixTime {
     UnixTime(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()))
 }

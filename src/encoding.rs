@@ -13,10 +13,12 @@ static ENGINE: LazyLock<base64::engine::Simd> = LazyLock::new(|| base64::engine:
 static ENGINE: LazyLock<base64::engine::GeneralPurpose> =
     LazyLock::new(|| base64::engine::GeneralPurpose::new(&base64::alphabet::STANDARD, CONFIG));
 
+/// Base64 that ends in `=` where need be.
 pub fn padded(bytes: &[u8]) -> String {
     ENGINE.encode(bytes)
 }
 
+/// Base64 with no `=` at its end.
 pub fn unpadded(bytes: &[u8]) -> String {
     STANDARD_NO_PAD.encode(bytes)
 }
@@ -41,10 +43,10 @@ pub fn number<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
 pub fn versions_include(ranges: &[u8], version: u32) -> bool {
     ranges.split(|&byte| byte == b',').any(|range| {
         let mut ends = range.splitn(2, |&byte| byte == b'-').map(number::<u32>);
-        match (ends.next(), ends.next()) {
-            (Some(Some(only)), None) => only == version,
-            (Some(Some(low)), Some(Some(high))) => (low..=high).contains(&version),
-            _ => false,
+        let Some(low) = ends.next().flatten() else { return false };
+        match ends.next() {
+            None => low == version,
+            Some(high) => high.is_some_and(|high| (low..=high).contains(&version)),
         }
     })
 }
@@ -62,7 +64,7 @@ pub fn take_line<'a>(text: &mut &'a [u8]) -> &'a [u8] {
     line
 }
 
-/// Less the byte order mark that some editors put first.
+/// The text without the byte order mark that some editors put first.
 pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

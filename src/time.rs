@@ -17,7 +17,8 @@ pub struct Now {
 }
 
 impl Now {
-    /// By whichever clock has moved further, since the monotonic one stands still while a machine sleeps.
+    /// The time that has passed, by whichever clock has moved further, since the monotonic one stands still
+    /// while a machine sleeps.
     pub fn since(self, earlier: Self) -> Duration {
         self.moment.since(earlier.moment).max(self.wall.since(earlier.wall))
     }

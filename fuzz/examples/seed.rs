@@ -14,7 +14,8 @@ fn main() {
         fs::create_dir_all(format!("fuzz/corpus/{target}")).unwrap();
         fs::write(format!("fuzz/corpus/{target}/seed-{count}"), bytes).unwrap();
     };
-    let (address, key) = (identity().address(), period_key());
+    let address = identity().address();
+    let key = period_key();
 
     let link_specifiers = [&[2, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[7; 20]].concat().into();
     let point = IntroPoint {
@@ -35,7 +36,7 @@ fn main() {
         subcredential: &address.subcredential(&key.blinded),
         revision: 1,
     };
-    let open = |layer, text: &[u8]| {
+    let decrypt = |layer, text: &[u8]| {
         let message = str::from_utf8(text)
             .unwrap()
             .split("MESSAGE-----")
@@ -43,18 +44,19 @@ fn main() {
             .unwrap()
             .replace("-----END ", "")
             .replace('\n', "");
-        secret.open(layer, &mut encoding::decode(message.as_bytes()).unwrap()).unwrap().to_vec()
+        secret.decrypt(layer, &mut encoding::decode(message.as_bytes()).unwrap()).unwrap().to_vec()
     };
-    let middle = open(Layer::Middle, &outer);
+    let middle = decrypt(Layer::Middle, &outer);
     save("outer_layer", &outer);
     save("middle_layer", &middle);
-    save("inner_layer", &open(Layer::Inner(None), &middle));
+    save("inner_layer", &decrypt(Layer::Inner(None), &middle));
     save("certificate", &key.signing.certify(CertKind::AuthKey, &[1; 32], NOW)[..76]);
 
     let [consensus, microdescs] = ["consensus", "microdescs"]
         .map(|kind| fs::read_to_string(format!("fixtures/tor/late.{kind}")).unwrap());
     save("directory", (consensus.clone() + &microdescs.replace("onion-key\n", "\0onion-key\n")).as_bytes());
-    let (bare, relay) = (address.bare(), RelayId([7; 20]));
+    let bare = address.bare();
+    let relay = RelayId([7; 20]);
     let answers = format!(
         "250 OK\n\x00250 TestingTorNetwork=1\n\x00250 OK\n\x00250-dormant=0\n250 OK\n\x00552 No\n\x00250+dir=\n{consensus}.\n250 OK\n\0\
          552 Unrecognized key \"md/id/{relay}\"\n\0{}250 OK\n\x00250 status=0\n\x00250 phase=PROGRESS=5 SUMMARY=\"x\"\n\
@@ -68,8 +70,8 @@ fn main() {
     );
     save("control", answers.as_bytes());
 
-    let (client, calendar) =
-        (ClientKey::generate(&mut rng()), Calendar { period_minutes: 1440, offset_minutes: 720 });
+    let client = ClientKey::generate(&mut rng());
+    let calendar = Calendar { period_minutes: 1440, offset_minutes: 720 };
     let delegation = identity().delegate(calendar, PERIOD.number..=PERIOD.number + 1, &mut rng());
     save("delegation", delegation.split_once("checksum").unwrap().0.as_bytes());
     for text in
@@ -78,9 +80,9 @@ fn main() {
         save("keys", text.as_bytes());
     }
     save("keys", &[*b"== ed25519v1-secret: type0 ==\0\0\0", [1; 32], [2; 32]].concat());
-    fs::read_dir("fixtures/keys")
-        .unwrap()
-        .for_each(|entry| save("keys", &fs::read(entry.unwrap().path()).unwrap()));
+    for entry in fs::read_dir("fixtures/keys").unwrap() {
+        save("keys", &fs::read(entry.unwrap().path()).unwrap());
+    }
 
     let other = onionbraid::crypto::OnionAddress::throwaway(&mut rng());
     let options = "health-check: {via: direct, port: 80, interval: 1m30s, fall: 2}, max-intro-points: 5, authorized-clients: x";

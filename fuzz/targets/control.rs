@@ -11,16 +11,16 @@ fuzz_target!(|data: &[u8]| {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let ((ours, theirs), (sender, mut tor_events)) =
-            (tokio::io::duplex(4096), tokio::sync::mpsc::channel(1));
+        let (ours, theirs) = tokio::io::duplex(4096);
+        let (sender, mut tor_events) = tokio::sync::mpsc::channel(1);
         let login = Login {
             stream: Box::new(ours),
             endpoint: String::new(),
             version: String::new(),
             remote_host: None,
         };
-        let ((session, client), mut follower) =
-            (Session::new(login, sender.clone()), Follower::new(NetworkKind::Public));
+        let (session, client) = Session::new(login, sender.clone());
+        let mut follower = Follower::new(NetworkKind::Public);
         let tor = async {
             let mut theirs = BufReader::new(theirs);
             for answer in data.split(|byte| *byte == 0) {

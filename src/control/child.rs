@@ -16,7 +16,7 @@ use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
-use super::Access;
+use super::login::Access;
 use crate::time::{Backoff, Jitter};
 
 pub struct OwnTor {
@@ -139,8 +139,8 @@ impl Supervisor {
     /// Lets tor save its state, and returns when it is gone.
     pub async fn stop(self) {
         if let State::Running(running) = self.state {
-            let Running { mut child, lifeline, .. } = *running;
-            drop(lifeline);
+            let Running { mut child, owning_controller, .. } = *running;
+            drop(owning_controller);
             if timeout(Duration::from_secs(3), child.wait()).await.is_err() {
                 _ = child.kill().await;
             }
@@ -150,19 +150,20 @@ impl Supervisor {
 
 struct Running {
     child: Child,
-    /// tor's standard input, and so its owning controller: it exits when this closes, even on our SIGKILL.
-    lifeline: UnixStream,
+    /// tor's standard input, which is its `__OwningControllerFD`: it exits when this closes, even on our SIGKILL.
+    owning_controller: UnixStream,
     output: Split<BufReader<ChildStdout>>,
-    complaints: VecDeque<String>,
+    /// The last two, newest first. They say why tor gave up, if it does.
+    last_warnings: VecDeque<String>,
     started: Instant,
 }
 
 impl Running {
     fn spawn(command: &mut Command) -> Result<Self, ChildError> {
-        let (lifeline, theirs) = UnixStream::pair().map_err(ChildError::Spawn)?;
+        let (owning_controller, theirs) = UnixStream::pair().map_err(ChildError::Spawn)?;
         let mut child = command.stdin(OwnedFd::from(theirs)).spawn().map_err(ChildError::Spawn)?;
         let output = BufReader::new(child.stdout.take().expect("the command pipes it")).split(b'\n');
-        Ok(Self { child, lifeline, output, complaints: VecDeque::new(), started: Instant::now() })
+        Ok(Self { child, owning_controller, output, last_warnings: VecDeque::new(), started: Instant::now() })
     }
 
     /// Passes on its log until it ends, and returns why it did. Safe to cancel.
@@ -172,8 +173,8 @@ impl Running {
             match line.split_once(" [").and_then(|(_time, rest)| rest.split_once("] ")) {
                 Some(("warn" | "err", text)) => {
                     warn!("tor: {text}");
-                    self.complaints.truncate(1);
-                    self.complaints.push_front(text.to_owned());
+                    self.last_warnings.truncate(1);
+                    self.last_warnings.push_front(text.to_owned());
                 }
                 // The steps before it are logged as we wait for them.
                 Some((_, text)) if text.starts_with("Bootstrapped 100%") => info!("tor: {text}"),
@@ -181,8 +182,8 @@ impl Running {
             }
         }
         match self.child.wait().await {
-            Ok(status) if status.code() == Some(1) && !self.complaints.is_empty() => {
-                self.complaints.drain(..).rev().collect::<Vec<_>>().join(" ")
+            Ok(status) if status.code() == Some(1) && !self.last_warnings.is_empty() => {
+                self.last_warnings.drain(..).rev().collect::<Vec<_>>().join(" ")
             }
             Ok(status) => status.to_string(),
             Err(error) => error.to_string(),
@@ -196,7 +197,8 @@ fn private_folder(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
 }
 
-/// A socket's path can have about 100 bytes. From a deeper folder, a link leads to it.
+/// A socket's path can have about 100 bytes. If `folder` is too deep for that, the socket goes into a temporary
+/// folder, which is returned with it, and a link leads there.
 fn place_socket(folder: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
     let usual = folder.join(SOCKET);
     if usual.symlink_metadata().is_ok_and(|found| !found.is_file()) {

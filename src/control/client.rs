@@ -10,8 +10,8 @@ use tokio::time::timeout;
 use tracing::debug;
 use zeroize::Zeroizing;
 
-use super::session::{Command, Recipient};
-use super::{SessionError, events, wire};
+use super::command::{Command, Recipient, SessionError};
+use super::{events, wire};
 use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
 use crate::crypto::{ClientKey, OnionAddress, RelayId};
 
@@ -30,6 +30,12 @@ pub(super) trait Collector: Send + 'static {
     fn data(&mut self, _lines: &[u8]) {}
 }
 
+/// A whole reply: its status code, and the collector that has seen its lines.
+pub(super) struct Reply<C> {
+    pub code: u16,
+    pub collected: C,
+}
+
 impl Client {
     pub(super) fn new(
         commands: mpsc::UnboundedSender<Command>,
@@ -40,7 +46,7 @@ impl Client {
     }
 
     pub async fn subscribe(&self) -> Result<(), SessionError> {
-        self.order("SETEVENTS", events::SUBSCRIPTION).await
+        self.expect_ok("SETEVENTS", events::SUBSCRIPTION).await
     }
 
     /// Call this only if tor has no SOCKS listener, since it replaces every `SocksPort`.
@@ -49,19 +55,21 @@ impl Client {
         if self.value("GETCONF DisableNetwork").await?.as_deref() == Some("1") {
             return Err(SessionError::NetworkDisabled);
         }
-        self.order("SETCONF", "SocksPort=auto").await
+        self.expect_ok("SETCONF", "SocksPort=auto").await
     }
 
     /// Lets tor connect to a restricted service. tor keeps the key in memory only.
     pub async fn add_client_key(&self, address: &OnionAddress, key: &ClientKey) -> Result<(), SessionError> {
         let arguments = Zeroizing::new([&address.bare(), " x25519:", &key.base64()].concat());
-        self.order("ONION_CLIENT_AUTH_ADD", &arguments).await
+        self.expect_ok("ONION_CLIENT_AUTH_ADD", &arguments).await
     }
 
-    async fn order(&self, verb: &'static str, arguments: &str) -> Result<(), SessionError> {
-        match self.request(&Zeroizing::new([verb, " ", arguments].concat()), FirstLine(None)).await? {
-            (OK..260, _) => Ok(()),
-            (code, _) => Err(SessionError::Refused(verb, code)),
+    /// Sends a command whose reply says only whether it worked.
+    async fn expect_ok(&self, verb: &'static str, arguments: &str) -> Result<(), SessionError> {
+        let command = Zeroizing::new([verb, " ", arguments].concat());
+        match self.request(&command, FirstLine(None)).await?.code {
+            OK..260 => Ok(()),
+            code => Err(SessionError::Refused(verb, code)),
         }
     }
 
@@ -74,7 +82,9 @@ impl Client {
 
     pub fn upload(&self, Upload { tag, hsdirs, text }: &Upload) {
         let mut line = "+HSPOST".to_owned();
-        hsdirs.iter().for_each(|hsdir| _ = write!(line, " SERVER={hsdir}"));
+        for hsdir in hsdirs {
+            _ = write!(line, " SERVER={hsdir}");
+        }
         // Without HSADDRESS tor sends no reply at all.
         let mut bytes = format!("{line} HSADDRESS={}\r\n", tag.bare()).into_bytes();
         wire::append_block(&mut bytes, text);
@@ -93,15 +103,19 @@ impl Client {
 
     /// The value in a reply of the form `key=value`; `None` if tor refuses the command.
     pub(super) async fn value(&self, command: &str) -> Result<Option<String>, SessionError> {
-        let (code, FirstLine(line)) = self.request(command, FirstLine(None)).await?;
-        Ok(line.filter(|_| code == OK).and_then(|line| Some(line.split_once('=')?.1.to_owned())))
+        let Reply { code: OK, collected: FirstLine(Some(line)) } =
+            self.request(command, FirstLine(None)).await?
+        else {
+            return Ok(None);
+        };
+        Ok(line.split_once('=').map(|(_key, value)| value.to_owned()))
     }
 
     pub(super) async fn request<C: Collector>(
         &self,
         command: &str,
         collector: C,
-    ) -> Result<(u16, C), SessionError> {
+    ) -> Result<Reply<C>, SessionError> {
         let (done, reply) = oneshot::channel();
         self.send(format!("{command}\r\n").into(), Awaited { collector, done });
         timeout(REPLY_TIMEOUT, reply).await.ok().and_then(Result::ok).ok_or(SessionError::Silent)
@@ -126,7 +140,7 @@ impl Collector for FirstLine {
 
 struct Awaited<C> {
     collector: C,
-    done: oneshot::Sender<(u16, C)>,
+    done: oneshot::Sender<Reply<C>>,
 }
 
 impl<C: Collector> Recipient for Awaited<C> {
@@ -139,7 +153,7 @@ impl<C: Collector> Recipient for Awaited<C> {
     }
 
     fn end(self: Box<Self>, code: u16) -> Option<Input> {
-        _ = self.done.send((code, self.collector));
+        _ = self.done.send(Reply { code, collected: self.collector });
         None
     }
 }

@@ -32,8 +32,9 @@ fn parse(words: &[&str], block: Vec<u8>) -> Option<Vec<Input>> {
             vec![Input::Uploaded { tag: key(address)?, hsdir: relay(dir)?, result: Ok(()) }]
         }
         ["HS_DESC", "FAILED", address, _, dir, ref rest @ ..] => {
-            let (address, hsdir, blinded) =
-                (key(address)?, relay(dir)?, rest.first().and_then(|id| blinded(id)));
+            let address = key(address)?;
+            let hsdir = relay(dir)?;
+            let blinded = rest.first().and_then(|id| blinded(id));
             let fetch = |failure| Input::Fetched { address, hsdir, blinded, result: Err(failure) };
             let upload = |failure| Input::Uploaded { tag: address, hsdir, result: Err(failure) };
             match rest.iter().find_map(|word| word.strip_prefix("REASON=")) {

@@ -9,8 +9,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{debug, info, warn};
 
-use super::client::{Collector, OK, UNKNOWN};
-use super::{Client, SessionError, TorEvent};
+use super::client::{Client, Collector, OK, UNKNOWN};
+use super::command::SessionError;
+use super::session::TorEvent;
 use crate::balancer::Input;
 use crate::crypto::{OnionAddress, RelayId};
 use crate::directory::{ConsensusParser, Directory, Microdesc, MicrodescParser, NetworkKind};
@@ -21,14 +22,14 @@ pub struct Follower {
     directory: Directory,
     kind: NetworkKind,
     /// The directory has changed since the balancer last heard of it.
-    untold: bool,
-    /// What was last said about a wait, so that it is said once.
-    last_remark: String,
+    has_changed: bool,
+    /// The last message about a wait, so that it is logged only once.
+    last_logged: String,
 }
 
 impl Follower {
     pub fn new(assumed: NetworkKind) -> Self {
-        Self { directory: Directory::default(), kind: assumed, untold: true, last_remark: String::new() }
+        Self { directory: Directory::default(), kind: assumed, has_changed: true, last_logged: String::new() }
     }
 
     /// Its regular commands also notice a tor that has frozen.
@@ -39,37 +40,41 @@ impl Follower {
     ) -> Result<Infallible, SessionError> {
         client.subscribe().await?;
         self.learn_kind(client).await?;
-        self.untold = true;
-        let (mut started, mut announced, mut idle_polls) = (false, true, 0);
+        self.has_changed = true;
+        let mut is_bootstrapped = false;
+        // Whether tor has announced a consensus since the last poll. A new connection may have missed that.
+        let mut announced = true;
+        let mut idle_polls = 0;
         loop {
             self.keep_awake(client).await?;
             self.load_consensus(client, announced).await?;
-            let complete = self.load_microdescs(client).await?;
-            started = started || self.is_bootstrapped(client).await?;
+            let has_all_microdescs = self.load_microdescs(client).await?;
+            is_bootstrapped = is_bootstrapped || self.is_bootstrapped(client).await?;
             idle_polls = if announced { 1 } else { idle_polls + 1 };
-            if started
-                && std::mem::take(&mut self.untold)
-                && let Some(view) = self.directory.view(self.kind)
-            {
-                debug!(
-                    "consensus of {} UTC: {} HSDirs on the ring",
-                    view.valid_after,
-                    view.current_ring().len()
-                );
-                if view.current_ring().is_empty() {
-                    self.remark("tor knows no HSDirs yet; waiting for them".to_owned());
-                }
-                _ = tor_events.send(TorEvent::Input(Input::Network(view))).await;
+            if is_bootstrapped && self.has_changed {
+                self.has_changed = false;
+                self.send_view(tor_events).await;
             }
             // No event tells of microdescriptors, or of a consensus that tor loads from disk.
             let jitter = Jitter::draw(&mut rand::rng());
-            let wait = match (started, complete) {
-                (false, _) => BOOTSTRAP_POLL.after(idle_polls, jitter),
-                (true, false) => GAP_POLL.after(idle_polls, jitter),
-                (true, true) => KEEPALIVE,
+            let wait = if !is_bootstrapped {
+                BOOTSTRAP_POLL.after(idle_polls, jitter)
+            } else if !has_all_microdescs {
+                MICRODESC_POLL.after(idle_polls, jitter)
+            } else {
+                KEEPALIVE
             };
             announced = timeout(wait, client.consensus_arrived()).await.is_ok();
         }
+    }
+
+    async fn send_view(&mut self, tor_events: &mpsc::Sender<TorEvent>) {
+        let Some(view) = self.directory.view(self.kind) else { return };
+        debug!("consensus of {} UTC: {} HSDirs on the ring", view.valid_after, view.current_ring().len());
+        if view.current_ring().is_empty() {
+            self.warn_once("tor knows no HSDirs yet; waiting for them".to_owned());
+        }
+        _ = tor_events.send(TorEvent::Input(Input::Network(view))).await;
     }
 
     async fn learn_kind(&mut self, client: &Client) -> Result<(), SessionError> {
@@ -86,15 +91,15 @@ impl Follower {
         Ok(())
     }
 
-    /// tor has two ways of dozing off, and each has its own cure.
+    /// tor has two ways of going dormant, and each has its own cure.
     async fn keep_awake(&self, client: &Client) -> Result<(), SessionError> {
         // After a day without users it stops altogether. Fetches and uploads do not count as use.
         client.value("SIGNAL ACTIVE").await?;
         // After an hour without requests it stops fetching microdescriptors. Any fetch ends that.
         if client.info("dormant").await?.as_deref() == Some("1")
-            && let Some((hsdir, _)) = self.directory.members().next()
+            && let Some(hsdir) = self.directory.hsdirs().next()
         {
-            client.fetch(OnionAddress::throwaway(&mut rand::rng()), hsdir);
+            client.fetch(OnionAddress::throwaway(&mut rand::rng()), hsdir.id);
         }
         Ok(())
     }
@@ -103,17 +108,24 @@ impl Follower {
         let in_use =
             client.info("consensus/valid-after").await?.and_then(|time| UnixTime::parse(time.as_bytes()));
         let held = self.directory.valid_after();
-        if held.is_some() && in_use.map_or(!announced, |in_use| Some(in_use) == held) {
+        let is_unchanged = match in_use {
+            Some(in_use) => held == Some(in_use),
+            None => held.is_some() && !announced,
+        };
+        if is_unchanged {
             return Ok(());
         }
         let command = "GETINFO dir/status-vote/current/consensus-microdesc";
-        let (OK, parser) = client.request(command, ConsensusParser::default()).await? else { return Ok(()) };
-        match parser.finish() {
+        let reply = client.request(command, ConsensusParser::default()).await?;
+        if reply.code != OK {
+            return Ok(());
+        }
+        match reply.collected.finish() {
             Ok(consensus) => {
-                self.untold |= Some(consensus.valid_after) != held;
+                self.has_changed |= Some(consensus.valid_after) != held;
                 self.directory.set_consensus(consensus);
             }
-            Err(error) => self.remark(format!("skipped the consensus that tor gave: {error}")),
+            Err(error) => self.warn_once(format!("skipped the consensus that tor gave: {error}")),
         }
         Ok(())
     }
@@ -122,16 +134,12 @@ impl Follower {
     async fn load_microdescs(&mut self, client: &Client) -> Result<bool, SessionError> {
         let missing = self.directory.missing();
         for batch in missing.chunks(BATCH) {
-            let (code, mut reply) = client.request(&microdesc_command(batch), Microdescs::default()).await?;
-            // If it lacks any, tor names those and withholds all the others.
-            let others: Vec<_> = batch.iter().copied().filter(|id| !reply.unknown.contains(id)).collect();
-            if code == UNKNOWN && !others.is_empty() {
-                (_, reply) = client.request(&microdesc_command(&others), Microdescs::default()).await?;
+            for microdesc in get_microdescs(client, batch).await? {
+                self.directory.learn(microdesc);
             }
-            reply.found.into_iter().for_each(|microdesc| self.directory.learn(microdesc));
         }
         let still_missing = if missing.is_empty() { 0 } else { self.directory.missing().len() };
-        self.untold |= still_missing < missing.len();
+        self.has_changed |= still_missing < missing.len();
         Ok(still_missing == 0)
     }
 
@@ -139,11 +147,11 @@ impl Follower {
         let enough = client.info("status/enough-dir-info").await?;
         let has_consensus = self.directory.valid_after().is_some();
         if has_consensus && enough.as_deref() != Some("0") {
-            self.last_remark.clear();
+            self.last_logged.clear();
             return Ok(true);
         }
         if enough.as_deref() == Some("1") {
-            self.remark(
+            self.warn_once(
                 "tor gives no microdescriptor consensus; remove `UseMicrodescriptors 0` from its torrc"
                     .to_owned(),
             );
@@ -157,24 +165,37 @@ impl Follower {
             field("PROGRESS=", ' '),
             field("SUMMARY=\"", '"')
         );
-        if progress != self.last_remark {
+        if progress != self.last_logged {
             info!("{progress}");
-            self.last_remark = progress;
+            self.last_logged = progress;
         }
         Ok(false)
     }
 
-    fn remark(&mut self, text: String) {
-        if text != self.last_remark {
+    fn warn_once(&mut self, text: String) {
+        if text != self.last_logged {
             warn!("{text}");
-            self.last_remark = text;
+            self.last_logged = text;
         }
     }
 }
 
+/// The microdescriptors that tor has of `relays`.
+async fn get_microdescs(client: &Client, relays: &[RelayId]) -> Result<Vec<Microdesc>, SessionError> {
+    let mut reply = client.request(&microdesc_command(relays), Microdescs::default()).await?;
+    // If it lacks any, tor names those and withholds all the others.
+    let others: Vec<_> = relays.iter().copied().filter(|id| !reply.collected.unknown.contains(id)).collect();
+    if reply.code == UNKNOWN && !others.is_empty() {
+        reply = client.request(&microdesc_command(&others), Microdescs::default()).await?;
+    }
+    Ok(reply.collected.found)
+}
+
 fn microdesc_command(relays: &[RelayId]) -> String {
     let mut command = "GETINFO".to_owned();
-    relays.iter().for_each(|id| _ = write!(command, " md/id/{id}"));
+    for id in relays {
+        _ = write!(command, " md/id/{id}");
+    }
     command
 }
 
@@ -193,19 +214,25 @@ struct Microdescs {
 
 impl Collector for Microdescs {
     fn line(&mut self, text: &str) {
-        self.found.extend(self.current.take().map(MicrodescParser::finish));
+        if let Some(parser) = self.current.take() {
+            self.found.push(parser.finish());
+        }
         if self.found.len().max(self.unknown.len()) >= BATCH {
             return;
         }
         if text.starts_with("md/id/") {
             self.current = Some(MicrodescParser::default());
-        } else if let Some((_, rest)) = text.split_once("md/id/") {
-            self.unknown.extend(rest.as_bytes().get(..40).and_then(RelayId::from_hex));
+        } else if let Some((_, rest)) = text.split_once("md/id/")
+            && let Some(id) = rest.as_bytes().get(..40).and_then(RelayId::from_hex)
+        {
+            self.unknown.insert(id);
         }
     }
 
     fn data(&mut self, lines: &[u8]) {
-        self.current.iter_mut().for_each(|parser| parser.feed(lines));
+        if let Some(parser) = &mut self.current {
+            parser.feed(lines);
+        }
     }
 }
 
@@ -213,5 +240,6 @@ impl Collector for Microdescs {
 const BATCH: usize = 512;
 const BOOTSTRAP_POLL: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(1) };
-const GAP_POLL: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(30) };
+const MICRODESC_POLL: Backoff =
+    Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(30) };
 const KEEPALIVE: Duration = Duration::from_secs(60);

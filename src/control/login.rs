@@ -38,6 +38,13 @@ pub struct Login {
     pub remote_host: Option<IpAddr>,
 }
 
+/// A connection on which nothing has been said yet.
+struct Connection {
+    stream: Stream,
+    endpoint: String,
+    remote_host: Option<IpAddr>,
+}
+
 pub type Stream = Box<dyn Duplex>;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -47,7 +54,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 impl Access {
     pub async fn log_in(&self) -> Result<Login, LoginError> {
         let attempt = async {
-            let (mut stream, endpoint, remote_host) = self.connect().await?;
+            let Connection { mut stream, endpoint, remote_host } = self.connect().await?;
             let info = UnauthenticatedConn::new(&mut stream).load_protocol_info().await.cloned();
             let info = info.map_err(|error| match error {
                 ConnError::IOError(error) => LoginError::Interrupted(error),
@@ -59,11 +66,14 @@ impl Access {
         timeout(TIMEOUT, attempt).await.unwrap_or(Err(LoginError::Silent))
     }
 
-    async fn connect(&self) -> Result<(Stream, String, Option<IpAddr>), LoginError> {
+    async fn connect(&self) -> Result<Connection, LoginError> {
         let mut failures = Vec::new();
         if let Some(path) = &self.socket {
             match UnixStream::connect(path).await {
-                Ok(stream) => return Ok((Box::new(stream), path.display().to_string(), None)),
+                Ok(stream) => {
+                    let endpoint = path.display().to_string();
+                    return Ok(Connection { stream: Box::new(stream), endpoint, remote_host: None });
+                }
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     failures.push(format!(
                         "{} (permission denied; join tor's group, debian-tor on Debian)",
@@ -79,9 +89,14 @@ impl Access {
                 .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
             {
                 Ok(stream) => {
-                    let (peer, own) = (stream.peer_addr()?.ip(), stream.local_addr()?.ip());
+                    let peer = stream.peer_addr()?.ip();
+                    let own = stream.local_addr()?.ip();
                     let remote_host = (!peer.is_loopback() && peer != own).then_some(peer);
-                    return Ok((Box::new(stream), format!("{host}:{port}"), remote_host));
+                    return Ok(Connection {
+                        stream: Box::new(stream),
+                        endpoint: format!("{host}:{port}"),
+                        remote_host,
+                    });
                 }
                 Err(error) => failures.push(format!("{host}:{port} ({error})")),
             }
@@ -94,15 +109,17 @@ impl Access {
         if offers(TorAuthMethod::Null) {
             return send(stream, &TorAuthData::Null, "an empty login").await;
         }
-        if let Some(password) = self.password.as_ref().filter(|_| offers(TorAuthMethod::HashedPassword)) {
+        if offers(TorAuthMethod::HashedPassword)
+            && let Some(password) = &self.password
+        {
             // `Cookie` sends its bytes as hex. torut's form for passwords uses escapes that tor does not read.
             return send(stream, &TorAuthData::Cookie(Cow::Borrowed(password)), "the password").await;
         }
-        let path = self.cookie_file.as_deref().or(info.cookie_file.as_deref().map(Path::new));
-        let Some(path) = path.filter(|_| offers(TorAuthMethod::SafeCookie) || offers(TorAuthMethod::Cookie))
-        else {
+        if !offers(TorAuthMethod::SafeCookie) && !offers(TorAuthMethod::Cookie) {
             return Err(LoginError::NeedsPassword);
-        };
+        }
+        let announced = info.cookie_file.as_deref().map(Path::new);
+        let path = self.cookie_file.as_deref().or(announced).ok_or(LoginError::NeedsPassword)?;
         let cookie = read_secret(path).map_err(|why| LoginError::Cookie(path.to_owned(), why))?;
         // The length check also keeps a false tor from having some other file sent to it.
         if cookie.len() != 32 {
@@ -111,9 +128,10 @@ impl Access {
                 format!("it has {} bytes, not 32", cookie.len()),
             ));
         }
-        let proof = match offers(TorAuthMethod::SafeCookie) {
-            true => safe_cookie_proof(stream, &cookie, path).await?,
-            false => cookie,
+        let proof = if offers(TorAuthMethod::SafeCookie) {
+            safe_cookie_proof(stream, &cookie, path).await?
+        } else {
+            cookie
         };
         send(stream, &TorAuthData::Cookie(Cow::Borrowed(&proof)), "the cookie").await
     }
@@ -172,8 +190,8 @@ async fn safe_cookie_proof(
     let mut reader = Reader::new(stream);
     let reply = reader.line().await?.filter(|line| line.code == 250).map_or("", |line| line.text);
     let field = |name| HEX.decode(reply.split(' ').find_map(|word| word.strip_prefix(name))?.as_bytes()).ok();
-    let (their_hash, their_nonce) =
-        field("SERVERHASH=").zip(field("SERVERNONCE=")).ok_or(LoginError::Refused("the cookie"))?;
+    let their_hash = field("SERVERHASH=").ok_or(LoginError::Refused("the cookie"))?;
+    let their_nonce = field("SERVERNONCE=").ok_or(LoginError::Refused("the cookie"))?;
     let hmac = |direction: &str| {
         let key = format!("Tor safe cookie authentication {direction} hash");
         let hmac = Hmac::<Sha256>::new_from_slice(key.as_bytes()).expect("HMAC takes keys of any length");

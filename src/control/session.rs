@@ -8,9 +8,11 @@ use tokio::io::{AsyncWriteExt, ReadHalf};
 use tokio::sync::{Notify, mpsc};
 use tracing::warn;
 
+use super::client::Client;
+use super::command::{Command, Recipient, SessionError};
+use super::events;
 use super::login::{Login, Stream};
-use super::wire::{Next, Reader};
-use super::{Client, TorEvent, events};
+use super::wire::{Line, Next, Reader};
 use crate::balancer::Input;
 
 pub struct Session {
@@ -20,31 +22,11 @@ pub struct Session {
     tor_events: mpsc::Sender<TorEvent>,
 }
 
-pub(super) struct Command {
-    pub bytes: Vec<u8>,
-    pub recipient: Box<dyn Recipient>,
-}
-
-/// Takes one reply as it streams in.
-pub(super) trait Recipient: Send {
-    /// Every line, the last included.
-    fn line(&mut self, _text: &str) {}
-    /// Whole lines of the data block that the last line opened.
-    fn data(&mut self, _lines: &[u8]) {}
-    /// Returns what the balancer should hear of it.
-    fn end(self: Box<Self>, code: u16) -> Option<Input>;
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum SessionError {
-    #[error("{0}")]
-    Io(#[from] io::Error),
-    #[error("tor stopped answering")]
-    Silent,
-    #[error("tor answered `{0}` with error {1}")]
-    Refused(&'static str, u16),
-    #[error("tor has DisableNetwork set")]
-    NetworkDisabled,
+/// What the control connection tells the daemon.
+pub enum TorEvent {
+    /// A new connection, which takes the place of any earlier one.
+    Connected(Client),
+    Input(Input),
 }
 
 impl Session {
@@ -52,7 +34,8 @@ impl Session {
         Login { stream, remote_host, .. }: Login,
         tor_events: mpsc::Sender<TorEvent>,
     ) -> (Self, Client) {
-        let ((sender, commands), consensus_arrived) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
+        let (sender, commands) = mpsc::unbounded_channel();
+        let consensus_arrived = Arc::new(Notify::new());
         let client = Client::new(sender, consensus_arrived.clone(), remote_host);
         (Self { stream, commands, consensus_arrived, tor_events }, client)
     }
@@ -91,15 +74,16 @@ struct Inbound {
 
 impl Inbound {
     async fn run(mut self) -> Result<Infallible, SessionError> {
+        // The recipient of a reply whose last line has not come yet.
         let mut current = None;
         loop {
             let Some(line) = self.reader.line().await? else {
                 warn!("skipped a line from tor that is not in the control protocol's form");
                 continue;
             };
-            let (code, next) = (line.code, line.next);
+            let Line { code, next, text } = line;
             if code == EVENT {
-                let text = line.text.to_owned();
+                let text = text.to_owned();
                 self.event(&text, next).await?;
                 continue;
             }
@@ -108,7 +92,7 @@ impl Inbound {
                     warn!("skipped a reply from tor that answers no command");
                     Box::new(Nobody)
                 });
-            recipient.line(line.text);
+            recipient.line(text);
             if next == Next::Block {
                 self.reader.block(|lines| recipient.data(lines)).await?;
             }

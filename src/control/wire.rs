@@ -74,19 +74,20 @@ impl<R: AsyncRead + Unpin> Reader<R> {
             }
             sink(&self.block);
             total += self.block.len();
-            match ended {
-                true => return Ok(()),
-                false if total > MAX_BLOCK => {
-                    return Err(io::Error::other("tor sent a reply of over 64 MiB"));
-                }
-                false => self.fill().await?,
+            if ended {
+                return Ok(());
             }
+            if total > MAX_BLOCK {
+                return Err(io::Error::other("tor sent a reply of over 64 MiB"));
+            }
+            self.fill().await?;
         }
     }
 
     /// Takes the next line, if all of it has arrived.
     fn buffered_line(&mut self) -> Option<Range<usize>> {
-        let (start, rest) = (self.start, &self.buffer[self.start..]);
+        let start = self.start;
+        let rest = &self.buffer[start..];
         let length = memchr::memchr(b'\n', rest)?;
         self.start += length + 1;
         Some(start..start + length - usize::from(rest[..length].ends_with(b"\r")))
@@ -133,7 +134,8 @@ mod tests {
         append_block(&mut stream, text);
         stream.extend(b"junk\r\n250 OK\xff\r\n");
         for cut in 0..stream.len() {
-            let (mut reader, mut block) = (Reader::new(stream[..cut].chain(&stream[cut..])), Vec::new());
+            let mut reader = Reader::new(stream[..cut].chain(&stream[cut..]));
+            let mut block = Vec::new();
             assert_eq!(
                 reader.line().await.unwrap(),
                 Some(Line { code: 250, next: Next::Block, text: "key=" })

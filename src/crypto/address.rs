@@ -1,3 +1,5 @@
+//! Onion addresses, and their encoding (rend-spec, section 6).
+
 use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +10,7 @@ use data_encoding::BASE32_NOPAD;
 use ed25519_dalek::VerifyingKey;
 use rand::{CryptoRng, RngExt};
 
-use super::sha3;
+use super::primitives::sha3;
 
 /// A v3 onion address: an identity public key (`KP_hs_id`) known to be a point of prime order.
 ///

@@ -3,7 +3,8 @@
 use curve25519_dalek::scalar::{Scalar, clamp_integer};
 use curve25519_dalek::{EdwardsPoint, traits::VartimeMultiscalarMul};
 
-use super::{OnionAddress, sha3};
+use super::address::OnionAddress;
+use super::primitives::sha3;
 
 /// The span for which one blinded key holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,8 +2,8 @@
 
 use ed25519_dalek::{Signature, Verifier, VerifyingKey, verify_batch};
 
-use super::keys::KeyPair;
-use super::{BlindedId, BlindedKey, DescriptorKey, DescriptorVerifier};
+use super::blinding::BlindedId;
+use super::keys::{BlindedKey, DescriptorKey, DescriptorVerifier, KeyPair};
 use crate::time::UnixTime;
 
 /// A certificate as we issue it, with the one extension that tor writes.
@@ -33,7 +33,7 @@ impl BlindedId {
     pub fn check(&self, bytes: &[u8], now: UnixTime) -> Result<Certificate<DescriptorVerifier>, CertError> {
         let signer = VerifyingKey::from_bytes(&self.0).map_err(|_| CertError::WrongSigner)?;
         let Certificate { subject, expires } =
-            CertChecker { signer: &signer, proven: Vec::new() }.check_as(SIGNING_KEY_KIND, bytes, now)?;
+            CertChecker { signer: &signer, verified: Vec::new() }.check_as(SIGNING_KEY_KIND, bytes, now)?;
         let key = VerifyingKey::from_bytes(&subject).map_err(|_| CertError::Malformed)?;
         Ok(Certificate { subject: DescriptorVerifier(key), expires })
     }
@@ -48,8 +48,8 @@ impl DescriptorKey {
 /// Checks the certificates of one signer.
 pub struct CertChecker<'a> {
     signer: &'a VerifyingKey,
-    /// Those whose signatures have held in a batch.
-    proven: Vec<&'a [u8]>,
+    /// The certificates whose signatures were found good in a batch.
+    verified: Vec<&'a [u8]>,
 }
 
 impl DescriptorVerifier {
@@ -65,7 +65,7 @@ impl DescriptorVerifier {
         if verify_batch(&messages, &signatures, &vec![self.0; messages.len()]).is_err() {
             expected.clear();
         }
-        CertChecker { signer: &self.0, proven: expected }
+        CertChecker { signer: &self.0, verified: expected }
     }
 }
 
@@ -88,7 +88,7 @@ impl CertChecker<'_> {
         if fields.signer != self.signer.as_bytes() {
             return Err(CertError::WrongSigner);
         }
-        if !self.proven.contains(&bytes) {
+        if !self.verified.contains(&bytes) {
             self.signer
                 .verify(signed, &Signature::from_bytes(signature))
                 .map_err(|_| CertError::BadSignature)?;
@@ -147,8 +147,8 @@ impl<'a> Fields<'a> {
         let mut signer = None;
         for _ in 0..extensions {
             let (&[high, low, extension, flags], body) = rest.split_first_chunk()?;
-            let data;
-            (data, rest) = body.split_at_checked(usize::from(u16::from_be_bytes([high, low])))?;
+            let (data, after) = body.split_at_checked(usize::from(u16::from_be_bytes([high, low])))?;
+            rest = after;
             match extension {
                 SIGNER_EXTENSION if signer.is_none() => signer = Some(data),
                 SIGNER_EXTENSION => return None,
@@ -156,8 +156,11 @@ impl<'a> Fields<'a> {
                 _ => {}
             }
         }
+        if !rest.is_empty() {
+            return None;
+        }
         let expires = UnixTime(u64::from(u32::from_be_bytes(hours)) * 3600);
-        rest.is_empty().then_some(Self { kind, expires, subject, signer: signer? })
+        Some(Self { kind, expires, subject, signer: signer? })
     }
 }
 
@@ -188,7 +191,7 @@ mod tests {
         bytes: &[u8],
         now: UnixTime,
     ) -> Result<Certificate<[u8; 32]>, CertError> {
-        let good = setup().2;
+        let (_, _, good) = setup();
         let checker = verifier.checker(vec![&good, bytes]);
         assert!(checker.check(CertKind::AuthKey, &good, UnixTime(0)).is_ok());
         checker.check(kind, bytes, now)

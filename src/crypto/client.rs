@@ -1,4 +1,4 @@
-//! Restricted discovery (rend-spec, section 3.4): a cookie that opens the inner layer, sealed for each client.
+//! Restricted discovery (rend-spec, section 3.4): a cookie that opens the inner layer, encrypted for each client.
 
 use std::fmt;
 
@@ -10,7 +10,8 @@ use shake::{ExtendableOutput, Shake256, Update, XofReader};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use super::{Aes256Ctr, Subcredential};
+use super::blinding::Subcredential;
+use super::primitives::Aes256Ctr;
 use crate::encoding;
 
 /// An authorized client's public key (`KP_hsc_desc_enc`), known not to be of low order.
@@ -32,7 +33,7 @@ pub struct EphemeralKey(Zeroizing<[u8; 32]>);
 pub struct ClientLine {
     pub id: [u8; 8],
     pub iv: [u8; 16],
-    pub sealed_cookie: [u8; 16],
+    pub encrypted_cookie: [u8; 16],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,10 +61,10 @@ impl ClientId {
             _ => return Err(ClientFileError::NotPublicForm),
         };
         // With such a key the shared secret is zero, whatever ours is.
-        match *exchange(&[1; 32], &key) == [0; 32] {
-            true => Err(ClientFileError::LowOrder),
-            false => Ok(Self(*key)),
+        if *exchange(&[1; 32], &key) == [0; 32] {
+            return Err(ClientFileError::LowOrder);
         }
+        Ok(Self(*key))
     }
 
     pub fn file_text(&self) -> String {
@@ -100,16 +101,16 @@ impl ClientKey {
         ClientId(MontgomeryPoint::mul_base_clamped(*self.0).0)
     }
 
-    /// `None` if no line is meant for this client.
-    pub fn open(
+    /// Returns `None` if no line is meant for this client.
+    pub fn decrypt_cookie(
         &self,
         ephemeral: &[u8; 32],
         subcredential: &Subcredential,
         lines: &[ClientLine],
     ) -> Option<Cookie> {
-        let (id, key) = line_keys(subcredential, &exchange(&self.0, ephemeral));
-        let line = lines.iter().find(|line| line.id.ct_eq(&id).into())?;
-        Some(Cookie(apply_cipher(&key, &line.iv, &line.sealed_cookie)))
+        let keys = LineKeys::derive(subcredential, &exchange(&self.0, ephemeral));
+        let line = lines.iter().find(|line| line.id.ct_eq(&keys.client_id).into())?;
+        Some(Cookie(apply_cipher(&keys.cookie_key, &line.iv, &line.encrypted_cookie)))
     }
 }
 
@@ -134,22 +135,27 @@ impl EphemeralKey {
         MontgomeryPoint::mul_base_clamped(*self.0).0
     }
 
-    pub fn seal(
+    pub fn encrypt_cookie(
         &self,
         cookie: &Cookie,
         client: &ClientId,
         subcredential: &Subcredential,
         rng: &mut impl CryptoRng,
     ) -> ClientLine {
-        let ((id, key), iv) = (line_keys(subcredential, &exchange(&self.0, &client.0)), rng.random());
-        ClientLine { id, iv, sealed_cookie: *apply_cipher(&key, &iv, &cookie.0) }
+        let keys = LineKeys::derive(subcredential, &exchange(&self.0, &client.0));
+        let iv = rng.random();
+        ClientLine {
+            id: keys.client_id,
+            iv,
+            encrypted_cookie: *apply_cipher(&keys.cookie_key, &iv, &cookie.0),
+        }
     }
 }
 
 impl ClientLine {
     /// tor pads with these, so that the number of clients stays hidden.
     pub fn decoy(rng: &mut impl CryptoRng) -> Self {
-        Self { id: rng.random(), iv: rng.random(), sealed_cookie: rng.random() }
+        Self { id: rng.random(), iv: rng.random(), encrypted_cookie: rng.random() }
     }
 }
 
@@ -157,12 +163,20 @@ fn exchange(secret: &[u8; 32], public: &[u8; 32]) -> Zeroizing<[u8; 32]> {
     Zeroizing::new(MontgomeryPoint(*public).mul_clamped(*secret).0)
 }
 
-fn line_keys(subcredential: &Subcredential, shared: &[u8; 32]) -> ([u8; 8], Zeroizing<[u8; 32]>) {
-    let mut output = Shake256::default().chain(subcredential.0).chain(shared).finalize_xof();
-    let (mut id, mut key) = ([0; 8], Zeroizing::new([0; 32]));
-    output.read(&mut id);
-    output.read(&mut *key);
-    (id, key)
+/// The specification's `CLIENT-ID` and `COOKIE-KEY`.
+struct LineKeys {
+    client_id: [u8; 8],
+    cookie_key: Zeroizing<[u8; 32]>,
+}
+
+impl LineKeys {
+    fn derive(subcredential: &Subcredential, shared: &[u8; 32]) -> Self {
+        let mut output = Shake256::default().chain(subcredential.0).chain(shared).finalize_xof();
+        let mut keys = Self { client_id: [0; 8], cookie_key: Zeroizing::new([0; 32]) };
+        output.read(&mut keys.client_id);
+        output.read(&mut *keys.cookie_key);
+        keys
+    }
 }
 
 fn apply_cipher(key: &[u8; 32], iv: &[u8; 16], input: &[u8; 16]) -> Zeroizing<[u8; 16]> {
@@ -179,10 +193,10 @@ fn fields(bytes: &[u8]) -> Vec<&[u8]> {
 fn decode(text: &[u8]) -> Result<Zeroizing<[u8; 32]>, ClientFileError> {
     let upper = Zeroizing::new(text.strip_suffix(b"====").unwrap_or(text).to_ascii_uppercase());
     let mut key = Zeroizing::new([0; 32]);
-    match upper.len() == 52 && BASE32_NOPAD.decode_mut(&upper, &mut *key).is_ok() {
-        true => Ok(key),
-        false => Err(ClientFileError::Encoding),
+    if upper.len() != 52 || BASE32_NOPAD.decode_mut(&upper, &mut *key).is_err() {
+        return Err(ClientFileError::Encoding);
     }
+    Ok(key)
 }
 
 #[cfg(test)]
@@ -194,7 +208,8 @@ mod tests {
     #[test]
     fn files_are_read_as_people_save_them_and_not_mixed_up() {
         let key = ClientKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1));
-        let (public, secret) = (key.id().file_text(), key.file_text("unknown"));
+        let public = key.id().file_text();
+        let secret = key.file_text("unknown");
         let read = |text: &str| ClientId::from_file_bytes(text.as_bytes());
         for text in [public.to_lowercase(), format!("\u{feff}{}====\r\n\r\n", public.trim())] {
             assert_eq!(read(&text), Ok(key.id()));

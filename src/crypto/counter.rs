@@ -1,7 +1,9 @@
+//! The revision counter of a descriptor.
+
 use ctr::cipher::{KeyIvInit, StreamCipher, StreamCipherSeek};
 use zeroize::Zeroizing;
 
-use super::Aes256Ctr;
+use super::primitives::Aes256Ctr;
 
 /// Turns seconds into a number that grows with them but does not show the publisher's clock
 /// (rend-spec, appendix F.2): a running sum over a keystream.
@@ -17,11 +19,12 @@ impl RevisionCounter {
         Self { key: Zeroizing::new(*key), words: 0, sum: 0 }
     }
 
-    /// The counter `seconds` after the start of its shared-random run.
+    /// The counter `seconds` after the start of its shared random protocol run.
     pub fn at(&mut self, seconds: u64) -> u64 {
         let wanted = seconds.min(MAX_SECONDS) + 1;
         if wanted < self.words {
-            (self.words, self.sum) = (0, 0);
+            self.words = 0;
+            self.sum = 0;
         }
         let mut cipher = Aes256Ctr::new((&*self.key).into(), &[0; 16].into());
         cipher.seek(self.words * 2);

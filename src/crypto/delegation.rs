@@ -11,11 +11,16 @@ use data_encoding::HEXLOWER;
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
-use super::{BlindedId, DescriptorKey, IdentityKey, OnionAddress, PeriodKey, SignedCert, TimePeriod, sha3};
+use super::address::OnionAddress;
+use super::blinding::{BlindedId, TimePeriod};
+use super::cert::SignedCert;
+use super::keys::{DescriptorKey, IdentityKey};
+use super::period_key::PeriodKey;
+use super::primitives::sha3;
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
 
-/// Eleven years of the public network's, in a file of 1 MB.
+/// The most time periods in one delegation: eleven years on the public network, in a file of 1 MB.
 pub const MAX_PERIODS: u64 = 4000;
 
 /// A delegation whose every certificate has been checked.
@@ -26,11 +31,12 @@ pub struct Delegation {
     pub runs_out: UnixTime,
     pub(super) counter_key: Zeroizing<[u8; 32]>,
     pub(super) checksum: [u8; 32],
-    grants: Vec<Grant>,
+    periods: Vec<DelegatedPeriod>,
 }
 
-struct Grant {
-    period: u64,
+/// A `period` line: the seed of one period's descriptor signing key, and the blinded key's certificate for it.
+struct DelegatedPeriod {
+    number: u64,
     blinded: BlindedId,
     seed: Zeroizing<[u8; 32]>,
     cert: SignedCert,
@@ -72,7 +78,8 @@ impl IdentityKey {
         periods: RangeInclusive<u64>,
         rng: &mut impl CryptoRng,
     ) -> Zeroizing<String> {
-        let (minutes, runs_out) = (calendar.period_minutes, calendar.end_of(*periods.end()));
+        let minutes = calendar.period_minutes;
+        let runs_out = calendar.end_of(*periods.end());
         let base64 = |secret: &[u8; 32]| Zeroizing::new(encoding::padded(secret));
         // Sized up front, since growing would leave copies of the secrets behind.
         let mut text = Zeroizing::new(String::with_capacity(512 + 300 * periods.clone().count()));
@@ -121,25 +128,29 @@ impl Delegation {
         if !(1..=MAX_PERIODS).contains(&(body.len() as u64)) {
             return Err(DelegationError::Line("period"));
         }
-        let mut grants = Vec::<Grant>::with_capacity(body.len());
+        let mut periods = Vec::<DelegatedPeriod>::with_capacity(body.len());
         for line in body {
-            let follows = |grant: &Grant| {
-                grants.last().is_none_or(|last| last.period.checked_add(1) == Some(grant.period))
-            };
-            grants.push(field(Some(line), "period", |text| {
-                Grant::parse(text, &address, period_minutes).filter(follows)
-            })?);
+            let delegated =
+                field(Some(line), "period", |text| DelegatedPeriod::parse(text, &address, period_minutes))?;
+            let is_next =
+                periods.last().is_none_or(|last| last.number.checked_add(1) == Some(delegated.number));
+            if !is_next {
+                return Err(DelegationError::Line("period"));
+            }
+            periods.push(delegated);
         }
-        Ok(Self { address, period_minutes, runs_out, counter_key, checksum, grants })
+        Ok(Self { address, period_minutes, runs_out, counter_key, checksum, periods })
     }
 
     pub(super) fn for_period(&self, period: TimePeriod, now: UnixTime) -> Option<PeriodKey> {
-        let usable = period.minutes == self.period_minutes && now < self.runs_out;
-        let grant = self.grants.iter().find(|grant| usable && grant.period == period.number)?;
-        let signing = DescriptorKey::from_seed(&grant.seed);
+        if period.minutes != self.period_minutes || now >= self.runs_out {
+            return None;
+        }
+        let delegated = self.periods.iter().find(|delegated| delegated.number == period.number)?;
+        let signing = DescriptorKey::from_seed(&delegated.seed);
         Some(PeriodKey {
-            blinded: grant.blinded,
-            cert: grant.cert,
+            blinded: delegated.blinded,
+            cert: delegated.cert,
             shared_secret: signing.0.shared_secret(),
             signing,
         })
@@ -152,15 +163,19 @@ impl fmt::Debug for Delegation {
     }
 }
 
-impl Grant {
+impl DelegatedPeriod {
     fn parse(text: &[u8], address: &OnionAddress, minutes: u64) -> Option<Self> {
         let [period, seed, cert] = encoding::words(text).collect::<Vec<_>>()[..] else { return None };
-        let (period, seed) = (number(period)?, Zeroizing::new(encoding::decode_array(seed)?));
-        let (blinded, cert) =
-            (address.blind(TimePeriod { number: period, minutes }), encoding::decode_array(cert)?);
-        let grant = Self { period, blinded, seed, cert };
-        let certified = blinded.check(&grant.cert, UnixTime(0)).ok()?.subject;
-        (certified.0.as_bytes() == DescriptorKey::from_seed(&grant.seed).0.public()).then_some(grant)
+        let number = number(period)?;
+        let delegated = Self {
+            number,
+            blinded: address.blind(TimePeriod { number, minutes }),
+            seed: Zeroizing::new(encoding::decode_array(seed)?),
+            cert: encoding::decode_array(cert)?,
+        };
+        let certified = delegated.blinded.check(&delegated.cert, UnixTime(0)).ok()?.subject;
+        let certifies_seed = certified.0.as_bytes() == DescriptorKey::from_seed(&delegated.seed).0.public();
+        certifies_seed.then_some(delegated)
     }
 }
 
@@ -231,12 +246,12 @@ mod tests {
     }
 
     #[test]
-    fn a_good_checksum_does_not_excuse_a_wrong_grant() {
+    fn a_good_checksum_does_not_excuse_a_wrong_period_line() {
         let [ours, theirs] = [1, 2].map(|seed| text(&IdentityKey::from_seed(&[seed; 32])));
         let [ours, theirs] = [&ours, &theirs].map(|text| lines(text.as_bytes()));
         let other_seed = [&ours[5][..13], &ours[6][13..57], &ours[5][57..]].concat();
-        for grants in [&[theirs[5]][..], &[ours[5], ours[7]], &[&other_seed], &[]] {
-            let body = [&ours[..5], grants].concat();
+        for periods in [&[theirs[5]][..], &[ours[5], ours[7]], &[&other_seed], &[]] {
+            let body = [&ours[..5], periods].concat();
             let last = format!("\nchecksum {}", HEXLOWER.encode(&checksum(&body)));
             let text = [body.join(&b'\n'), last.into()].concat();
             assert_eq!(Delegation::from_file_bytes(&text).unwrap_err(), DelegationError::Line("period"));

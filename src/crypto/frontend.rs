@@ -1,33 +1,21 @@
 //! What a service signs with: its identity key, or a delegation in its place.
 
-use std::time::Duration;
-
 use rand::CryptoRng;
 use subtle::ConstantTimeEq;
-use zeroize::Zeroizing;
 
-use super::{
-    BlindedId, ClientId, Cookie, Delegation, DelegationError, DescriptorKey, IdentityKey, KeyFileError,
-    OnionAddress, RevisionCounter, SignedCert, TimePeriod, sha3,
-};
+use super::address::OnionAddress;
+use super::blinding::TimePeriod;
+use super::counter::RevisionCounter;
+use super::delegation::{Delegation, DelegationError};
+use super::keyfile::KeyFileError;
+use super::keys::IdentityKey;
+use super::period_key::PeriodKey;
 use crate::time::UnixTime;
-
-/// How long tor's certificates last.
-pub const CERT_LIFETIME: Duration = Duration::from_hours(54);
 
 #[derive(Debug)]
 pub enum FrontendKey {
     Identity(Box<IdentityKey>),
     Delegation(Delegation),
-}
-
-/// All that it takes to sign a service's descriptors in one period.
-pub struct PeriodKey {
-    pub blinded: BlindedId,
-    pub signing: DescriptorKey,
-    pub cert: SignedCert,
-    /// The same for every daemon that has the same key file, and of no use in another period.
-    pub(super) shared_secret: Zeroizing<[u8; 32]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,10 +28,10 @@ pub enum FrontendKeyError {
 
 impl FrontendKey {
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, FrontendKeyError> {
-        Ok(match Delegation::is_in(bytes) {
-            true => Self::Delegation(Delegation::from_file_bytes(bytes)?),
-            false => IdentityKey::from_file_bytes(bytes)?.into(),
-        })
+        if Delegation::is_in(bytes) {
+            return Ok(Self::Delegation(Delegation::from_file_bytes(bytes)?));
+        }
+        Ok(IdentityKey::from_file_bytes(bytes)?.into())
     }
 
     pub fn address(&self) -> OnionAddress {
@@ -95,29 +83,5 @@ impl PartialEq for FrontendKey {
             (Self::Delegation(one), Self::Delegation(other)) => one.checksum.ct_eq(&other.checksum).into(),
             _ => false,
         }
-    }
-}
-
-impl IdentityKey {
-    pub fn for_period(&self, period: TimePeriod, now: UnixTime, rng: &mut impl CryptoRng) -> PeriodKey {
-        let (blinded, signing) = (self.blind(period), DescriptorKey::generate(rng));
-        PeriodKey {
-            blinded: blinded.id(),
-            cert: blinded.certify(&signing, now + CERT_LIFETIME),
-            signing,
-            shared_secret: blinded.0.shared_secret(),
-        }
-    }
-}
-
-impl PeriodKey {
-    /// Derived, where tor draws one, so that replicas can read each other's descriptors. Any change to `clients`
-    /// gives a new one.
-    pub fn cookie(&self, clients: &[ClientId]) -> Cookie {
-        let mut parts: Vec<&[u8]> = vec![b"onionbraid descriptor cookie", &*self.shared_secret];
-        parts.extend(clients.iter().map(|client| &client.0[..]));
-        let (digest, mut cookie) = (Zeroizing::new(sha3(&parts)), Zeroizing::new([0; 16]));
-        cookie.copy_from_slice(&digest[..16]);
-        Cookie(cookie)
     }
 }

@@ -7,7 +7,8 @@ use pkcs8::{ObjectIdentifier, PrivateKeyInfoRef};
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
-use super::{Delegation, IdentityKey};
+use super::delegation::Delegation;
+use super::keys::{DegenerateKey, IdentityKey};
 
 impl IdentityKey {
     /// Reads tor's `hs_ed25519_secret_key` or a PKCS#8 PEM file.
@@ -15,7 +16,9 @@ impl IdentityKey {
         if let Some(body) = bytes.strip_prefix(TOR_HEADER) {
             // An editor or `echo` may have added a line end.
             return match body.split_first_chunk() {
-                Some((key, b"" | b"\n" | b"\r\n")) => Self::from_expanded(key),
+                Some((key, b"" | b"\n" | b"\r\n")) => {
+                    Self::from_expanded(key).map_err(KeyFileError::Degenerate)
+                }
                 _ => Err(KeyFileError::TorLength(bytes.len())),
             };
         }
@@ -68,10 +71,8 @@ pub enum KeyFileError {
     TorLength(usize),
     #[error("its PEM text is truncated or damaged; restore the key from a backup")]
     DamagedPem,
-    #[error("its nonce prefix is all zero, so every signature would reveal the key; make a new key")]
-    ZeroPrefix,
-    #[error("its secret is zero; restore the key from a backup")]
-    ZeroScalar,
+    #[error(transparent)]
+    Degenerate(DegenerateKey),
     #[error("it is neither tor's hs_ed25519_secret_key nor a PKCS#8 PEM key; name one of those")]
     Unrecognised,
 }

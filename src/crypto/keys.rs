@@ -10,7 +10,10 @@ use sha2::{Digest, Sha512};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use super::{BlindedId, KeyFileError, OnionAddress, RevisionCounter, TimePeriod, sha3};
+use super::address::OnionAddress;
+use super::blinding::{BlindedId, TimePeriod};
+use super::counter::RevisionCounter;
+use super::primitives::sha3;
 
 /// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
 pub struct IdentityKey {
@@ -25,7 +28,7 @@ impl IdentityKey {
     }
 
     /// From the scalar and nonce prefix inside tor's key file.
-    pub fn from_expanded(bytes: &[u8; 64]) -> Result<Self, KeyFileError> {
+    pub fn from_expanded(bytes: &[u8; 64]) -> Result<Self, DegenerateKey> {
         let mut scalar = Zeroizing::new([0; 32]);
         let mut secret = ExpandedSecretKey { scalar: Scalar::ZERO, hash_prefix: [0; 32] };
         scalar.copy_from_slice(&bytes[..32]);
@@ -34,10 +37,10 @@ impl IdentityKey {
         secret.scalar = Scalar::from_bytes_mod_order(*scalar);
         // With a known prefix anyone can work out a signature's nonce, and from that the key.
         if bool::from(secret.hash_prefix.ct_eq(&[0; 32])) {
-            return Err(KeyFileError::ZeroPrefix);
+            return Err(DegenerateKey::ZeroPrefix);
         }
         if secret.scalar == Scalar::ZERO {
-            return Err(KeyFileError::ZeroScalar);
+            return Err(DegenerateKey::ZeroScalar);
         }
         Ok(Self::new(KeyPair::new(secret), bytes))
     }
@@ -64,6 +67,15 @@ impl fmt::Debug for IdentityKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "IdentityKey({})", self.address())
     }
+}
+
+/// Why 64 bytes cannot serve as an identity key.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DegenerateKey {
+    #[error("its nonce prefix is all zero, so every signature would reveal the key; make a new key")]
+    ZeroPrefix,
+    #[error("its secret is zero; restore the key from a backup")]
+    ZeroScalar,
 }
 
 /// The identity key as blinded for one period (`KS_hs_blind_id`). It is as precious as the identity key,
@@ -174,7 +186,8 @@ mod tests {
     #[test]
     fn blinding_matches_tor() {
         let key = IdentityKey::from_expanded(&EXPANDED).unwrap();
-        let (address, blinded) = (key.address(), key.blind(PERIOD));
+        let address = key.address();
+        let blinded = key.blind(PERIOD);
         let id = BlindedId(hex!("3a50bf210e8f9ee955ae0014f7a6917fb65ebf098a86305abb508d1a7291b6d5"));
         assert_eq!(
             address.as_bytes(),
@@ -231,7 +244,8 @@ mod tests {
 
     #[test]
     fn a_delegation_holds_no_secret_that_leads_to_the_identity() {
-        let (key, rng) = (IdentityKey::from_seed(&SEED), &mut rand::rngs::StdRng::seed_from_u64(1));
+        let key = IdentityKey::from_seed(&SEED);
+        let rng = &mut rand::rngs::StdRng::seed_from_u64(1);
         let calendar = crate::crypto::Calendar { period_minutes: 1440, offset_minutes: 720 };
         let text = key.delegate(calendar, 1230..=1240, rng);
         // The text itself, and each of its words in every encoding that it could be in.
@@ -257,11 +271,12 @@ mod tests {
 
     #[test]
     fn degenerate_keys_are_refused() {
-        let (mut no_prefix, mut no_scalar) = (EXPANDED, EXPANDED);
+        let mut no_prefix = EXPANDED;
+        let mut no_scalar = EXPANDED;
         no_prefix[32..].fill(0);
         no_scalar[..32].fill(0);
-        assert_eq!(IdentityKey::from_expanded(&no_prefix).unwrap_err(), KeyFileError::ZeroPrefix);
-        assert_eq!(IdentityKey::from_expanded(&no_scalar).unwrap_err(), KeyFileError::ZeroScalar);
+        assert_eq!(IdentityKey::from_expanded(&no_prefix).unwrap_err(), DegenerateKey::ZeroPrefix);
+        assert_eq!(IdentityKey::from_expanded(&no_scalar).unwrap_err(), DegenerateKey::ZeroScalar);
     }
 
     proptest! {
@@ -270,7 +285,8 @@ mod tests {
         #[test]
         fn a_seed_and_its_expanded_form_sign_alike(seed: [u8; 32], number: u64, message: Vec<u8>) {
             let period = TimePeriod { number, minutes: 1440 };
-            let (short, long) = (IdentityKey::from_seed(&seed), IdentityKey::from_expanded(&expand(&seed)).unwrap());
+            let short = IdentityKey::from_seed(&seed);
+            let long = IdentityKey::from_expanded(&expand(&seed)).unwrap();
             prop_assert_eq!(short.blind(period).0.sign(&message), long.blind(period).0.sign(&message));
             prop_assert_eq!(short.blind(period).id(), long.address().blind(period));
         }

@@ -6,7 +6,9 @@ use shake::{ExtendableOutput, Shake256, Update, XofReader};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use super::{Aes256Ctr, BlindedId, Cookie, Subcredential, sha3};
+use super::blinding::{BlindedId, Subcredential};
+use super::client::Cookie;
+use super::primitives::{Aes256Ctr, sha3};
 
 #[derive(Clone, Copy)]
 pub enum Layer<'a> {
@@ -18,8 +20,12 @@ pub enum Layer<'a> {
 
 impl Layer<'_> {
     /// With salt and MAC. The middle layer is padded to hide how many points there are.
-    pub fn sealed_size(self, plaintext: usize) -> usize {
-        SALT + MAC + if let Self::Middle = self { plaintext.next_multiple_of(PADDING) } else { plaintext }
+    pub fn encrypted_size(self, plaintext: usize) -> usize {
+        let padded = match self {
+            Self::Middle => plaintext.next_multiple_of(PADDING),
+            Self::Inner(_) => plaintext,
+        };
+        SALT + padded + MAC
     }
 }
 
@@ -33,24 +39,24 @@ pub struct LayerSecret<'a> {
 
 impl LayerSecret<'_> {
     /// Returns salt, ciphertext and MAC.
-    pub fn seal(&self, layer: Layer<'_>, plaintext: &[u8], rng: &mut impl CryptoRng) -> Vec<u8> {
-        let length = layer.sealed_size(plaintext.len()) - SALT - MAC;
+    pub fn encrypt(&self, layer: Layer<'_>, plaintext: &[u8], rng: &mut impl CryptoRng) -> Vec<u8> {
+        let length = layer.encrypted_size(plaintext.len()) - SALT - MAC;
         let salt: [u8; SALT] = rng.random();
         let mut message = Vec::with_capacity(SALT + length + MAC);
         message.extend_from_slice(&salt);
         message.extend_from_slice(plaintext);
         message.resize(SALT + length, 0);
-        let (mut cipher, mac_key) = self.keys(layer, &salt);
+        let (mut cipher, mac_key) = self.cipher_and_mac_key(layer, &salt);
         cipher.apply_keystream(&mut message[SALT..]);
         message.extend(mac(&mac_key, &salt, &message[SALT..]));
         message
     }
 
     /// Decrypts in place and returns the text up to its padding.
-    pub fn open<'m>(&self, layer: Layer<'_>, message: &'m mut [u8]) -> Result<&'m [u8], LayerError> {
+    pub fn decrypt<'m>(&self, layer: Layer<'_>, message: &'m mut [u8]) -> Result<&'m [u8], LayerError> {
         let (salt, rest) = message.split_first_chunk_mut::<SALT>().ok_or(LayerError)?;
         let (body, claimed) = rest.split_last_chunk_mut::<MAC>().ok_or(LayerError)?;
-        let (mut cipher, mac_key) = self.keys(layer, salt);
+        let (mut cipher, mac_key) = self.cipher_and_mac_key(layer, salt);
         if body.is_empty() || !bool::from(mac(&mac_key, salt, body).ct_eq(claimed)) {
             return Err(LayerError);
         }
@@ -58,10 +64,14 @@ impl LayerSecret<'_> {
         Ok(&body[..memchr::memchr(0, body).unwrap_or(body.len())])
     }
 
-    fn keys(&self, layer: Layer<'_>, salt: &[u8; SALT]) -> (Aes256Ctr, Zeroizing<[u8; 32]>) {
-        let (cookie, label): (&[u8], &[u8]) = match layer {
-            Layer::Middle => (&[], b"hsdir-superencrypted-data"),
-            Layer::Inner(cookie) => (cookie.map_or(&[], |cookie| &cookie.0[..]), b"hsdir-encrypted-data"),
+    fn cipher_and_mac_key(&self, layer: Layer<'_>, salt: &[u8; SALT]) -> (Aes256Ctr, Zeroizing<[u8; 32]>) {
+        let cookie: &[u8] = match layer {
+            Layer::Inner(Some(cookie)) => &cookie.0[..],
+            Layer::Inner(None) | Layer::Middle => &[],
+        };
+        let label: &[u8] = match layer {
+            Layer::Middle => b"hsdir-superencrypted-data",
+            Layer::Inner(_) => b"hsdir-encrypted-data",
         };
         let mut kdf = Shake256::default();
         for part in
@@ -70,15 +80,17 @@ impl LayerSecret<'_> {
             kdf.update(part);
         }
         let mut output = kdf.finalize_xof();
-        let (mut key, mut iv, mut mac_key) = (Zeroizing::new([0; 32]), [0; 16], Zeroizing::new([0; 32]));
-        for part in [&mut key[..], &mut iv, &mut mac_key[..]] {
-            output.read(part);
-        }
+        let mut key = Zeroizing::new([0; 32]);
+        let mut iv = [0; 16];
+        let mut mac_key = Zeroizing::new([0; 32]);
+        output.read(&mut *key);
+        output.read(&mut iv);
+        output.read(&mut *mac_key);
         (Aes256Ctr::new((&*key).into(), &iv.into()), mac_key)
     }
 }
 
-/// The message is too short, damaged, or sealed under another secret.
+/// The message is too short, damaged, or encrypted under another secret.
 #[derive(Debug, PartialEq, Eq)]
 pub struct LayerError;
 
@@ -103,24 +115,29 @@ mod tests {
     fn only_the_middle_layer_is_padded() {
         let rng = &mut rand::rngs::StdRng::seed_from_u64(1);
         for (plain, padded) in [(1, 10_000), (10_000, 10_000), (10_001, 20_000)] {
-            assert_eq!(SECRET.seal(Layer::Middle, &vec![b'x'; plain], rng).len(), padded + 48);
-            assert_eq!(SECRET.seal(Layer::Inner(None), &vec![b'x'; plain], rng).len(), plain + 48);
+            assert_eq!(SECRET.encrypt(Layer::Middle, &vec![b'x'; plain], rng).len(), padded + 48);
+            assert_eq!(SECRET.encrypt(Layer::Inner(None), &vec![b'x'; plain], rng).len(), plain + 48);
         }
     }
 
     #[test]
-    fn opens_only_unchanged_and_under_the_same_secret() {
-        let sealed = SECRET.seal(Layer::Inner(None), b"text", &mut rand::rngs::StdRng::seed_from_u64(1));
-        assert_eq!(SECRET.open(Layer::Inner(None), &mut sealed.clone()), Ok(&b"text"[..]));
+    fn decrypts_only_unchanged_and_under_the_same_secret() {
+        let encrypted =
+            SECRET.encrypt(Layer::Inner(None), b"text", &mut rand::rngs::StdRng::seed_from_u64(1));
+        assert_eq!(SECRET.decrypt(Layer::Inner(None), &mut encrypted.clone()), Ok(&b"text"[..]));
         for other in [Layer::Middle, Layer::Inner(Some(&Cookie([0; 16].into())))] {
-            assert!(SECRET.open(other, &mut sealed.clone()).is_err());
+            assert!(SECRET.decrypt(other, &mut encrypted.clone()).is_err());
         }
-        assert!(LayerSecret { revision: 4, ..SECRET }.open(Layer::Inner(None), &mut sealed.clone()).is_err());
-        for index in 0..sealed.len() {
-            let mut changed = sealed.clone();
+        assert!(
+            LayerSecret { revision: 4, ..SECRET }
+                .decrypt(Layer::Inner(None), &mut encrypted.clone())
+                .is_err()
+        );
+        for index in 0..encrypted.len() {
+            let mut changed = encrypted.clone();
             changed[index] ^= 1;
-            assert!(SECRET.open(Layer::Inner(None), &mut changed).is_err());
-            assert!(SECRET.open(Layer::Inner(None), &mut sealed.clone()[..index]).is_err());
+            assert!(SECRET.decrypt(Layer::Inner(None), &mut changed).is_err());
+            assert!(SECRET.decrypt(Layer::Inner(None), &mut encrypted.clone()[..index]).is_err());
         }
     }
 }

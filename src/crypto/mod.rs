@@ -10,6 +10,8 @@ mod frontend;
 mod keyfile;
 mod keys;
 mod layer;
+mod period_key;
+mod primitives;
 mod relay;
 
 pub use address::{AddressError, OnionAddress};
@@ -18,21 +20,10 @@ pub use cert::{CertChecker, CertError, CertKind, Certificate, SignedCert};
 pub use client::{ClientFileError, ClientId, ClientKey, ClientLine, Cookie, EphemeralKey};
 pub use counter::RevisionCounter;
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
-pub use frontend::{CERT_LIFETIME, FrontendKey, FrontendKeyError, PeriodKey};
+pub use frontend::{FrontendKey, FrontendKeyError};
 pub use keyfile::{KeyFileError, generate_pem};
-pub use keys::{BlindedKey, DescriptorKey, DescriptorVerifier, IdentityKey};
+pub use keys::{BlindedKey, DegenerateKey, DescriptorKey, DescriptorVerifier, IdentityKey};
 pub use layer::{Layer, LayerError, LayerSecret};
+pub use period_key::{CERT_LIFETIME, PeriodKey};
+pub use primitives::sha3;
 pub use relay::RelayId;
-
-use sha3::{Digest, Sha3_256};
-
-type Aes256Ctr = ctr::Ctr128BE<aes::Aes256>;
-
-/// The specification's `H`, over the parts joined.
-pub fn sha3(parts: &[&[u8]]) -> [u8; 32] {
-    let mut hash = Sha3_256::new();
-    for part in parts {
-        hash.update(part);
-    }
-    hash.finalize().into()
-}

@@ -1,3 +1,5 @@
+//! The identity by which the consensus and the control port name a relay.
+
 use std::fmt;
 
 use data_encoding::HEXUPPER_PERMISSIVE;
@@ -8,8 +10,12 @@ pub struct RelayId(pub [u8; 20]);
 
 impl RelayId {
     pub fn from_hex(text: &[u8]) -> Option<Self> {
+        if text.len() != 40 {
+            return None;
+        }
         let mut id = [0; 20];
-        (text.len() == 40 && HEXUPPER_PERMISSIVE.decode_mut(text, &mut id).is_ok()).then_some(Self(id))
+        HEXUPPER_PERMISSIVE.decode_mut(text, &mut id).ok()?;
+        Some(Self(id))
     }
 }
 

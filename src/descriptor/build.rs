@@ -1,3 +1,5 @@
+//! Writes a descriptor from the inner layer outwards, and signs it.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -5,15 +7,16 @@ use std::time::Duration;
 use rand::CryptoRng;
 use rand::seq::SliceRandom;
 
-use super::items::{write, write_block};
-use super::verify::Access;
-use super::{
-    Audience, CERT_LABEL, DescriptorError, DescriptorReader, IntroPoint, LIFETIME, Listing, MAX_POINTS,
-    MESSAGE_LABEL, SIGNATURE_PREFIX,
-};
+use super::audience::Audience;
+use super::error::DescriptorError;
+use super::items::{CERT_LABEL, MESSAGE_LABEL, write, write_block};
+use super::limits::{LIFETIME, MAX_POINTS};
+use super::listing::Listing;
+use super::point::{IntroPoint, PointCerts};
+use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use crate::crypto::{
     BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, Layer, LayerSecret, OnionAddress, PeriodKey,
-    SignedCert, Subcredential,
+    Subcredential,
 };
 use crate::encoding;
 use crate::time::UnixTime;
@@ -28,12 +31,28 @@ pub struct DescriptorSigner {
     made: UnixTime,
     audience: Audience,
     cookie: Option<Cookie>,
-    /// The ephemeral public key, and the lines that go with it.
-    client_lines: OnceLock<([u8; 32], Box<[ClientLine]>)>,
-    point_certs: Mutex<BTreeMap<CertifiedKeys, Box<[SignedCert; 2]>>>,
+    client_auth: OnceLock<ClientAuth>,
+    point_certs: Mutex<BTreeMap<CertifiedKeys, Box<PointCerts>>>,
 }
 
-type CertifiedKeys = [[u8; 32]; 2];
+/// The middle layer's `desc-auth-ephemeral-key`, and the `auth-client` lines that go with it.
+struct ClientAuth {
+    ephemeral_key: [u8; 32],
+    lines: Box<[ClientLine]>,
+}
+
+/// The keys that a point's certificates vouch for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CertifiedKeys {
+    auth_key: [u8; 32],
+    enc_key_edwards: [u8; 32],
+}
+
+impl CertifiedKeys {
+    fn of(point: &IntroPoint) -> Self {
+        Self { auth_key: point.auth_key, enc_key_edwards: point.enc_key_edwards }
+    }
+}
 
 impl DescriptorSigner {
     pub fn new(address: &OnionAddress, key: PeriodKey, audience: Audience, now: UnixTime) -> Self {
@@ -43,7 +62,7 @@ impl DescriptorSigner {
             key,
             made: now,
             audience,
-            client_lines: OnceLock::new(),
+            client_auth: OnceLock::new(),
             point_certs: Mutex::default(),
         }
     }
@@ -59,7 +78,9 @@ impl DescriptorSigner {
     /// Whether its certificates would outlast a descriptor uploaded now. They do for a whole ordinary period;
     /// a stalled consensus, a long `hsdir_interval` or a jump of the clock calls for a new signer.
     pub fn is_good_at(&self, now: UnixTime) -> bool {
-        now + LIFETIME + Duration::from_hours(2) <= self.made + CERT_LIFETIME && self.made <= now + LIFETIME
+        let lasts_long_enough = now + LIFETIME + Duration::from_hours(2) <= self.made + CERT_LIFETIME;
+        let is_from_the_future = self.made > now + LIFETIME;
+        lasts_long_enough && !is_from_the_future
     }
 
     /// `listing` must keep to [`points_that_fit`](super::points_that_fit).
@@ -76,11 +97,10 @@ impl DescriptorSigner {
         let expires = UnixTime(self.made.0 - self.made.0 % 3600) + CERT_LIFETIME;
         let mut known = self.point_certs.lock().unwrap_or_else(PoisonError::into_inner);
         for point in listing.points.iter().take(MAX_POINTS) {
-            let certs = known.entry(certified_keys(point));
-            point.encode(
-                certs.or_insert_with(|| point.certify(&self.key.signing, expires).into()),
-                &mut inner,
-            );
+            let certs = known
+                .entry(CertifiedKeys::of(point))
+                .or_insert_with(|| point.certify(&self.key.signing, expires).into());
+            point.encode(certs, &mut inner);
         }
         drop(known);
         self.wrap(&inner, revision, rng)
@@ -88,21 +108,21 @@ impl DescriptorSigner {
 
     /// Forgets the certificates of all other points.
     pub fn keep_only<'a>(&self, points: impl Iterator<Item = &'a IntroPoint>) {
-        let wanted: BTreeSet<_> = points.map(certified_keys).collect();
+        let wanted: BTreeSet<_> = points.map(CertifiedKeys::of).collect();
         self.point_certs
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .retain(|keys, _| wanted.contains(keys));
     }
 
-    /// It opens only descriptors that are for exactly our audience.
+    /// A reader that decrypts only descriptors that are for exactly our audience.
     pub fn reader(&self) -> DescriptorReader {
         let access = self.cookie.clone().map_or(Access::Public, Access::Cookie);
         DescriptorReader { blinded: self.key.blinded, subcredential: self.subcredential, access }
     }
 
     /// The revision of a descriptor that someone has signed for this service and period, and what it lists, if
-    /// [`Self::reader`] opens it. One with the `known` revision is not opened.
+    /// [`Self::reader`] can decrypt it. One with the `known` revision is not decrypted.
     pub fn read_back(
         &self,
         text: &[u8],
@@ -110,31 +130,34 @@ impl DescriptorSigner {
         now: UnixTime,
     ) -> Result<(u64, Option<Listing>), DescriptorError> {
         let reader = self.reader();
-        let envelope = reader.envelope(text, now)?;
-        let revision = envelope.revision;
-        let opened = (Some(revision) != known).then(|| reader.open(envelope, now).ok()).flatten();
-        Ok((revision, opened.map(|descriptor| descriptor.listing)))
+        let outer = reader.verify_outer(text, now)?;
+        let revision = outer.revision;
+        if known == Some(revision) {
+            return Ok((revision, None));
+        }
+        let listing = reader.decrypt(outer, now).ok().map(|descriptor| descriptor.listing);
+        Ok((revision, listing))
     }
 
     /// Puts the middle and outer layers around any text, as if it were an inner layer.
     pub fn wrap(&self, inner: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
-        let (ephemeral_key, lines) = self.client_lines.get_or_init(|| self.make_client_lines(rng));
+        let ClientAuth { ephemeral_key, lines } = self.client_auth.get_or_init(|| self.make_client_auth(rng));
         let mut middle = Vec::with_capacity(512 + 70 * lines.len() + inner.len() * 11 / 8);
         write(
             &mut middle,
             &["desc-auth-type x25519\ndesc-auth-ephemeral-key ", &encoding::padded(ephemeral_key), "\n"],
         );
-        for ClientLine { id, iv, sealed_cookie } in lines {
+        for ClientLine { id, iv, encrypted_cookie } in lines {
             write(&mut middle, &["auth-client"]);
-            for field in [&id[..], iv, sealed_cookie] {
+            for field in [&id[..], iv, encrypted_cookie] {
                 write(&mut middle, &[" ", &encoding::unpadded(field)]);
             }
             middle.push(b'\n');
         }
         write(&mut middle, &["encrypted\n"]);
         // tor ends this layer without a LF.
-        let sealed = self.secret(revision).seal(Layer::Inner(self.cookie.as_ref()), inner, rng);
-        write_block(&mut middle, MESSAGE_LABEL, &sealed);
+        let encrypted = self.secret(revision).encrypt(Layer::Inner(self.cookie.as_ref()), inner, rng);
+        write_block(&mut middle, MESSAGE_LABEL, &encrypted);
         self.wrap_middle(&middle, revision, rng)
     }
 
@@ -148,7 +171,7 @@ impl DescriptorSigner {
         );
         write_block(&mut outer, CERT_LABEL, &self.key.cert);
         write(&mut outer, &["\nrevision-counter ", &revision.to_string(), "\nsuperencrypted\n"]);
-        write_block(&mut outer, MESSAGE_LABEL, &self.secret(revision).seal(Layer::Middle, middle, rng));
+        write_block(&mut outer, MESSAGE_LABEL, &self.secret(revision).encrypt(Layer::Middle, middle, rng));
         outer.push(b'\n');
         let signature = encoding::unpadded(&self.key.signing.sign(&outer));
         write(&mut outer, &["signature ", &signature, "\n"]);
@@ -160,21 +183,20 @@ impl DescriptorSigner {
         LayerSecret { blinded: &self.key.blinded, subcredential: &self.subcredential, revision }
     }
 
-    fn make_client_lines(&self, rng: &mut impl CryptoRng) -> ([u8; 32], Box<[ClientLine]>) {
-        let (ephemeral, mut lines) = (EphemeralKey::generate(rng), Vec::new());
-        if let Some((clients, cookie)) = self.audience.clients().zip(self.cookie.as_ref()) {
-            lines.extend(
-                clients.iter().map(|client| ephemeral.seal(cookie, client, &self.subcredential, rng)),
-            );
+    fn make_client_auth(&self, rng: &mut impl CryptoRng) -> ClientAuth {
+        let ephemeral = EphemeralKey::generate(rng);
+        let mut lines = Vec::with_capacity(self.audience.client_lines());
+        if let Some(clients) = self.audience.clients()
+            && let Some(cookie) = &self.cookie
+        {
+            for client in clients {
+                lines.push(ephemeral.encrypt_cookie(cookie, client, &self.subcredential, rng));
+            }
         }
         lines.resize_with(self.audience.client_lines(), || ClientLine::decoy(rng));
         lines.shuffle(rng);
-        (ephemeral.public(), lines.into())
+        ClientAuth { ephemeral_key: ephemeral.public(), lines: lines.into() }
     }
-}
-
-fn certified_keys(point: &IntroPoint) -> CertifiedKeys {
-    [point.auth_key, point.enc_key_edwards]
 }
 
 #[cfg(test)]

@@ -1,14 +1,21 @@
 //! The syntax that all three layers share: keyword lines, each with an optional base64 block.
 
-use super::DescriptorError;
+use super::error::DescriptorError;
 use crate::encoding::{self, take_line, words};
 
+/// A keyword line, with the block that follows it.
 pub(super) struct Item<'a> {
     pub keyword: &'a [u8],
     /// Where the keyword line starts in the layer's text.
     pub offset: usize,
     line: &'a [u8],
-    block: Option<(&'a [u8], Vec<u8>)>,
+    block: Option<Block<'a>>,
+}
+
+/// What stands between a BEGIN line and its END line, decoded.
+struct Block<'a> {
+    label: &'a [u8],
+    bytes: Vec<u8>,
 }
 
 impl<'a> Item<'a> {
@@ -25,7 +32,8 @@ impl<'a> Item<'a> {
     }
 
     pub fn block(&self, label: &str) -> Option<&[u8]> {
-        self.block.as_ref().filter(|(found, _)| *found == label.as_bytes()).map(|(_, bytes)| &bytes[..])
+        let block = self.block.as_ref()?;
+        (block.label == label.as_bytes()).then_some(&block.bytes)
     }
 }
 
@@ -36,9 +44,10 @@ pub(super) fn parse(mut text: &[u8]) -> Result<Vec<Item<'_>>, DescriptorError> {
         let offset = length - text.len();
         let line = take_line(&mut text);
         let Some(keyword) = words(line).next() else { continue };
-        let block = match text.starts_with(BEGIN) {
-            true => Some(take_block(&mut text).ok_or(DescriptorError::BrokenBlock)?),
-            false => None,
+        let block = if text.starts_with(BEGIN) {
+            Some(take_block(&mut text).ok_or(DescriptorError::BrokenBlock)?)
+        } else {
+            None
         };
         items.push(Item { keyword, offset, line, block });
     }
@@ -60,10 +69,11 @@ pub(super) fn optional<'i, 'a>(
     keyword: &'static str,
 ) -> Result<Option<&'i Item<'a>>, DescriptorError> {
     let mut found = items.iter().filter(|item| item.is(keyword));
-    match (found.next(), found.next()) {
-        (first, None) => Ok(first),
-        _ => Err(DescriptorError::Field(keyword)),
+    let first = found.next();
+    if found.next().is_some() {
+        return Err(DescriptorError::Field(keyword));
     }
+    Ok(first)
 }
 
 /// Appends a block, without the LF after its END line.
@@ -84,17 +94,21 @@ pub(super) fn write(out: &mut Vec<u8>, parts: &[&str]) {
     }
 }
 
-fn take_block<'a>(text: &mut &'a [u8]) -> Option<(&'a [u8], Vec<u8>)> {
+fn take_block<'a>(text: &mut &'a [u8]) -> Option<Block<'a>> {
     let label = take_line(text).strip_prefix(BEGIN)?.strip_suffix(DASHES)?;
-    let body;
-    (body, *text) = text.split_at(memchr::memchr(b'-', text)?);
+    let (body, rest) = text.split_at(memchr::memchr(b'-', text)?);
+    *text = rest;
     if take_line(text).strip_prefix(b"-----END ")?.strip_suffix(DASHES)? != label {
         return None;
     }
     let mut joined = Vec::with_capacity(body.len());
-    encoding::lines(body).for_each(|line| joined.extend_from_slice(line));
-    Some((label, encoding::decode(&joined)?))
+    for line in encoding::lines(body) {
+        joined.extend_from_slice(line);
+    }
+    Some(Block { label, bytes: encoding::decode(&joined)? })
 }
 
+pub(super) const CERT_LABEL: &str = "ED25519 CERT";
+pub(super) const MESSAGE_LABEL: &str = "MESSAGE";
 const BEGIN: &[u8] = b"-----BEGIN ";
 const DASHES: &[u8] = b"-----";

@@ -1,5 +1,7 @@
-use super::items::{self, Item, write, write_block};
-use super::{CERT_LABEL, DescriptorError};
+//! One introduction point, as the inner layer lists it.
+
+use super::error::DescriptorError;
+use super::items::{self, CERT_LABEL, Item, write, write_block};
 use crate::crypto::{CertChecker, CertKind, DescriptorKey, RelayId, SignedCert};
 use crate::encoding;
 use crate::time::UnixTime;
@@ -20,6 +22,12 @@ pub struct IntroPoint {
     pub enc_key_edwards: [u8; 32],
 }
 
+/// The two certificates that a descriptor signing key issues for a point.
+pub(super) struct PointCerts {
+    auth_key: SignedCert,
+    enc_key: SignedCert,
+}
+
 impl IntroPoint {
     /// Reads the items from one `introduction-point` line up to the next. Also returns when the earlier of
     /// its certificates expires.
@@ -36,13 +44,14 @@ impl IntroPoint {
             let bytes = encoding::decode(item.arg(0)?)?;
             Some((reachable_relay(&bytes)?, bytes.into()))
         })?;
-        let (onion_key, enc_key) = (ntor_key(items, "onion-key")?, ntor_key(items, "enc-key")?);
+        let onion_key = ntor_key(items, "onion-key")?;
+        let enc_key = ntor_key(items, "enc-key")?;
         let certified = |keyword, kind| {
             let bytes = items::one(items, keyword, |item| item.block(CERT_LABEL))?;
             signer.check(kind, bytes, now).map_err(|error| DescriptorError::Certificate(keyword, error))
         };
-        let (auth, enc) =
-            (certified("auth-key", CertKind::AuthKey)?, certified("enc-key-cert", CertKind::EncKey)?);
+        let auth = certified("auth-key", CertKind::AuthKey)?;
+        let enc = certified("enc-key-cert", CertKind::EncKey)?;
         let point = Self {
             auth_key: auth.subject,
             relay,
@@ -54,18 +63,20 @@ impl IntroPoint {
         Ok((point, auth.expires.min(enc.expires)))
     }
 
-    pub(super) fn certify(&self, signer: &DescriptorKey, expires: UnixTime) -> [SignedCert; 2] {
-        [(CertKind::AuthKey, &self.auth_key), (CertKind::EncKey, &self.enc_key_edwards)]
-            .map(|(kind, key)| signer.certify(kind, key, expires))
+    pub(super) fn certify(&self, signer: &DescriptorKey, expires: UnixTime) -> PointCerts {
+        PointCerts {
+            auth_key: signer.certify(CertKind::AuthKey, &self.auth_key, expires),
+            enc_key: signer.certify(CertKind::EncKey, &self.enc_key_edwards, expires),
+        }
     }
 
     /// Appends the point's lines.
-    pub(super) fn encode(&self, [auth_cert, enc_cert]: &[SignedCert; 2], out: &mut Vec<u8>) {
+    pub(super) fn encode(&self, certs: &PointCerts, out: &mut Vec<u8>) {
         write(out, &["introduction-point ", &encoding::padded(&self.link_specifiers)]);
         write(out, &["\nonion-key ntor ", &encoding::padded(&self.onion_key), "\nauth-key\n"]);
-        write_block(out, CERT_LABEL, auth_cert);
+        write_block(out, CERT_LABEL, &certs.auth_key);
         write(out, &["\nenc-key ntor ", &encoding::padded(&self.enc_key), "\nenc-key-cert\n"]);
-        write_block(out, CERT_LABEL, enc_cert);
+        write_block(out, CERT_LABEL, &certs.enc_key);
         out.push(b'\n');
     }
 }
@@ -73,11 +84,11 @@ impl IntroPoint {
 /// The one `ntor` key under `keyword`. Keys of other types may stand beside it.
 fn ntor_key(items: &[Item<'_>], keyword: &'static str) -> Result<[u8; 32], DescriptorError> {
     let mut found = items.iter().filter(|item| item.is(keyword) && item.arg(0) == Some(b"ntor"));
-    match (found.next(), found.next()) {
-        (Some(item), None) => item.arg(1).and_then(encoding::decode_array),
-        _ => None,
+    let item = found.next().ok_or(DescriptorError::Field(keyword))?;
+    if found.next().is_some() {
+        return Err(DescriptorError::Field(keyword));
     }
-    .ok_or(DescriptorError::Field(keyword))
+    item.arg(1).and_then(encoding::decode_array).ok_or(DescriptorError::Field(keyword))
 }
 
 /// The relay that the link specifiers name, if they are well formed and hold all that a client needs.
@@ -86,11 +97,12 @@ fn reachable_relay(bytes: &[u8]) -> Option<RelayId> {
         return None;
     }
     let (&count, mut rest) = bytes.split_first()?;
-    let (mut has_ipv4, mut relay) = (false, None);
+    let mut has_ipv4 = false;
+    let mut relay = None;
     for _ in 0..count {
         let (&[kind, length], body) = rest.split_first_chunk()?;
-        let data;
-        (data, rest) = body.split_at_checked(length.into())?;
+        let (data, after) = body.split_at_checked(length.into())?;
+        rest = after;
         match (kind, length) {
             (IPV4, 6) => has_ipv4 = true,
             // A second identity could get round the rule of one point per relay.
@@ -100,7 +112,7 @@ fn reachable_relay(bytes: &[u8]) -> Option<RelayId> {
             _ => {}
         }
     }
-    relay.filter(|_| has_ipv4 && rest.is_empty())
+    if has_ipv4 && rest.is_empty() { relay } else { None }
 }
 
 const IPV4: u8 = 0;
@@ -116,7 +128,8 @@ mod tests {
 
     #[test]
     fn link_specifiers_need_an_ipv4_address_and_one_identity() {
-        let (ipv4, id) = (&[0, 6, 127, 0, 0, 1, 0, 80][..], &[&[2, 20][..], &[7; 20]].concat()[..]);
+        let ipv4 = &[0, 6, 127, 0, 0, 1, 0, 80][..];
+        let id = &[&[2, 20][..], &[7; 20]].concat()[..];
         let relay = |parts: &[&[u8]]| reachable_relay(&[&[parts.len() as u8][..], &parts.concat()].concat());
         assert_eq!(relay(&[ipv4, id, &[99, 1, 0]]), Some(RelayId([7; 20])));
         assert_eq!(relay(&[ipv4]), None);

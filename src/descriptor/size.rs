@@ -1,7 +1,8 @@
 //! How much fits in a descriptor, worked out without building one.
 
-use super::point::MAX_LINK_SPECIFIERS;
-use super::{Audience, DEFAULT_SIZE_LIMIT, IntroPoint, MAX_POINTS};
+use super::audience::Audience;
+use super::limits::{DEFAULT_SIZE_LIMIT, MAX_POINTS};
+use super::point::{IntroPoint, MAX_LINK_SPECIFIERS};
 use crate::crypto::Layer;
 
 /// How many of `points`, whichever they are, keep a descriptor shorter than `size_limit`.
@@ -10,23 +11,26 @@ pub fn points_that_fit<'a>(
     audience: &Audience,
     size_limit: usize,
 ) -> usize {
-    let link = points.map(|point| point.link_specifiers.len()).max().unwrap_or(0);
-    (1..=MAX_POINTS).rfind(|&count| size(count, link, audience.client_lines()) < size_limit).unwrap_or(0)
+    let longest_specifiers = points.map(|point| point.link_specifiers.len()).max().unwrap_or(0);
+    (1..=MAX_POINTS)
+        .rfind(|&count| size(count, longest_specifiers, audience.client_lines()) < size_limit)
+        .unwrap_or(0)
 }
 
-/// The most clients that leave room for one point.
+/// The most authorized clients with which one introduction point still fits.
 pub fn most_clients() -> usize {
     let fits = |lines: &usize| size(1, MAX_LINK_SPECIFIERS, *lines) < DEFAULT_SIZE_LIMIT;
     (16..).step_by(16).take_while(fits).last().unwrap_or(0)
 }
 
-/// With every option, and the longest revision counter.
+/// The size of a descriptor that has every option and the longest revision counter. `link_specifiers` is their
+/// length in bytes, for each point.
 pub(super) fn size(points: usize, link_specifiers: usize, client_lines: usize) -> usize {
     let base64 = |bytes: usize| bytes.div_ceil(3) * 4;
     let block = |bytes: usize| BLOCK_FRAME + base64(bytes) + base64(bytes).div_ceil(64);
     let inner = INNER_HEADER + points * (POINT + base64(link_specifiers));
-    let middle = MIDDLE_HEADER + client_lines * CLIENT_LINE + block(Layer::Inner(None).sealed_size(inner));
-    OUTER + block(Layer::Middle.sealed_size(middle))
+    let middle = MIDDLE_HEADER + client_lines * CLIENT_LINE + block(Layer::Inner(None).encrypted_size(inner));
+    OUTER + block(Layer::Middle.encrypted_size(middle))
 }
 
 // The bytes of each part, less what varies. A test holds them against real descriptors.

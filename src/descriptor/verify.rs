@@ -1,9 +1,14 @@
+//! Reads a descriptor layer by layer, and checks each layer before it looks at the next.
+
 use std::sync::Arc;
 
-use super::items::{self, Item};
-use super::{CERT_LABEL, IntroPoint, Listing, MAX_POINTS, MESSAGE_LABEL, SIGNATURE_PREFIX};
+use super::error::DescriptorError;
+use super::items::{self, CERT_LABEL, Item, MESSAGE_LABEL};
+use super::limits::MAX_POINTS;
+use super::listing::Listing;
+use super::point::IntroPoint;
 use crate::crypto::{
-    BlindedId, CertError, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer, LayerSecret,
+    BlindedId, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer, LayerSecret,
     OnionAddress, Subcredential, TimePeriod,
 };
 use crate::encoding::{self, number};
@@ -16,17 +21,17 @@ pub struct DescriptorReader {
     pub(super) access: Access,
 }
 
-/// Which inner layers a reader can open.
+/// Which inner layers a reader can decrypt.
 pub(super) enum Access {
     Public,
-    /// Public ones too.
+    /// Those that are meant for this client, and public ones.
     Client(Arc<ClientKey>),
     /// Only those under this cookie.
     Cookie(Cookie),
 }
 
 /// A descriptor whose outer layer has passed every check, as an HSDir sees it.
-pub struct Envelope {
+pub(super) struct OuterLayer {
     pub revision: u64,
     cert: Certificate<DescriptorVerifier>,
     signature: [u8; 64],
@@ -50,10 +55,10 @@ impl DescriptorReader {
     /// Checks every signature, certificate and MAC. As in tor's client, a faulty introduction point is left
     /// out, and any other fault rejects the whole.
     pub fn verify(&self, text: &[u8], now: UnixTime) -> Result<Descriptor, DescriptorError> {
-        self.open(self.envelope(text, now)?, now)
+        self.decrypt(self.verify_outer(text, now)?, now)
     }
 
-    pub fn envelope(&self, text: &[u8], now: UnixTime) -> Result<Envelope, DescriptorError> {
+    pub(super) fn verify_outer(&self, text: &[u8], now: UnixTime) -> Result<OuterLayer, DescriptorError> {
         let outer = layer_items(text, "hs-descriptor")?;
         items::one(&outer, "hs-descriptor", |item| item.arg(0).filter(|version| version == b"3"))?;
         items::one(&outer, "descriptor-lifetime", |item| number::<u32>(item.arg(0)?).filter(|&m| m <= 720))?;
@@ -75,22 +80,25 @@ impl DescriptorReader {
             return Err(DescriptorError::BadSignature);
         }
         let message = items::one(&outer, "superencrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
-        Ok(Envelope { revision, cert, signature, message })
+        Ok(OuterLayer { revision, cert, signature, message })
     }
 
-    pub fn open(&self, envelope: Envelope, now: UnixTime) -> Result<Descriptor, DescriptorError> {
-        let Envelope { revision, cert, signature, mut message } = envelope;
+    pub(super) fn decrypt(&self, outer: OuterLayer, now: UnixTime) -> Result<Descriptor, DescriptorError> {
+        let OuterLayer { revision, cert, signature, mut message } = outer;
         let secret = LayerSecret { blinded: &self.blinded, subcredential: &self.subcredential, revision };
-        let middle = secret.open(Layer::Middle, &mut message).map_err(|_| DescriptorError::Undecryptable)?;
-        let Middle { ephemeral_key, clients, mut message } = Middle::parse(middle)?;
-        let (cookie, closed) = match &self.access {
-            Access::Public => (None, DescriptorError::Restricted),
-            Access::Cookie(cookie) => (Some(cookie.clone()), DescriptorError::Restricted),
-            Access::Client(key) => {
-                (key.open(&ephemeral_key, &self.subcredential, &clients), DescriptorError::WrongClientKey)
-            }
+        let middle =
+            secret.decrypt(Layer::Middle, &mut message).map_err(|_| DescriptorError::Undecryptable)?;
+        let MiddleLayer { ephemeral_key, clients, mut message } = MiddleLayer::parse(middle)?;
+        let cookie = match &self.access {
+            Access::Public => None,
+            Access::Cookie(cookie) => Some(cookie.clone()),
+            Access::Client(key) => key.decrypt_cookie(&ephemeral_key, &self.subcredential, &clients),
         };
-        let inner = secret.open(Layer::Inner(cookie.as_ref()), &mut message).map_err(|_| closed)?;
+        let inner =
+            secret.decrypt(Layer::Inner(cookie.as_ref()), &mut message).map_err(|_| match self.access {
+                Access::Public | Access::Cookie(_) => DescriptorError::Restricted,
+                Access::Client(_) => DescriptorError::WrongClientKey,
+            })?;
 
         let mut descriptor = Descriptor {
             revision,
@@ -145,17 +153,15 @@ impl Descriptor {
                 .ok_or(DescriptorError::Field("intro-auth-required"))?;
         }
         if let Some(item) = items::optional(header, "flow-control")? {
-            let increment = item.arg(1).and_then(number::<u8>).filter(|&increment| increment > 0);
-            let (versions, increment) =
-                item.arg(0).zip(increment).ok_or(DescriptorError::Field("flow-control"))?;
-            self.listing.flow_control = encoding::versions_include(versions, 2).then_some(increment);
+            self.listing.flow_control = parse_flow_control(item)?;
         }
         self.listing.single_onion = items::optional(header, "single-onion-service")?.is_some();
         self.wants_pow = header.iter().any(|item| item.is("pow-params"));
 
-        let signer = signer
-            .checker(inner.iter().filter_map(|item| item.block(CERT_LABEL)).take(2 * MAX_POINTS).collect());
-        for (point, expires) in sections.filter_map(|section| IntroPoint::parse(section, &signer, now).ok()) {
+        let certs = inner.iter().filter_map(|item| item.block(CERT_LABEL)).take(2 * MAX_POINTS);
+        let checker = signer.checker(certs.collect());
+        for section in sections {
+            let Ok((point, expires)) = IntroPoint::parse(section, &checker, now) else { continue };
             if self.listing.points.len() == MAX_POINTS {
                 return Err(DescriptorError::TooManyPoints);
             }
@@ -167,33 +173,18 @@ impl Descriptor {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum DescriptorError {
-    #[error("its `{0}` line is missing, misplaced, repeated or malformed")]
-    Field(&'static str),
-    #[error("it has a broken BEGIN/END block")]
-    BrokenBlock,
-    #[error("its {0} {1}")]
-    Certificate(&'static str, CertError),
-    #[error("its signature is wrong")]
-    BadSignature,
-    #[error("its outer encryption does not open")]
-    Undecryptable,
-    #[error("only authorized clients can read it, and no `client-key` is given")]
-    Restricted,
-    #[error("only authorized clients can read it, and the `client-key` is not one of theirs")]
-    WrongClientKey,
-    #[error("it has more than {MAX_POINTS} introduction points")]
-    TooManyPoints,
-}
-
-impl DescriptorError {
-    /// The descriptor is sound, but not meant for this reader.
-    pub fn is_about_access(&self) -> bool {
-        matches!(self, Self::Restricted | Self::WrongClientKey)
+/// The SENDME increment, if the `flow-control` line offers version 2.
+fn parse_flow_control(item: &Item<'_>) -> Result<Option<u8>, DescriptorError> {
+    let malformed = || DescriptorError::Field("flow-control");
+    let versions = item.arg(0).ok_or_else(malformed)?;
+    let increment = item.arg(1).and_then(number::<u8>).ok_or_else(malformed)?;
+    if increment == 0 {
+        return Err(malformed());
     }
+    Ok(encoding::versions_include(versions, 2).then_some(increment))
 }
 
+/// The items of a layer, which must start with the keyword `first`.
 fn layer_items<'a>(text: &'a [u8], first: &'static str) -> Result<Vec<Item<'a>>, DescriptorError> {
     let items = items::parse(text)?;
     match items.first() {
@@ -202,33 +193,38 @@ fn layer_items<'a>(text: &'a [u8], first: &'static str) -> Result<Vec<Item<'a>>,
     }
 }
 
-struct Middle {
+struct MiddleLayer {
     ephemeral_key: [u8; 32],
     clients: Vec<ClientLine>,
     message: Vec<u8>,
 }
 
-impl Middle {
+impl MiddleLayer {
     fn parse(text: &[u8]) -> Result<Self, DescriptorError> {
         let middle = layer_items(text, "desc-auth-type")?;
         items::one(&middle, "desc-auth-type", |item| item.arg(0).filter(|kind| kind == b"x25519"))?;
-        let clients = middle.iter().filter(|item| item.is("auth-client")).map(|item| {
-            let mut fields = item.args();
-            Some(ClientLine {
-                id: encoding::decode_array(fields.next()?)?,
-                iv: encoding::decode_array(fields.next()?)?,
-                sealed_cookie: encoding::decode_array(fields.next()?)?,
-            })
-        });
-        let clients = clients.collect::<Option<Vec<_>>>().filter(|clients| !clients.is_empty());
-        Ok(Self {
-            ephemeral_key: items::one(&middle, "desc-auth-ephemeral-key", |item| {
-                encoding::decode_array(item.arg(0)?)
-            })?,
-            clients: clients.ok_or(DescriptorError::Field("auth-client"))?,
-            message: items::one(&middle, "encrypted", |item| item.block(MESSAGE_LABEL))?.to_vec(),
-        })
+        let ephemeral_key =
+            items::one(&middle, "desc-auth-ephemeral-key", |item| encoding::decode_array(item.arg(0)?))?;
+        let mut clients = Vec::new();
+        for item in middle.iter().filter(|item| item.is("auth-client")) {
+            clients.push(parse_client_line(item).ok_or(DescriptorError::Field("auth-client"))?);
+        }
+        if clients.is_empty() {
+            return Err(DescriptorError::Field("auth-client"));
+        }
+        let message = items::one(&middle, "encrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
+        Ok(Self { ephemeral_key, clients, message })
     }
 }
 
+fn parse_client_line(item: &Item<'_>) -> Option<ClientLine> {
+    let mut fields = item.args();
+    Some(ClientLine {
+        id: encoding::decode_array(fields.next()?)?,
+        iv: encoding::decode_array(fields.next()?)?,
+        encrypted_cookie: encoding::decode_array(fields.next()?)?,
+    })
+}
+
+pub(super) const SIGNATURE_PREFIX: &[u8] = b"Tor onion service descriptor sig v3";
 const SIGNING_CERT: &str = "descriptor-signing-key-cert";

@@ -1,3 +1,5 @@
+//! Reads the times, the parameters, the shared random values and the HSDirs from a consensus.
+
 use memchr::{memchr, memchr_iter};
 
 use crate::crypto::RelayId;
@@ -15,12 +17,14 @@ pub struct Consensus {
     pub params: Params,
     pub(super) previous_srv: Option<[u8; 32]>,
     pub(super) current_srv: Option<[u8; 32]>,
-    pub(super) hsdirs: Vec<HsDir>,
+    pub(super) hsdirs: Vec<HsDirEntry>,
 }
 
+/// An HSDir as the consensus lists it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct HsDir {
+pub(super) struct HsDirEntry {
     pub id: RelayId,
+    /// The digest of its microdescriptor.
     pub microdesc: [u8; 32],
 }
 
@@ -70,7 +74,7 @@ pub struct ConsensusParser {
     params: Params,
     previous_srv: Option<[u8; 32]>,
     current_srv: Option<[u8; 32]>,
-    hsdirs: Vec<HsDir>,
+    hsdirs: Vec<HsDirEntry>,
 }
 
 impl ConsensusParser {
@@ -84,35 +88,39 @@ impl ConsensusParser {
     pub fn finish(self) -> Result<Consensus, ConsensusError> {
         match self.section {
             Section::Footer => {}
-            Section::Start | Section::Foreign => return Err(ConsensusError::WrongFlavour),
+            Section::Start | Section::OtherFlavour => return Err(ConsensusError::WrongFlavour),
             Section::Header | Section::Relay(_) => return Err(ConsensusError::Truncated),
         }
-        match (self.valid_after, self.fresh_until, self.valid_until) {
-            (Some(after), Some(fresh), Some(until)) if after < fresh && fresh <= until => Ok(Consensus {
-                valid_after: after,
-                valid_until: until,
-                voting_interval: fresh.since(after).as_secs(),
-                params: self.params,
-                previous_srv: self.previous_srv,
-                current_srv: self.current_srv,
-                hsdirs: self.hsdirs,
-            }),
-            _ => Err(ConsensusError::Times),
+        let valid_after = self.valid_after.ok_or(ConsensusError::Times)?;
+        let fresh_until = self.fresh_until.ok_or(ConsensusError::Times)?;
+        let valid_until = self.valid_until.ok_or(ConsensusError::Times)?;
+        if fresh_until <= valid_after || valid_until < fresh_until {
+            return Err(ConsensusError::Times);
         }
+        Ok(Consensus {
+            valid_after,
+            valid_until,
+            voting_interval: fresh_until.since(valid_after).as_secs(),
+            params: self.params,
+            previous_srv: self.previous_srv,
+            current_srv: self.current_srv,
+            hsdirs: self.hsdirs,
+        })
     }
 
     fn line(&mut self, line: &[u8]) {
         let space = line.iter().position(|&byte| byte == b' ').unwrap_or(line.len());
-        let (keyword, rest) = (&line[..space], line.get(space + 1..).unwrap_or_default());
+        let keyword = &line[..space];
+        let rest = line.get(space + 1..).unwrap_or_default();
         match (&mut self.section, keyword) {
             (Section::Start, b"network-status-version") if rest == b"3 microdesc" => {
                 self.section = Section::Header
             }
-            (Section::Start, _) => self.section = Section::Foreign,
-            (Section::Foreign | Section::Footer, _) => {}
-            (_, b"r") => self.enter(Section::Relay(Entry::new(rest))),
+            (Section::Start, _) => self.section = Section::OtherFlavour,
+            (Section::OtherFlavour | Section::Footer, _) => {}
+            (_, b"r") => self.enter(Section::Relay(RouterStatus::new(rest))),
             (_, b"directory-footer") => self.enter(Section::Footer),
-            (Section::Relay(entry), _) => entry.line(keyword, rest),
+            (Section::Relay(status), _) => status.line(keyword, rest),
             (Section::Header, b"valid-after") => self.valid_after = UnixTime::parse(rest),
             (Section::Header, b"fresh-until") => self.fresh_until = UnixTime::parse(rest),
             (Section::Header, b"valid-until") => self.valid_until = UnixTime::parse(rest),
@@ -124,8 +132,10 @@ impl ConsensusParser {
     }
 
     fn enter(&mut self, next: Section) {
-        if let Section::Relay(entry) = std::mem::replace(&mut self.section, next) {
-            self.hsdirs.extend(entry.into_hsdir());
+        if let Section::Relay(status) = std::mem::replace(&mut self.section, next)
+            && let Some(hsdir) = status.into_hsdir()
+        {
+            self.hsdirs.push(hsdir);
         }
     }
 }
@@ -144,23 +154,23 @@ pub enum ConsensusError {
 enum Section {
     #[default]
     Start,
-    Foreign,
+    OtherFlavour,
     Header,
-    Relay(Entry),
+    Relay(RouterStatus),
     Footer,
 }
 
-/// Half of all relays are no HSDirs, so nothing is decoded before the flags are known.
+/// One relay's lines. Half of all relays are no HSDirs, so nothing is decoded before the flags are known.
 #[derive(Default)]
-struct Entry {
+struct RouterStatus {
     id: Option<[u8; 27]>,
     microdesc: Option<[u8; 43]>,
-    flagged: bool,
+    has_hsdir_flag: bool,
     speaks_v3: bool,
     too_old: bool,
 }
 
-impl Entry {
+impl RouterStatus {
     fn new(r_line: &[u8]) -> Self {
         let after_name = memchr(b' ', r_line).and_then(|space| r_line.get(space + 1..));
         Self { id: after_name.and_then(<[u8]>::first_chunk).copied(), ..Self::default() }
@@ -169,7 +179,7 @@ impl Entry {
     fn line(&mut self, keyword: &[u8], rest: &[u8]) {
         match keyword {
             b"m" => self.microdesc = rest.try_into().ok(),
-            b"s" => self.flagged = word_starting(rest, b"HSDir") == Some(b""),
+            b"s" => self.has_hsdir_flag = word_starting(rest, b"HSDir") == Some(b""),
             b"v" => self.too_old = predates_v3_hsdirs(rest),
             b"pr" => {
                 self.speaks_v3 = word_starting(rest, b"HSDir=")
@@ -179,12 +189,13 @@ impl Entry {
         }
     }
 
-    fn into_hsdir(self) -> Option<HsDir> {
-        let (id, microdesc) =
-            self.id.zip(self.microdesc).filter(|_| self.flagged && self.speaks_v3 && !self.too_old)?;
-        Some(HsDir {
-            id: RelayId(encoding::decode_array(&id)?),
-            microdesc: encoding::decode_array(&microdesc)?,
+    fn into_hsdir(self) -> Option<HsDirEntry> {
+        if !self.has_hsdir_flag || !self.speaks_v3 || self.too_old {
+            return None;
+        }
+        Some(HsDirEntry {
+            id: RelayId(encoding::decode_array(&self.id?)?),
+            microdesc: encoding::decode_array(&self.microdesc?)?,
         })
     }
 }
@@ -206,8 +217,11 @@ fn predates_v3_hsdirs(version: &[u8]) -> bool {
         return false;
     }
     let mut parts = version.split(|byte| !byte.is_ascii_digit()).map(number::<u32>);
-    let [major, minor, micro, patch] = std::array::from_fn(|_| parts.next().flatten());
-    major.zip(minor).zip(micro).is_some_and(|((a, b), c)| [a, b, c, patch.unwrap_or(0)] < [0, 3, 0, 8])
+    let [Some(major), Some(minor), Some(micro), patch] = std::array::from_fn(|_| parts.next().flatten())
+    else {
+        return false;
+    };
+    [major, minor, micro, patch.unwrap_or(0)] < [0, 3, 0, 8]
 }
 
 #[cfg(test)]
@@ -224,9 +238,10 @@ mod tests {
     }
 
     #[test]
-    fn membership_needs_the_flag_the_protocol_and_a_version_that_works() {
-        let (id, digest) = (encoding::unpadded(&[1; 20]), encoding::unpadded(&[2; 32]));
-        for (lines, members) in [
+    fn an_hsdir_needs_the_flag_the_protocol_and_a_version_that_works() {
+        let id = encoding::unpadded(&[1; 20]);
+        let digest = encoding::unpadded(&[2; 32]);
+        for (lines, hsdirs) in [
             ("s HSDir\nv Tor 0.4.8.9\npr Cons=1 HSDir=2", 1),
             ("s Fast HSDir\npr HSDir=1-2", 1),
             ("s HSDir\nv Tor 0.3.0.8\npr HSDir=1-2", 1),
@@ -237,7 +252,7 @@ mod tests {
             ("s Fast NotHSDir\npr HSDir=2", 0),
         ] {
             let consensus = parse(&format!("{HEADER}r nick {id} x\nm {digest}\n{lines}\ndirectory-footer\n"));
-            assert_eq!(consensus.unwrap().hsdirs.len(), members, "{lines}");
+            assert_eq!(consensus.unwrap().hsdirs.len(), hsdirs, "{lines}");
         }
     }
 

@@ -1,3 +1,5 @@
+//! Reads an HSDir's Ed25519 identity from its microdescriptor.
+
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;

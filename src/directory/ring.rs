@@ -1,30 +1,48 @@
-use super::{Member, Params, Slot};
+//! The hash ring of HSDirs, and which of them are responsible for a descriptor (rend-spec, section 2.2.3).
+
+use super::consensus::Params;
+use super::period::Slot;
 use crate::crypto::{BlindedId, RelayId, sha3};
 
-/// The HSDirs of one period, in the order of their positions.
+/// An HSDir whose microdescriptor has been read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HsDir {
+    pub id: RelayId,
+    /// Its Ed25519 identity key.
+    pub identity: [u8; 32],
+}
+
+/// The HSDirs of one time period, in the order of their indices.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Ring {
     pub slot: Slot,
     params: Params,
-    relays: Vec<([u8; 32], RelayId)>,
+    relays: Vec<IndexedRelay>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct IndexedRelay {
+    /// The specification's `hs_relay_index`.
+    index: [u8; 32],
+    id: RelayId,
 }
 
 impl Ring {
-    pub(super) fn new(slot: Slot, params: &Params, members: &[Member]) -> Self {
-        let mut relays: Vec<_> =
-            members.iter().map(|(id, identity)| (relay_position(&slot, identity), *id)).collect();
-        // Most comparisons end with the first eight bytes, and then need no call.
-        let start = |position: &[u8; 32]| position.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
-        relays
-            .sort_unstable_by(|one, other| start(&one.0).cmp(&start(&other.0)).then_with(|| one.cmp(other)));
+    pub(super) fn new(slot: Slot, params: &Params, hsdirs: &[HsDir]) -> Self {
+        let indexed =
+            |hsdir: &HsDir| IndexedRelay { index: relay_index(&slot, &hsdir.identity), id: hsdir.id };
+        let mut relays: Vec<_> = hsdirs.iter().map(indexed).collect();
+        // Most comparisons end with the first eight bytes, which compare fastest as a number.
+        let prefix = |relay: &IndexedRelay| relay.index.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
+        relays.sort_unstable_by(|one, other| prefix(one).cmp(&prefix(other)).then_with(|| one.cmp(other)));
         Self { slot, params: *params, relays }
     }
 
-    /// The same as [`Self::new`] for this slot, hashing only the newcomers. `gone` is in order.
-    pub(super) fn updated(&self, params: &Params, gone: &[RelayId], come: &[Member]) -> Self {
-        let mut relays = Vec::with_capacity(self.relays.len() + come.len());
-        relays.extend(self.relays.iter().filter(|(_, id)| gone.binary_search(id).is_err()));
-        relays.extend(Self::new(self.slot, params, come).relays);
+    /// Gives the same as [`Self::new`] for this slot, but hashes only the `added` HSDirs. `removed` must be sorted.
+    pub(super) fn updated(&self, params: &Params, removed: &[RelayId], added: &[HsDir]) -> Self {
+        let mut relays = Vec::with_capacity(self.relays.len() + added.len());
+        relays.extend(self.relays.iter().filter(|relay| removed.binary_search(&relay.id).is_err()));
+        relays.extend(Self::new(self.slot, params, added).relays);
         // This sort merges the two runs.
         relays.sort();
         Self { slot: self.slot, params: *params, relays }
@@ -38,14 +56,14 @@ impl Ring {
         self.relays.is_empty()
     }
 
-    /// Where a service uploads.
+    /// The HSDirs that a service uploads to.
     pub fn store_set(&self, blinded: &BlindedId) -> Vec<RelayId> {
-        self.walk(self.replica_positions(blinded), self.params.spread_store)
+        self.walk(self.service_indices(blinded), self.params.spread_store)
     }
 
-    /// Where clients ask. This is a walk of its own, not the first few of each replica's store set.
+    /// The HSDirs that clients fetch from. This is a walk of its own, not the first few of each replica's store set.
     pub fn fetch_set(&self, blinded: &BlindedId) -> Vec<RelayId> {
-        self.walk(self.replica_positions(blinded), self.params.spread_fetch)
+        self.walk(self.service_indices(blinded), self.params.spread_fetch)
     }
 
     /// The length of every fetch set.
@@ -53,28 +71,37 @@ impl Ring {
         self.relays.len().min(self.params.replicas as usize * self.params.spread_fetch)
     }
 
-    fn replica_positions(&self, blinded: &BlindedId) -> impl Iterator<Item = [u8; 32]> {
-        let (minutes, number) =
-            (self.slot.period.minutes.to_be_bytes(), self.slot.period.number.to_be_bytes());
+    /// The specification's `hs_service_index`, for each replica.
+    fn service_indices(&self, blinded: &BlindedId) -> impl Iterator<Item = [u8; 32]> {
+        let minutes = self.slot.period.minutes.to_be_bytes();
+        let number = self.slot.period.number.to_be_bytes();
         (1..=self.params.replicas).map(move |replica| {
             sha3(&[b"store-at-idx", &blinded.0, &replica.to_be_bytes(), &minutes, &number])
         })
     }
 
+    /// Goes round the ring from each of `starts`, and takes the next `spread` relays.
     fn walk(&self, starts: impl IntoIterator<Item = [u8; 32]>, spread: usize) -> Vec<RelayId> {
         let mut chosen = Vec::new();
         for start in starts {
-            let (below, above) = self.relays.split_at(self.relays.partition_point(|(at, _)| *at < start));
-            // A relay that an earlier replica took does not count towards this one's spread.
-            let lap = above.iter().chain(below).map(|(_, id)| *id);
-            let fresh: Vec<_> = lap.filter(|id| !chosen.contains(id)).take(spread).collect();
-            chosen.extend(fresh);
+            let (below, above) =
+                self.relays.split_at(self.relays.partition_point(|relay| relay.index < start));
+            let wanted = chosen.len() + spread;
+            for relay in above.iter().chain(below) {
+                if chosen.len() == wanted {
+                    break;
+                }
+                // A relay that an earlier replica took does not count towards this one's spread.
+                if !chosen.contains(&relay.id) {
+                    chosen.push(relay.id);
+                }
+            }
         }
         chosen
     }
 }
 
-fn relay_position(slot: &Slot, identity: &[u8; 32]) -> [u8; 32] {
+fn relay_index(slot: &Slot, identity: &[u8; 32]) -> [u8; 32] {
     sha3(&[
         b"node-idx",
         identity,
@@ -100,22 +127,22 @@ mod tests {
         counter_origin: UnixTime(0),
     };
 
-    /// Walks a ring whose relay `n` sits at position `10 n`.
+    /// Walks a ring whose relay `n` has the index `10 n`.
     fn walk(size: u8, starts: [u8; 2], spread: usize) -> Vec<u8> {
-        let relays = (1..=size).map(|n| ([10 * n; 32], RelayId([n; 20]))).collect();
+        let relays = (1..=size).map(|n| IndexedRelay { index: [10 * n; 32], id: RelayId([n; 20]) }).collect();
         let ring = Ring { slot: SLOT, params: Params::default(), relays };
         ring.walk(starts.map(|start| [start; 32]), spread).iter().map(|id| id.0[0]).collect()
     }
 
     #[test]
-    fn positions_match_tor() {
+    fn indices_match_tor() {
         // From tor's test_hs_common.c (test_hs_indexes).
         assert_eq!(
-            relay_position(&SLOT, &[0x42; 32]),
+            relay_index(&SLOT, &[0x42; 32]),
             hex!("db475361014a09965e7e5e4d4a25b8f8d4b8f16cb1d8a7e95eed50249cc1a2d5")
         );
         assert_eq!(
-            Ring::new(SLOT, &Params::default(), &[]).replica_positions(&BlindedId([0x42; 32])).next(),
+            Ring::new(SLOT, &Params::default(), &[]).service_indices(&BlindedId([0x42; 32])).next(),
             Some(hex!("37e5cbbd56a22823714f18f1623ece5983a0d64c78495a8cfab854245e5f9a8a"))
         );
     }
@@ -144,11 +171,12 @@ mod tests {
 
         #[test]
         fn clients_ask_only_where_services_store(size in 0..40_u8, blinded: [u8; 32]) {
-            let members: Vec<_> = (0..size).map(|n| (RelayId([n; 20]), [n; 32])).collect();
-            let ring = Ring::new(SLOT, &Params::default(), &members);
-            let (store, fetch) = (ring.store_set(&BlindedId(blinded)), ring.fetch_set(&BlindedId(blinded)));
+            let hsdirs: Vec<_> = (0..size).map(|n| HsDir { id: RelayId([n; 20]), identity: [n; 32] }).collect();
+            let ring = Ring::new(SLOT, &Params::default(), &hsdirs);
+            let store = ring.store_set(&BlindedId(blinded));
+            let fetch = ring.fetch_set(&BlindedId(blinded));
             let distinct = std::collections::BTreeSet::from_iter(&store);
-            prop_assert_eq!((distinct.len(), fetch.len()), (members.len().min(8), members.len().min(6)));
+            prop_assert_eq!((distinct.len(), fetch.len()), (hsdirs.len().min(8), hsdirs.len().min(6)));
             prop_assert!(fetch.iter().all(|id| distinct.contains(id)));
         }
     }

@@ -35,8 +35,12 @@ async fn resolve(host: String, port: u16, lookups: Arc<Semaphore>) -> Result<Vec
     if let Ok(ip) = host.parse::<IpAddr>() {
         return Ok(vec![(ip, port).into()]);
     }
-    let place = lookups.acquire_owned().await;
-    let lookup = tokio::task::spawn_blocking(move || ((host, port).to_socket_addrs(), drop(place)).0);
+    let permit = lookups.acquire_owned().await;
+    let lookup = tokio::task::spawn_blocking(move || {
+        // The thread holds the permit, since it may outlast the probe.
+        let _permit = permit;
+        (host, port).to_socket_addrs()
+    });
     let found = lookup.await.map_err(|_| ProbeFailure::NotMade)?;
     found.map(Vec::from_iter).map_err(|_| ProbeFailure::Unresolved)
 }

@@ -1,3 +1,5 @@
+//! The HTTP request of a health check.
+
 use hyper::client::conn::http1;
 use hyper::header::{CONNECTION, HOST, USER_AGENT};
 use hyper_util::rt::TokioIo;

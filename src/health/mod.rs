@@ -30,15 +30,17 @@ impl Prober {
     }
 
     pub fn start(&self, probe: Probe) {
-        let (results, socks, lookups) = (self.results.clone(), self.socks.clone(), self.lookups.clone());
+        let results = self.results.clone();
+        let socks = self.socks.clone();
+        let lookups = self.lookups.clone();
         tokio::spawn(async move {
-            let result = make(&probe, socks.as_deref(), lookups).await;
+            let result = run_probe(&probe, socks.as_deref(), lookups).await;
             _ = results.send(Input::Probed { id: probe.id, result }).await;
         });
     }
 }
 
-async fn make(
+async fn run_probe(
     Probe { id, target, rule }: &Probe,
     socks: Option<&Socks>,
     lookups: Arc<Semaphore>,

@@ -1,6 +1,6 @@
 //! Connections through tor's SOCKS listener, which is opened if there is none.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use tokio::net::{TcpStream, UnixStream};
@@ -21,7 +21,7 @@ pub(super) struct Socks {
 #[derive(Default)]
 struct Known {
     listeners: Vec<Listener>,
-    last_complaint: Option<String>,
+    last_warning: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,11 +42,9 @@ impl Socks {
         key: Option<&ClientKey>,
         deadline: Instant,
     ) -> Result<Stream, ProbeFailure> {
-        let to_tor = timeout_at(deadline, self.reach_tor(address, key))
-            .await
-            .ok()
-            .flatten()
-            .ok_or(ProbeFailure::NotMade)?;
+        let Ok(Some(to_tor)) = timeout_at(deadline, self.reach_tor(address, key)).await else {
+            return Err(ProbeFailure::NotMade);
+        };
         // The name keeps probes off the circuits of tor's other users, and lets the next probe reuse this one's.
         let through = Socks5Stream::connect_with_password_and_socket(
             to_tor,
@@ -63,30 +61,41 @@ impl Socks {
         }
     }
 
+    /// Opens a connection to tor's SOCKS listener. A failure is logged, unless it is the same as the last.
     async fn reach_tor(&self, address: &OnionAddress, key: Option<&ClientKey>) -> Option<Stream> {
         let mut known = self.known.lock().await;
-        let result = async {
-            // Each time, since another controller's NEWNYM makes tor forget it.
-            if let Some(key) = key {
-                self.tor.add_client_key(address, key).await.map_err(|error| error.to_string())?;
+        match self.open_listener(&mut known.listeners, address, key).await {
+            Ok(stream) => {
+                known.last_warning = None;
+                Some(stream)
             }
-            if let Some(stream) = open_any(&known.listeners).await {
-                return Ok(stream);
+            Err(why) => {
+                if known.last_warning.as_ref() != Some(&why) {
+                    warn!("health checks through tor cannot be made, so no verdict changes: {why}");
+                }
+                known.last_warning = Some(why);
+                None
             }
-            // A reload closes a listener that was opened through the control port.
-            known.listeners = self.find_listeners().await?;
-            let cure = "give tor a SocksPort that this process can reach";
-            open_any(&known.listeners)
-                .await
-                .ok_or_else(|| format!("no connection to tor's SOCKS listener; {cure}"))
-        };
-        let result: Result<_, String> = result.await;
-        let complaint = result.as_ref().err().cloned();
-        if let Some(why) = complaint.as_ref().filter(|_| complaint != known.last_complaint) {
-            warn!("health checks through tor cannot be made, so no verdict changes: {why}");
         }
-        known.last_complaint = complaint;
-        result.ok()
+    }
+
+    async fn open_listener(
+        &self,
+        listeners: &mut Vec<Listener>,
+        address: &OnionAddress,
+        key: Option<&ClientKey>,
+    ) -> Result<Stream, String> {
+        // The key is given each time, since another controller's NEWNYM makes tor forget it.
+        if let Some(key) = key {
+            self.tor.add_client_key(address, key).await.map_err(|error| error.to_string())?;
+        }
+        if let Some(stream) = open_any(listeners).await {
+            return Ok(stream);
+        }
+        // A reload closes a listener that was opened through the control port.
+        *listeners = self.find_listeners().await?;
+        let cure = "give tor a SocksPort that this process can reach";
+        open_any(listeners).await.ok_or_else(|| format!("no connection to tor's SOCKS listener; {cure}"))
     }
 
     async fn find_listeners(&self) -> Result<Vec<Listener>, String> {
@@ -114,29 +123,30 @@ async fn open_any(listeners: &[Listener]) -> Option<Stream> {
             }
             Listener::Unix(path) => UnixStream::connect(path).await.map(|stream| Box::new(stream) as Stream),
         };
-        if opened.is_ok() {
-            return opened.ok();
+        if let Ok(stream) = opened {
+            return Some(stream);
         }
     }
     None
 }
 
-/// A remote tor's loopback is not ours, and whatever listens on ours must not be told the backends' addresses.
-fn parse_listeners(listed: &str, remote_host: Option<std::net::IpAddr>) -> Vec<Listener> {
-    let quoted = listed.split('"').skip(1).step_by(2);
-    let listeners = quoted.filter_map(|name| {
-        match (name.strip_prefix("unix:"), name.parse::<SocketAddr>(), remote_host) {
-            (Some(path), _, None) => Some(Listener::Unix(path.into())),
-            (_, Ok(address), Some(host)) if address.ip().is_unspecified() => {
-                Some(Listener::Tcp((host, address.port()).into()))
-            }
-            (_, Ok(address), remote) if remote.is_none() || !address.ip().is_loopback() => {
-                Some(Listener::Tcp(address))
-            }
-            _ => None,
-        }
-    });
-    listeners.collect()
+/// The listeners in tor's list of quoted names that this process can use.
+fn parse_listeners(listed: &str, remote_host: Option<IpAddr>) -> Vec<Listener> {
+    let names = listed.split('"').skip(1).step_by(2);
+    names.filter_map(|name| parse_listener(name, remote_host)).collect()
+}
+
+fn parse_listener(name: &str, remote_host: Option<IpAddr>) -> Option<Listener> {
+    if let Some(path) = name.strip_prefix("unix:") {
+        return remote_host.is_none().then(|| Listener::Unix(path.into()));
+    }
+    let address: SocketAddr = name.parse().ok()?;
+    match remote_host {
+        Some(host) if address.ip().is_unspecified() => Some(Listener::Tcp((host, address.port()).into())),
+        // A remote tor's loopback is not ours, and whatever listens on ours must not be told the backends' addresses.
+        Some(_) if address.ip().is_loopback() => None,
+        _ => Some(Listener::Tcp(address)),
+    }
 }
 
 #[cfg(test)]

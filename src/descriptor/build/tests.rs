@@ -18,7 +18,8 @@ fn setup() -> (DescriptorSigner, DescriptorReader, StdRng) {
 }
 
 fn setup_for(audience: Audience) -> (DescriptorSigner, DescriptorReader, StdRng) {
-    let (key, mut rng) = (IdentityKey::from_seed(&[1; 32]), StdRng::seed_from_u64(1));
+    let key = IdentityKey::from_seed(&[1; 32]);
+    let mut rng = StdRng::seed_from_u64(1);
     let signer = DescriptorSigner::new(&key.address(), key.for_period(PERIOD, NOW, &mut rng), audience, NOW);
     (signer, DescriptorReader::new(&key.address(), PERIOD), rng)
 }
@@ -108,10 +109,13 @@ fn only_its_clients_can_read_a_restricted_descriptor() {
 #[test]
 fn each_audience_has_a_cookie_of_its_own() {
     let audiences = [Audience::Everyone, clients(0), clients(1), clients(2)];
-    for (written, read) in audiences.iter().flat_map(|one| audiences.iter().map(move |other| (one, other))) {
-        let ((signer, _, mut rng), (replica, ..)) = (setup_for(written.clone()), setup_for(read.clone()));
-        let found = replica.read_back(&signer.build(&listing(1), 7, &mut rng), None, NOW);
-        assert_eq!(found, Ok((7, (written == read).then(|| listing(1)))));
+    for written in &audiences {
+        for read in &audiences {
+            let (signer, _, mut rng) = setup_for(written.clone());
+            let (replica, ..) = setup_for(read.clone());
+            let found = replica.read_back(&signer.build(&listing(1), 7, &mut rng), None, NOW);
+            assert_eq!(found, Ok((7, (written == read).then(|| listing(1)))));
+        }
     }
 }
 
@@ -119,9 +123,10 @@ fn each_audience_has_a_cookie_of_its_own() {
 fn unchanged_points_are_not_signed_again() {
     let (signer, _, mut rng) = setup();
     let certs =
-        || signer.point_certs.lock().unwrap().values().map(|certs| certs.as_ptr()).collect::<Vec<_>>();
+        || signer.point_certs.lock().unwrap().values().map(|certs| &raw const **certs).collect::<Vec<_>>();
     signer.build(&listing(2), 1, &mut rng);
-    let (kept, next) = (certs()[1], Listing { points: vec![point(1), point(7)], ..listing(0) });
+    let kept = certs()[1];
+    let next = Listing { points: vec![point(1), point(7)], ..listing(0) };
     signer.keep_only(next.points.iter());
     signer.build(&next, 2, &mut rng);
     assert_eq!((certs().len(), certs()[0]), (2, kept));

@@ -1,0 +1,33 @@
+//! A command on its way to tor, with whoever waits for its reply.
+
+use std::io;
+
+use crate::balancer::Input;
+
+pub(super) struct Command {
+    pub bytes: Vec<u8>,
+    pub recipient: Box<dyn Recipient>,
+}
+
+/// Takes one reply as it streams in.
+pub(super) trait Recipient: Send {
+    /// Every line, the last included.
+    fn line(&mut self, _text: &str) {}
+    /// Whole lines of the data block that the last line opened.
+    fn data(&mut self, _lines: &[u8]) {}
+    /// Returns what the balancer should hear of it.
+    fn end(self: Box<Self>, code: u16) -> Option<Input>;
+}
+
+/// Why a command failed, or the connection ended.
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("tor stopped answering")]
+    Silent,
+    #[error("tor answered `{0}` with error {1}")]
+    Refused(&'static str, u16),
+    #[error("tor has DisableNetwork set")]
+    NetworkDisabled,
+}

@@ -1,0 +1,51 @@
+//! The keys that sign a service's descriptors in one time period.
+
+use std::time::Duration;
+
+use rand::CryptoRng;
+use zeroize::Zeroizing;
+
+use super::blinding::{BlindedId, TimePeriod};
+use super::cert::SignedCert;
+use super::client::{ClientId, Cookie};
+use super::keys::{DescriptorKey, IdentityKey};
+use super::primitives::sha3;
+use crate::time::UnixTime;
+
+/// How long tor's certificates last.
+pub const CERT_LIFETIME: Duration = Duration::from_hours(54);
+
+/// All that it takes to sign a service's descriptors in one period.
+pub struct PeriodKey {
+    pub blinded: BlindedId,
+    pub signing: DescriptorKey,
+    pub cert: SignedCert,
+    /// The same for every daemon that has the same key file, and of no use in another period.
+    pub(super) shared_secret: Zeroizing<[u8; 32]>,
+}
+
+impl IdentityKey {
+    pub fn for_period(&self, period: TimePeriod, now: UnixTime, rng: &mut impl CryptoRng) -> PeriodKey {
+        let blinded = self.blind(period);
+        let signing = DescriptorKey::generate(rng);
+        PeriodKey {
+            blinded: blinded.id(),
+            cert: blinded.certify(&signing, now + CERT_LIFETIME),
+            signing,
+            shared_secret: blinded.0.shared_secret(),
+        }
+    }
+}
+
+impl PeriodKey {
+    /// The descriptor cookie. tor draws one at random. Ours is derived, so that two daemons for one service can read
+    /// each other's descriptors. Any change to `clients` gives a new one.
+    pub fn cookie(&self, clients: &[ClientId]) -> Cookie {
+        let mut parts: Vec<&[u8]> = vec![b"onionbraid descriptor cookie", &*self.shared_secret];
+        parts.extend(clients.iter().map(|client| &client.0[..]));
+        let digest = Zeroizing::new(sha3(&parts));
+        let mut cookie = Zeroizing::new([0; 16]);
+        cookie.copy_from_slice(&digest[..16]);
+        Cookie(cookie)
+    }
+}
