@@ -45,7 +45,8 @@ fn live_each_failure_comes_with_its_cure() {
     let daemon = scene.start();
     scene.await_published();
     drop(daemon);
-    let (uploads, (code, output)) = (scene.tor.count("+HSPOST"), check_live(&scene));
+    let uploads = scene.tor.count("+HSPOST");
+    let (code, output) = check_live(&scene);
     assert_eq!((code, output.matches("4 points of 2 backends").count()), (0, 8), "{output}");
     assert_eq!(scene.tor.count("+HSPOST"), uploads);
 

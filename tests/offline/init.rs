@@ -12,17 +12,27 @@ use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::process::run;
 use crate::support::synthetic::identity;
 
-/// The config with its key names blanked, and the mode and size of each key.
-fn outcome(folder: &Path) -> (Value, Vec<(u32, u64)>) {
+/// What two runs with different random keys must agree on.
+#[derive(Debug, PartialEq)]
+struct Written {
+    /// With the names of its key files blanked.
+    config: Value,
+    key_modes: Vec<u32>,
+    key_sizes: Vec<u64>,
+}
+
+fn written_in(folder: &Path) -> Written {
     let mut config: Value = serde_yaml::from_reader(File::open(folder.join("config.yaml")).unwrap()).unwrap();
-    let keys = config["services"].as_array_mut().unwrap().iter_mut().map(|service| {
+    let mut key_modes = Vec::new();
+    let mut key_sizes = Vec::new();
+    for service in config["services"].as_array_mut().unwrap() {
         let name = service["key"].take();
         assert_eq!(name.as_str().unwrap().len(), 60);
         let file = fs::metadata(folder.join(name.as_str().unwrap())).unwrap();
-        (file.permissions().mode() & 0o777, file.len())
-    });
-    let keys = keys.collect();
-    (config, keys)
+        key_modes.push(file.permissions().mode() & 0o777);
+        key_sizes.push(file.len());
+    }
+    Written { config, key_modes, key_sizes }
 }
 
 #[test]
@@ -46,7 +56,7 @@ fn the_same_flags_and_answers_give_the_files_of_onionbalance_config() {
             run(command.args(args.split_whitespace()).stdin(File::open(install.path("answers")).unwrap()));
             let (code, message) = install.run(&["check", "-c", &format!("{folder}/config.yaml")]);
             assert!(code == 1 && message.contains("still the placeholder"), "{message}");
-            outcome(&install.path(folder))
+            written_in(&install.path(folder))
         });
         assert_eq!(ours, theirs, "{args}");
     }
@@ -54,7 +64,8 @@ fn the_same_flags_and_answers_give_the_files_of_onionbalance_config() {
 
 #[test]
 fn with_addresses_it_writes_a_complete_setup_around_an_adopted_key() {
-    let (install, key) = (Install::empty(), KeyFile::new(KeyFormat::Tor));
+    let install = Install::empty();
+    let key = KeyFile::new(KeyFormat::Tor);
     fs::create_dir(install.path("service")).unwrap();
     key.write(&install.path("service/hs_ed25519_secret_key"));
     let [one, two] = [1, 2].map(|number| identity(number).address());
@@ -81,7 +92,8 @@ fn with_addresses_it_writes_a_complete_setup_around_an_adopted_key() {
 
 #[test]
 fn nothing_is_overwritten_and_a_refusal_writes_nothing() {
-    let (install, key) = (Install::empty(), KeyFile::new(KeyFormat::Pem));
+    let install = Install::empty();
+    let key = KeyFile::new(KeyFormat::Pem);
     key.write(&install.path("old.key"));
     install.write("used/config.yaml", "mine");
     install.write(&format!("clash/{}.key", key.address.bare()), "mine");

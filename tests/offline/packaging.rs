@@ -14,8 +14,8 @@ use crate::support::synthetic::identity;
 
 #[test]
 fn systemd_accepts_the_unit_and_finds_it_hardened() {
-    let (install, unit) =
-        (Install::empty(), fs::read_to_string(in_project("deploy/systemd/onionbraid.service")).unwrap());
+    let install = Install::empty();
+    let unit = fs::read_to_string(in_project("deploy/systemd/onionbraid.service")).unwrap();
     install.write("onionbraid.service", &unit.replace("/usr/bin/onionbraid", binary().to_str().unwrap()));
     let analyze = |args: &str| {
         Command::new("systemd-analyze")
@@ -48,10 +48,13 @@ fn systemd_hears_of_readiness_reloads_life_and_the_end() {
     command.args(["-c", "WATCHDOG_PID=$$ exec \"$0\" -p 0 -s \"$1\""]).arg(binary()).arg(scene.tor.socket());
     command.env("NOTIFY_SOCKET", scene.install.path("notify")).env("WATCHDOG_USEC", "300000");
     let daemon = scene.install.spawn(command.env("RUNTIME_DIRECTORY", scene.install.path("")));
-    ["READY=1", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(expect);
+    expect("READY=1");
+    expect("WATCHDOG=1");
+    expect("WATCHDOG=1");
     assert!(scene.install.path("control").exists());
     daemon.signal(Signal::HUP);
-    ["RELOADING=1", "READY=1"].into_iter().for_each(expect);
+    expect("RELOADING=1");
+    expect("READY=1");
     daemon.signal(Signal::TERM);
     expect("STOPPING=1");
 }
@@ -82,11 +85,11 @@ fn the_debian_package_holds_a_working_daemon_with_its_manual_and_completions() {
 
 #[test]
 fn every_sample_config_in_the_docs_loads_without_a_warning() {
-    let pages = fs::read_dir(in_project("docs"))
+    let documents = fs::read_dir(in_project("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .chain([in_project("README.md")]);
-    let text: String = pages.filter_map(|page| fs::read_to_string(page).ok()).collect();
+    let text: String = documents.filter_map(|document| fs::read_to_string(document).ok()).collect();
     let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     let mut loaded = 0;
     for (language, sample) in blocks {

@@ -67,7 +67,8 @@ fn no_changed_or_missing_byte_goes_unnoticed() {
 
 #[test]
 fn ours_has_the_outward_shape_of_tors() {
-    let (sample, rng) = (Sample::named("plain"), &mut StdRng::seed_from_u64(1));
+    let sample = Sample::named("plain");
+    let rng = &mut StdRng::seed_from_u64(1);
     let theirs = sample.verify().unwrap();
     let signer =
         synthetic::signer(&synthetic::key(1), Audience::Everyone, sample.period, sample.fetched, rng);
@@ -85,8 +86,8 @@ fn ours_has_the_outward_shape_of_tors() {
 fn descriptors_belong_on_exactly_the_hsdirs_that_tor_chose() {
     for (name, shared_values, current) in [("disaster", 0, None), ("early", 2, Some(0)), ("late", 2, Some(1))]
     {
-        let (consensus, uploads) =
-            (fixture(&format!("{name}.consensus")), fixture(&format!("{name}.uploads")));
+        let consensus = fixture(&format!("{name}.consensus"));
+        let uploads = fixture(&format!("{name}.uploads"));
         let view = view(&consensus, &fixture(&format!("{name}.microdescs")));
         assert_eq!(consensus.matches("\nshared-rand-").count(), shared_values);
         assert!(current.is_none_or(|index| view.rings[index].slot == view.current_ring().slot));
@@ -105,7 +106,8 @@ fn descriptors_belong_on_exactly_the_hsdirs_that_tor_chose() {
 
 #[test]
 fn proof_of_work_is_warned_of_once_and_not_forwarded() {
-    let (sample, key) = (Sample::named("pow"), synthetic::key(1));
+    let sample = Sample::named("pow");
+    let key = synthetic::key(1);
     // The recorded consensus, moved to the middle of the descriptor's period.
     let [after, fresh, until] = [480, 500, 540].map(|seconds| UnixTime(sample.period.number * 480 + seconds));
     let times = format!("valid-after {after}\nfresh-until {fresh}\nvalid-until {until}\nknown-flags");
@@ -116,7 +118,9 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
     let settings = WantedState::new(vec![WantedService::new(key.clone(), vec![sample.address.into()])]);
     let mut balancer = Balancer::new(&settings, now, StdRng::seed_from_u64(1));
     balancer.handle(Input::Network(network), now);
-    let (mut fetches, mut warnings, mut uploads) = (0, 0, Vec::new());
+    let mut fetches = 0;
+    let mut warnings = 0;
+    let mut uploads = Vec::new();
     while fetches < 3 {
         match balancer.poll(now) {
             Some(Action::Fetch { address, hsdir }) => {
