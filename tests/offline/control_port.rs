@@ -1,7 +1,10 @@
 //! The real binary against a scripted control port.
 
+use std::time::{Duration, Instant};
+
 use onionbraid::clock;
 
+use crate::support::circuits::Profile;
 use crate::support::keys::write_private;
 use crate::support::process::Signal;
 use crate::support::scene::Scene;
@@ -17,15 +20,46 @@ fn publishes_on_a_live_sized_network_asking_only_for_what_it_needs() {
     daemon.await_log("on 8 of 8 HSDirs", 2, 30);
     let asked =
         || scene.tor.state().commands.iter().map(|line| line.matches("md/id/").count()).sum::<usize>();
-    assert_eq!((asked(), scene.tor.count("+HSPOST"), scene.tor.count("HSFETCH")), (4500, 2, 8));
+    assert_eq!(asked(), 4500);
+    assert_eq!(scene.tor.count("+HSPOST"), 2);
+    assert_eq!(scene.tor.count("HSFETCH"), 8);
     assert!(scene.tor.count("SIGNAL ACTIVE") > 0);
     assert_eq!(scene.tor.count("SIGNAL NEWNYM") + scene.tor.count("SETCONF"), 0);
     assert!(!daemon.log().contains("WARN"));
 
-    scene.tor.state().relays.all[..20].iter_mut().for_each(|relay| relay.microdesc += "p accept 80\n");
+    for relay in &mut scene.tor.state().relays.all[..20] {
+        relay.microdesc += "p accept 80\n";
+    }
     scene.tor.state().vote();
     wait_until("the changed microdescriptors to be asked for", 30, || asked() > 4500);
     assert_eq!(asked(), 4510);
+}
+
+/// With this seed tor is silent on the first fetch and fails some uploads. It is silent on no upload, which would
+/// add the 45 s that the daemon waits for one. The modelled network covers that case.
+const SEED_WITH_LOSSES: u64 = 97_291;
+
+#[test]
+fn publishes_through_a_slow_tor_that_loses_requests() {
+    let scene = Scene::new(1);
+    scene.tor.slow_down(Profile::Harsh, SEED_WITH_LOSSES);
+    let started = Instant::now();
+    let daemon = scene.start();
+    wait_until("every HSDir to hold the descriptor", 300, || {
+        scene.tor.state().published(&scene.key.address).is_some()
+    });
+    assert!(
+        started.elapsed() >= Duration::from_secs(4),
+        "a fetch and an upload take two seconds each, at least"
+    );
+    scene.await_published();
+    daemon.await_log("published", 2, 30);
+
+    let counts = scene.tor.state().circuits.counts;
+    assert!(counts.silent > 0, "{counts:?}");
+    assert!(counts.failed > 0, "{counts:?}");
+    assert!(scene.tor.count("HSFETCH") > 1, "the lost fetch is made again");
+    assert!(scene.tor.count("+HSPOST") > 2, "the failed uploads are made again");
 }
 
 #[test]
@@ -42,7 +76,8 @@ fn waits_for_a_tor_that_is_not_up_and_then_not_bootstrapped() {
     });
     scene.tor.listen();
     wait_until("several polls", 30, || scene.tor.count("GETINFO status/bootstrap-phase") >= 3);
-    assert_eq!((daemon.log().matches("bootstrap: 25%, Asking").count(), scene.tor.count("HSFETCH")), (1, 0));
+    assert_eq!(daemon.log().matches("bootstrap: 25%, Asking").count(), 1);
+    assert_eq!(scene.tor.count("HSFETCH"), 0);
     scene.tor.script(|_| None);
     scene.await_published();
     assert_eq!(daemon.log().matches("waiting for tor: ").count(), 1);
@@ -70,13 +105,15 @@ fn reconnects_refetches_and_keeps_the_directory() {
     scene.tor.state().disconnect();
     scene.await_published();
     assert!(daemon.log().contains("lost the connection to tor"));
-    assert_eq!((scene.tor.count("GETINFO dir/"), scene.tor.count("GETINFO md/")), (1, 1));
+    assert_eq!(scene.tor.count("GETINFO dir/"), 1);
+    assert_eq!(scene.tor.count("GETINFO md/"), 1);
 }
 
 #[test]
 fn bad_replies_and_descriptors_are_skipped() {
     let scene = Scene::new(1);
-    let (address, mut seen) = (scene.backends[0].address().bare(), Vec::new());
+    let address = scene.backends[0].address().bare();
+    let mut seen = Vec::new();
     scene.tor.script(move |line| {
         let kind = line.split([' ', '/']).take(if line.starts_with("GETINFO") { 2 } else { 1 }).collect::<String>();
         seen.push(kind.clone());
@@ -84,7 +121,8 @@ fn bad_replies_and_descriptors_are_skipped() {
             ("GETINFOdir", 1) => Some(format!("250+x=\r\n{}{OK}", block("network-status-version 3 microdesc\n"))),
             ("GETINFOmd", 1) => Some(format!("250+md/id/0=\r\n{}{OK}", block("onion-key\nid ed25519 !\n"))),
             ("HSFETCH", 1) => {
-                let (hsdir, text) = (line.split_once('=').unwrap().1, block("hs-descriptor 3\n\x1b[2J\n"));
+                let hsdir = line.split_once('=').unwrap().1;
+                let text = block("hs-descriptor 3\n\x1b[2J\n");
                 Some(format!("junk\r\n650 HS_DESC\r\n650 ?\r\n{OK}650+HS_DESC_CONTENT {address} x ${hsdir}\r\n{text}650 OK\r\n"))
             }
             ("HSFETCH", 2) => Some("552 Server not found\r\n".to_owned()),
@@ -101,7 +139,8 @@ fn bad_replies_and_descriptors_are_skipped() {
     {
         daemon.await_log(text, 1, 30);
     }
-    assert!(daemon.is_running() && !daemon.log().contains("lost the connection"));
+    assert!(daemon.is_running());
+    assert!(!daemon.log().contains("lost the connection"));
 }
 
 #[test]
@@ -130,7 +169,8 @@ fn a_plain_cookie_is_sent_only_where_tor_offers_nothing_safer() {
     };
     offer("COOKIE,SAFECOOKIE");
     let mut daemon = scene.start();
-    assert_eq!((daemon.exit_status().code(), scene.tor.count("AUTHENTICATE")), (Some(1), 0));
+    assert_eq!(daemon.exit_status().code(), Some(1));
+    assert_eq!(scene.tor.count("AUTHENTICATE"), 0);
     assert!(daemon.log().contains("is not this tor's"));
 
     offer("COOKIE");

@@ -2,10 +2,13 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../world/mod.rs"]
+mod world;
 
 mod bad_input;
 mod balancer;
 mod check;
+mod circuits;
 mod config_forms;
 mod control_port;
 mod endpoints;
@@ -21,4 +24,3 @@ mod real_tor_fixtures;
 mod reloads;
 mod stalled_output;
 mod status;
-mod world;

@@ -1,31 +1,16 @@
-//! Storms, in which everything goes wrong, and the calms between them.
+//! Storms, in which everything goes wrong, and how they end.
 
-use onionbraid::balancer::Input;
-use onionbraid::config::WantedBackend;
-use onionbraid::time::Moment;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use crate::network::RELAYS;
-use crate::run::{Event, Run};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Weather {
-    Calm {
-        since: Moment,
-    },
-    Storm {
-        /// Of each message being lost, doubled or late, and of each HSDir's answer being an old descriptor.
-        chance: f64,
-        votes_fail: bool,
-    },
-}
+use crate::observed::Observed;
+use crate::state::{Phase, Simulation, Timer};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     BackendRestarts,
     BackendDies,
-    RelaysRestart,
+    HsdirsRestart,
     RelayLeaves,
     ClockSteps,
     TorGoesOrComes,
@@ -34,133 +19,135 @@ enum Fault {
     DaemonDies,
 }
 
-impl Fault {
-    fn draw(rng: &mut impl RngExt, spare_daemon: bool) -> Self {
-        use Fault::*;
-        let mut all = vec![
-            BackendRestarts,
-            BackendDies,
-            RelaysRestart,
-            RelayLeaves,
-            ClockSteps,
-            TorGoesOrComes,
-            Reload,
-        ];
-        if !spare_daemon {
-            all.extend([DaemonRestarts, DaemonDies]);
-        }
-        *all.choose(rng).unwrap()
-    }
-}
+const FAULTS_AROUND_THE_DAEMON: [Fault; 7] = [
+    Fault::BackendRestarts,
+    Fault::BackendDies,
+    Fault::HsdirsRestart,
+    Fault::RelayLeaves,
+    Fault::ClockSteps,
+    Fault::TorGoesOrComes,
+    Fault::Reload,
+];
 
-impl Run {
-    pub fn misfortune(&mut self) -> bool {
-        matches!(self.weather, Weather::Storm { chance, .. } if self.rng.random_bool(chance))
-    }
-
-    pub fn turn_weather(&mut self) {
-        if let Weather::Calm { .. } = self.weather {
-            let (chance, votes_fail) =
-                (*[0.0, 0.02, 0.2, 0.6].choose(&mut self.rng).unwrap(), self.rng.random_ratio(1, 6));
-            self.weather = Weather::Storm { chance, votes_fail };
-            self.schedule_within(if votes_fail { 60..30 * 60 } else { 5..4 * 60 }, Event::WeatherTurns);
-            self.schedule_within(0..1, Event::Fault);
+impl Simulation {
+    pub fn end_calm(&mut self) {
+        if self.rng.random_ratio(1, 4) {
+            self.restart_every_hsdir_and_nothing_else();
         } else {
-            self.calm_down();
-            self.schedule_within(5 * 60..60 * 60, Event::WeatherTurns);
-        }
-        if self.verbose {
-            println!("{} {:?}", self.time(), self.weather);
+            self.begin_storm();
         }
     }
 
-    /// Leaves one listed backend and one daemon running at least. The others may stay dead.
-    fn calm_down(&mut self) {
-        if let Weather::Storm { votes_fail: true, .. } =
-            std::mem::replace(&mut self.weather, Weather::Calm { since: self.moment })
-        {
-            self.vote();
-        }
-        let first = self.settings.services[0].backends[0].address;
-        for index in 0..self.backends.all.len() {
-            let server = &mut self.backends.all[index];
-            if !server.is_running && (server.address() == first || self.rng.random()) {
-                server.is_running = true;
-                self.renew(index, 0);
-            }
-        }
-        let needed = self.rng.random_range(0..self.hosts.len());
-        for host in 0..self.hosts.len() {
-            self.hosts[host].skew = self.rng.random_range(-30..=30);
-            if self.hosts[host].daemon.is_some() {
-                self.connect(host);
-            } else if host == needed {
-                self.start_daemon(host);
-            }
-        }
-    }
-
-    pub fn strike(&mut self) {
-        let Weather::Storm { votes_fail, .. } = self.weather else { return };
-        self.schedule_within(0..if votes_fail { 180 } else { 20 }, Event::Fault);
-        // Without restarts, a leak has time to show.
-        let spare_daemon = self.hosts.len() == 1 && self.backends.all.len().is_multiple_of(2);
-        let fault = Fault::draw(&mut self.rng, spare_daemon);
-        let (host, index) =
-            (self.rng.random_range(0..self.hosts.len()), self.rng.random_range(0..self.backends.all.len()));
+    /// A storm of one instant. In a longer one some other fault would soon bring an upload, and hide whether the
+    /// daemon's audits work.
+    fn restart_every_hsdir_and_nothing_else(&mut self) {
+        self.narrate(format_args!("every HSDir restarts"));
         self.tally.faults += 1;
-        if self.verbose {
-            println!("{} {fault:?} (daemon {host}, backend {index})", self.time());
+        self.restart_hsdirs(1.0);
+        self.phase = Phase::Calm { since: self.world.moment() };
+        self.set_timer(Timer::PhaseEnds, 60..6 * 60);
+    }
+
+    fn begin_storm(&mut self) {
+        let chance = *[0.0, 0.02, 0.2, 0.6].choose(&mut self.rng).unwrap();
+        let votes_fail = self.rng.random_ratio(1, 6);
+        self.narrate(format_args!("a storm begins: message faults {chance}, votes fail: {votes_fail}"));
+        self.phase = Phase::Storm;
+        self.world.message_faults.chance = chance;
+        self.world.authorities.are_voting = !votes_fail;
+        // Without votes it may last long enough for the last consensus to become unusable.
+        self.set_timer(Timer::PhaseEnds, if votes_fail { 60..30 * 60 } else { 5..4 * 60 });
+        self.set_timer(Timer::Fault, 0..1);
+    }
+
+    /// Leaves the essential backend and one daemon running. The others may stay dead.
+    pub fn end_storm(&mut self) {
+        self.narrate(format_args!("the storm ends"));
+        self.phase = Phase::Calm { since: self.world.moment() };
+        self.timers.remove(&Timer::Fault);
+        self.set_timer(Timer::PhaseEnds, 5 * 60..60 * 60);
+        self.world.message_faults.chance = 0.0;
+        if !self.world.authorities.are_voting {
+            self.world.authorities.are_voting = true;
+            self.world.vote_as_on_the_public_network();
         }
+        for index in 0..self.world.backends.len() {
+            let comes_back = index == self.essential_backend || self.rng.random();
+            if comes_back && !self.world.backends[index].is_running {
+                self.world.restart_backend(index);
+            }
+        }
+        let essential_host = self.rng.random_range(0..self.world.hosts.len());
+        for host in 0..self.world.hosts.len() {
+            self.world.hosts[host].skew = self.rng.random_range(-30..=30);
+            if self.world.hosts[host].daemon.is_some() {
+                self.world.connect(host);
+            } else if host == essential_host {
+                self.restart_daemon(host);
+            }
+        }
+    }
+
+    pub fn inject_fault(&mut self) {
+        self.set_timer(Timer::Fault, if self.world.authorities.are_voting { 0..20 } else { 0..180 });
+        let fault = self.draw_fault();
+        let host = self.rng.random_range(0..self.world.hosts.len());
+        let backend = self.rng.random_range(0..self.world.backends.len());
+        self.tally.faults += 1;
+        self.narrate(format_args!("{fault:?} (daemon {host}, backend {backend})"));
         match fault {
-            Fault::BackendRestarts | Fault::BackendDies => {
-                self.backends.all[index].is_running = matches!(fault, Fault::BackendRestarts);
-                self.renew(index, 3);
-            }
-            Fault::RelaysRestart => {
+            Fault::BackendRestarts => self.world.restart_backend(backend),
+            Fault::BackendDies => self.world.stop_backend(backend),
+            Fault::HsdirsRestart => {
                 let share = self.rng.random_range(0.0..=1.2_f64).min(1.0);
-                (0..RELAYS as usize)
-                    .filter(|_| self.rng.random_bool(share))
-                    .for_each(|relay| self.network.restart_relay(relay));
-                // A backend cannot tell, and the balancer can do nothing for one that no HSDir knows.
-                (0..self.backends.all.len()).for_each(|index| self.renew(index, 0));
+                self.restart_hsdirs(share);
             }
-            Fault::RelayLeaves => self.network.replace_relay(self.rng.random_range(0..RELAYS as usize)),
+            Fault::RelayLeaves => self.world.replace_random_relay(),
             Fault::ClockSteps => {
                 let reach = *[60, 3600, 20 * 3600, 400 * 86_400].choose(&mut self.rng).unwrap();
-                self.hosts[host].skew = self.rng.random_range(-reach..=reach);
+                self.world.hosts[host].skew = self.rng.random_range(-reach..=reach);
             }
-            Fault::TorGoesOrComes => match &mut self.hosts[host].daemon {
-                Some(daemon) if daemon.view.is_some() => {
-                    (daemon.view, daemon.connection) = (None, self.rng.random());
-                    self.tell(host, Input::Disconnected);
-                }
-                Some(_) => self.connect(host),
-                None => {}
-            },
-            Fault::Reload => self.reload(index),
-            Fault::DaemonRestarts => self.start_daemon(host),
+            Fault::TorGoesOrComes if self.world.hosts[host].connection().is_some() => {
+                self.world.disconnect(host)
+            }
+            Fault::TorGoesOrComes => self.world.connect(host),
+            Fault::Reload => self.change_all_backends_in_a_storm(backend),
+            Fault::DaemonRestarts => self.restart_daemon(host),
             Fault::DaemonDies => self.stop_daemon(host),
         }
     }
 
-    /// The new list has backend `kept` first, and some of the others.
-    fn reload(&mut self, kept: usize) {
-        let others =
-            (0..self.backends.all.len()).filter(|index| *index != kept && self.rng.random_ratio(3, 4));
-        let chosen = Vec::from_iter([kept].into_iter().chain(others));
-        let entry = |index: usize| WantedBackend {
-            weight: self.rng.random_range(1..=2),
-            ..self.backends.all[index].address().into()
-        };
-        let backends = chosen.into_iter().map(entry).collect();
-        std::sync::Arc::make_mut(&mut self.settings.services[0]).backends = backends;
-        for host in 0..self.hosts.len() {
-            let now = self.now(host);
-            if let Some(daemon) = &mut self.hosts[host].daemon {
-                daemon.balancer.configure(&self.settings, now);
-                daemon.conduct.forget_backends();
+    fn draw_fault(&mut self) -> Fault {
+        let mut faults = FAULTS_AROUND_THE_DAEMON.to_vec();
+        // In some seeds the daemon never restarts, so that a leak has time to show.
+        let spares_the_daemon = self.world.hosts.len() == 1 && self.world.backends.len().is_multiple_of(2);
+        if !spares_the_daemon {
+            faults.extend([Fault::DaemonRestarts, Fault::DaemonDies]);
+        }
+        *faults.choose(&mut self.rng).unwrap()
+    }
+
+    fn restart_hsdirs(&mut self, share: f64) {
+        for relay in &self.world.authorities.relays.all {
+            if self.rng.random_bool(share) {
+                self.world.hsdirs.restart(relay.id);
             }
         }
+        // A real backend could not tell, but the balancer can do nothing for one that no HSDir knows.
+        for index in 0..self.world.backends.len() {
+            self.world.renew_backend(index);
+        }
+    }
+
+    fn restart_daemon(&mut self, host: usize) {
+        self.stop_daemon(host);
+        self.world.start_daemon(host, &self.world.settings.clone());
+    }
+
+    pub fn stop_daemon(&mut self, host: usize) {
+        if let Some(balancer) = self.world.stop_daemon(host) {
+            self.check_memory(balancer);
+        }
+        self.observed[host] = Observed::default();
     }
 }

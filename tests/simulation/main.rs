@@ -1,49 +1,87 @@
-//! The real balancer through days of storms and calms, against a modelled tor, HSDirs, backends and clients.
+//! The real balancer in the modelled network, through days of storms and calms.
 //!
-//! A seed fixes everything, so a failure can be replayed: `scripts/simulate SEED`.
+//! A storm is a time of faults, and a calm is the time between two storms. A seed fixes everything, so a failure
+//! can be replayed: `scripts/simulate SEED`.
 
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../world/mod.rs"]
+mod world;
 
-mod backends;
-mod daemon;
 mod faults;
 mod invariants;
-mod network;
+mod observed;
+mod reloads;
 mod run;
+mod state;
+mod tally;
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use run::{Run, Tally};
+use state::Simulation;
+use support::circuits::Profile;
+use tally::Tally;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
+/// Of every seven seeds, three run on loopback, two on the mild profile and two on the harsh one.
+fn profile_of(seed: u64) -> Profile {
+    match std::env::var("PROFILE").as_deref() {
+        Ok("loopback") => Profile::Loopback,
+        Ok("mild") => Profile::Mild,
+        Ok("harsh") => Profile::Harsh,
+        Ok(other) => panic!("PROFILE is {other:?}, and must be loopback, mild or harsh"),
+        Err(_) => match seed % 7 {
+            1 | 4 => Profile::Mild,
+            2 | 5 => Profile::Harsh,
+            _ => Profile::Loopback,
+        },
+    }
+}
+
 #[test]
 fn the_invariants_hold() {
-    let (first, count, days) = (setting("FIRST_SEED", 0), setting("SEEDS", 24), setting("DAYS", 4));
-    let next = AtomicU64::new(first);
-    let work = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|seed| *seed < first + count);
-        let attempt = |seed| std::panic::catch_unwind(|| Run::new(seed).last(days)).map_err(|_| seed);
-        seeds.map(attempt).collect::<Vec<_>>()
+    let first = setting("FIRST_SEED", 0);
+    let count = setting("SEEDS", 24);
+    let days = setting("DAYS", 4);
+
+    let next_seed = AtomicU64::new(first);
+    let tallies = Mutex::new(BTreeMap::<Profile, Tally>::new());
+    let failed_seeds = Mutex::new(Vec::new());
+    let run_seeds = || {
+        loop {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            if seed >= first + count {
+                return;
+            }
+            let profile = profile_of(seed);
+            match std::panic::catch_unwind(|| Simulation::new(seed, profile).run(days)) {
+                Ok(tally) => tallies.lock().unwrap().entry(profile).or_default().add(&tally),
+                Err(_) => failed_seeds.lock().unwrap().push(seed),
+            }
+        }
     };
-    let results: Vec<_> = std::thread::scope(|scope| {
-        let threads = Vec::from_iter(
-            (0..std::thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)),
-        );
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(run_seeds);
+        }
     });
-    let total = results.iter().flatten().fold(Tally::default(), Tally::add);
-    println!("{count} seeds of {days} days: {total:#?}");
-    let failed: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    assert!(total.faults > 0 && total.visits > 0);
+
+    let tallies = tallies.into_inner().unwrap();
+    println!("{count} seeds of {days} days: {tallies:#?}");
+    let mut failed_seeds = failed_seeds.into_inner().unwrap();
+    failed_seeds.sort();
+    assert!(failed_seeds.is_empty(), "these seeds failed: {failed_seeds:?}");
+    assert!(tallies.values().any(|tally| tally.faults > 0 && tally.visits > 0));
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert_eq!(Run::new(3).last(1), Run::new(3).last(1));
+    for profile in [Profile::Loopback, Profile::Harsh] {
+        assert_eq!(Simulation::new(3, profile).run(1), Simulation::new(3, profile).run(1));
+    }
 }

@@ -1,19 +1,22 @@
 //! A scripted control port in front of a synthetic network, for faults that real tor will not show on demand.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use onionbraid::clock;
-use onionbraid::crypto::{OnionAddress, RelayId};
+use onionbraid::crypto::{BlindedId, OnionAddress, RelayId};
 use onionbraid::descriptor::{DescriptorReader, Listing};
 use onionbraid::directory::NetworkView;
 use onionbraid::encoding;
+use onionbraid::time::Moment;
 use tempfile::TempDir;
 
+use super::circuits::{Circuits, Outcome, Profile};
 use super::synthetic::{self, Backend, Relays, Stores};
 
 pub struct ScriptedTor {
@@ -37,8 +40,31 @@ pub struct State {
     /// How many uploads it has answered in the usual way.
     pub posts: usize,
     pub script: Script,
+    /// They decide when each fetch and upload ends, and whether it is lost.
+    pub circuits: Circuits,
+    started: Instant,
+    /// The fetches and uploads that have yet to end, with the earliest first.
+    under_way: VecDeque<UnderWay>,
     consensus: String,
     connections: Vec<UnixStream>,
+    /// The connections that have asked for events.
+    subscribers: Vec<UnixStream>,
+}
+
+/// A fetch or an upload, for one HSDir.
+struct Request {
+    /// The bare address that tor labels its events with.
+    address: String,
+    blinded: BlindedId,
+    hsdir: RelayId,
+    /// `None` for a fetch.
+    upload: Option<Arc<[u8]>>,
+}
+
+struct UnderWay {
+    ends: Instant,
+    request: Request,
+    fails: bool,
 }
 
 impl ScriptedTor {
@@ -60,10 +86,24 @@ impl ScriptedTor {
             commands: Vec::new(),
             posts: 0,
             script: Box::new(|_| None),
+            circuits: Circuits::new(Profile::Instant, 0),
+            started: Instant::now(),
+            under_way: VecDeque::new(),
             connections: Vec::new(),
+            subscribers: Vec::new(),
         };
-        backends.iter().for_each(|backend| state.serve(backend));
+        for backend in backends {
+            state.serve(backend);
+        }
         Self { state: Arc::new(Mutex::new(state)), dir: super::scratch() }
+    }
+
+    /// From here on, fetches and uploads take real time and are lost as `profile` says.
+    pub fn slow_down(&self, profile: Profile, seed: u64) {
+        self.state().circuits = Circuits::new(profile, seed);
+        let state = self.state.clone();
+        let dir = self.dir.path().to_owned();
+        std::thread::spawn(move || end_requests_in_time(&state, &dir));
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -75,7 +115,8 @@ impl ScriptedTor {
     }
 
     pub fn listen_at(&self, path: &Path) {
-        let (listener, state) = (UnixListener::bind(path).unwrap(), self.state.clone());
+        let listener = UnixListener::bind(path).unwrap();
+        let state = self.state.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 state.lock().unwrap().connections.push(stream.try_clone().unwrap());
@@ -102,9 +143,10 @@ impl ScriptedTor {
     pub fn await_published(&self, frontend: &OnionAddress, backends: &[Backend]) -> Listing {
         super::wait_for("complete publication", 30, || {
             let listing = self.state().published(frontend)?;
-            let counts = || backends.iter().map(|backend| backend.points_in(&listing));
-            (counts().all(|count| count >= 2) && counts().sum::<usize>() == listing.points.len())
-                .then_some(listing)
+            let counts: Vec<_> = backends.iter().map(|backend| backend.points_in(&listing)).collect();
+            let lists_each = counts.iter().all(|count| *count >= 2);
+            let lists_no_other = counts.iter().sum::<usize>() == listing.points.len();
+            (lists_each && lists_no_other).then_some(listing)
         })
     }
 }
@@ -118,7 +160,8 @@ impl State {
     /// Makes a consensus of `relays` as they now are, and announces it.
     pub fn vote(&mut self) {
         self.relays.valid_after.0 += 1;
-        (self.view, self.consensus) = (self.relays.view(), self.relays.consensus());
+        self.view = self.relays.view();
+        self.consensus = self.relays.consensus();
         self.emit("650 STATUS_CLIENT NOTICE CONSENSUS_ARRIVED\r\n");
     }
 
@@ -127,7 +170,10 @@ impl State {
     }
 
     pub fn disconnect(&mut self) {
-        self.connections.drain(..).for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        self.subscribers.clear();
+        for stream in self.connections.drain(..) {
+            _ = stream.shutdown(Shutdown::Both);
+        }
     }
 
     /// The listing, if all the responsible HSDirs of both periods hold the same one.
@@ -171,40 +217,72 @@ impl State {
             }
             ["GETINFO", "version"] => value("0.4.9.11"),
             ["GETINFO", first, ..] if first.starts_with("md/id/") => self.microdescs(&words[1..]),
-            ["HSFETCH", address, ..] => {
-                let hsdir = servers.next().unwrap_or(self.relays.all[0].id);
-                let blinded =
-                    address.parse::<OnionAddress>().unwrap().blind(self.view.current_ring().slot.period);
-                let id = encoding::unpadded(&blinded.0);
-                let (action, reason, text) = match self
-                    .descriptors
-                    .get(address)
-                    .map(|text| &text[..])
-                    .or(self.stores.0.get(&(blinded, hsdir)).map(|text| &text[..]))
-                {
-                    Some(text) => ("RECEIVED", "", block(&String::from_utf8_lossy(text))),
-                    None => ("FAILED", " REASON=NOT_FOUND", block("\n")),
-                };
-                format!(
-                    "{OK}650 HS_DESC REQUESTED {address} NO_AUTH ${hsdir}~r {id}\r\n650 HS_DESC {action} {address} NO_AUTH \
-                     ${hsdir}~r {id}{reason}\r\n650+HS_DESC_CONTENT {address} {id} ${hsdir}~r\r\n{text}650 OK\r\n"
-                )
-            }
-            ["+HSPOST", ..] => {
-                let address = line.split_once("HSADDRESS=").unwrap().1;
-                let id = encoding::unpadded(&synthetic::blinded_id(data.as_bytes()).0);
-                let text = data.as_bytes().into();
-                self.posts += 1;
-                let events = servers.map(|hsdir| match self.stores.offer(hsdir, &text) {
-                    true => format!("650 HS_DESC UPLOADED {address} UNKNOWN ${hsdir}~r\r\n"),
-                    false => format!(
-                        "650 HS_DESC FAILED {address} NO_AUTH ${hsdir}~r {id} REASON=UPLOAD_REJECTED\r\n"
-                    ),
-                });
-                OK.to_owned() + &events.collect::<String>()
-            }
+            ["HSFETCH", address, ..] => self.fetch(address, servers.next().unwrap_or(self.relays.all[0].id)),
+            ["+HSPOST", ..] => self.post(line.split_once("HSADDRESS=").unwrap().1, servers, data),
             _ => "552 Unrecognized\r\n".to_owned(),
         }
+    }
+
+    fn fetch(&mut self, address: &str, hsdir: RelayId) -> String {
+        let blinded = address.parse::<OnionAddress>().unwrap().blind(self.view.current_ring().slot.period);
+        let id = encoding::unpadded(&blinded.0);
+        let reply = format!("{OK}650 HS_DESC REQUESTED {address} NO_AUTH ${hsdir}~r {id}\r\n");
+        reply + &self.begin(Request { address: address.to_owned(), blinded, hsdir, upload: None })
+    }
+
+    fn post(&mut self, address: &str, hsdirs: impl Iterator<Item = RelayId>, data: &str) -> String {
+        let text: Arc<[u8]> = data.as_bytes().into();
+        let blinded = synthetic::blinded_id(&text);
+        self.posts += 1;
+        let mut reply = OK.to_owned();
+        for hsdir in hsdirs {
+            reply += &self.begin(Request {
+                address: address.to_owned(),
+                blinded,
+                hsdir,
+                upload: Some(text.clone()),
+            });
+        }
+        reply
+    }
+
+    /// Returns the request's events if it ends at once, and otherwise leaves it under way.
+    fn begin(&mut self, request: Request) -> String {
+        let now = Instant::now();
+        let under_way = match self.circuits.request(Moment(now - self.started)) {
+            Outcome::Answered(Duration::ZERO) => return self.reach_hsdir(&request),
+            Outcome::Answered(time) => UnderWay { ends: now + time, request, fails: false },
+            Outcome::Failed(time) => UnderWay { ends: now + time, request, fails: true },
+            Outcome::Silent => return String::new(),
+        };
+        let place = self.under_way.partition_point(|earlier| earlier.ends <= under_way.ends);
+        self.under_way.insert(place, under_way);
+        String::new()
+    }
+
+    fn end_due_requests(&mut self) {
+        while let Some(due) = self.under_way.pop_front_if(|under_way| under_way.ends <= Instant::now()) {
+            let events =
+                if due.fails { due.request.failed("UNEXPECTED") } else { self.reach_hsdir(&due.request) };
+            self.subscribers.retain(|mut stream| stream.write_all(events.as_bytes()).is_ok());
+        }
+    }
+
+    /// Has the HSDir serve or store the descriptor, and returns the events that tell of it.
+    fn reach_hsdir(&mut self, request: &Request) -> String {
+        let Request { address, blinded, hsdir, upload } = request;
+        if let Some(text) = upload {
+            if !self.stores.offer(*hsdir, text) {
+                return request.failed("UPLOAD_REJECTED");
+            }
+            return format!("650 HS_DESC UPLOADED {address} UNKNOWN ${hsdir}~r\r\n");
+        }
+        let of_backend = self.descriptors.get(address).map(|text| &text[..]);
+        let of_frontend = self.stores.0.get(&(*blinded, *hsdir)).map(|text| &text[..]);
+        let Some(text) = of_backend.or(of_frontend) else { return request.failed("NOT_FOUND") };
+        let id = encoding::unpadded(&blinded.0);
+        let received = format!("650 HS_DESC RECEIVED {address} NO_AUTH ${hsdir}~r {id}\r\n");
+        received + &request.content_event(&String::from_utf8_lossy(text))
     }
 
     fn microdescs(&self, keys: &[&str]) -> String {
@@ -229,16 +307,45 @@ impl State {
     }
 }
 
+impl Request {
+    fn failed(&self, reason: &str) -> String {
+        let Self { address, hsdir, .. } = self;
+        let id = encoding::unpadded(&self.blinded.0);
+        let mut events = format!("650 HS_DESC FAILED {address} NO_AUTH ${hsdir}~r {id} REASON={reason}\r\n");
+        if self.upload.is_none() {
+            events += &self.content_event("\n");
+        }
+        events
+    }
+
+    fn content_event(&self, text: &str) -> String {
+        let Self { address, hsdir, .. } = self;
+        let id = encoding::unpadded(&self.blinded.0);
+        format!("650+HS_DESC_CONTENT {address} {id} ${hsdir}~r\r\n{}650 OK\r\n", block(text))
+    }
+}
+
+/// Returns once the port's folder is gone.
+fn end_requests_in_time(state: &Mutex<State>, dir: &Path) {
+    while dir.exists() {
+        state.lock().unwrap().end_due_requests();
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
 fn converse(mut stream: &UnixStream, state: &Mutex<State>) {
     let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
     while let Some(line) = lines.next() {
-        let data: String = match line.starts_with('+') {
-            true => lines.by_ref().take_while(|line| line != ".").map(|line| line + "\n").collect(),
-            false => String::new(),
-        };
+        let mut data = String::new();
+        if line.starts_with('+') {
+            data = lines.by_ref().take_while(|line| line != ".").map(|line| line + "\n").collect();
+        }
         // Held while writing, so that no event lands inside a reply.
         let mut state = state.lock().unwrap();
         let answer = (state.script)(&line).unwrap_or_else(|| state.answer(&line, &data));
+        if line.starts_with("SETEVENTS") {
+            state.subscribers.push(stream.try_clone().unwrap());
+        }
         state.commands.push(line);
         if stream.write_all(answer.as_bytes()).is_err() {
             return;

@@ -65,7 +65,8 @@ impl Relays {
     }
 
     pub fn consensus(&self) -> String {
-        let (after, day) = (self.valid_after, self.valid_after.0 / 86_400);
+        let after = self.valid_after;
+        let day = after.0 / 86_400;
         let [fresh, until] = [1, 3].map(|hours| after + Duration::from_hours(hours));
         let [previous, current] = [day - 1, day].map(|day| encoding::padded(&bytes::<32>("srv", day)));
         let mut text = format!(
@@ -77,8 +78,8 @@ impl Relays {
         let mut ordered: Vec<_> = self.all.iter().enumerate().collect();
         ordered.sort_by_key(|(_, relay)| relay.id);
         for (number, relay) in ordered {
-            let (id, digest) =
-                (encoding::unpadded(&relay.id.0), encoding::unpadded(&Sha256::digest(&relay.microdesc)));
+            let id = encoding::unpadded(&relay.id.0);
+            let digest = encoding::unpadded(&Sha256::digest(&relay.microdesc));
             let flag = if relay.hsdir { " HSDir" } else { "" };
             _ = write!(
                 text,
@@ -126,7 +127,9 @@ pub fn point(number: u64) -> IntroPoint {
     let link =
         [&[3, 0, 6, 127, 0, 0, 1, 35, 41, 2, 20][..], &relay.0, &[3, 32], &bytes::<32>("link", number)];
     let [auth, enc] = ["auth", "enc"].map(|key| EdwardsPoint::mul_base_clamped(bytes(key, number)));
-    let (auth_key, onion_key, enc_key) = (auth.compress().0, bytes("onion", number), enc.to_montgomery().0);
+    let auth_key = auth.compress().0;
+    let onion_key = bytes("onion", number);
+    let enc_key = enc.to_montgomery().0;
     let enc_key_edwards = enc.to_montgomery().to_edwards(0).unwrap().compress().0;
     IntroPoint { auth_key, relay, link_specifiers: link.concat().into(), onion_key, enc_key, enc_key_edwards }
 }
@@ -163,16 +166,13 @@ pub struct Backend {
 impl Backend {
     pub fn new(number: u64, now: UnixTime) -> Self {
         let listing = Listing { flow_control: Some(31), ..Listing::default() };
-        let mut backend = Self {
-            key: key(number),
-            audience: Audience::Everyone,
-            listing,
-            revision: 0,
-            signed: now,
-            next_point: number << 32,
-        };
+        let mut backend = Self { next_point: number << 32, ..Self::with_listing(key(number), listing, now) };
         backend.restart(now);
         backend
+    }
+
+    pub fn with_listing(key: Arc<FrontendKey>, listing: Listing, now: UnixTime) -> Self {
+        Self { key, audience: Audience::Everyone, listing, revision: 0, signed: now, next_point: 0 }
     }
 
     pub fn address(&self) -> OnionAddress {
@@ -187,7 +187,8 @@ impl Backend {
     }
 
     pub fn renew(&mut self, now: UnixTime) {
-        (self.revision, self.signed) = (self.revision + 1, now);
+        self.revision += 1;
+        self.signed = now;
     }
 
     /// The same bytes each time, until the next renewal.
@@ -205,7 +206,7 @@ impl Backend {
     }
 }
 
-/// What all HSDirs hold.
+/// What the HSDirs behind the scripted control port hold.
 #[derive(Default)]
 pub struct Stores(pub BTreeMap<(BlindedId, RelayId), Arc<[u8]>>);
 
@@ -231,6 +232,12 @@ pub fn signing_cert(text: &[u8]) -> Vec<u8> {
 
 pub fn blinded_id(text: &[u8]) -> BlindedId {
     BlindedId(signing_cert(text)[44..76].try_into().unwrap())
+}
+
+/// A certificate gives its expiry in hours.
+pub fn signing_key_expires(text: &[u8]) -> UnixTime {
+    let hours = u32::from_be_bytes(signing_cert(text)[2..6].try_into().unwrap());
+    UnixTime(3600 * u64::from(hours))
 }
 
 pub fn revision(text: &[u8]) -> u64 {

@@ -1,3 +1,5 @@
+//! Publishing with a delegation in place of the identity key.
+
 use std::sync::Arc;
 
 use onionbraid::crypto::{Calendar, FrontendKey};
@@ -14,20 +16,23 @@ fn delegate(world: &mut World, period_minutes: u64, ahead: u64) {
     world.edit(|service| service.key = Arc::new(FrontendKey::from_file_bytes(text.as_bytes()).unwrap()));
 }
 
+fn published_revision(world: &World) -> u64 {
+    world.read(None).next().unwrap().unwrap().revision
+}
+
 #[test]
 fn a_delegation_continues_the_keys_counter_without_a_refusal() {
-    let mut world = World::steady(2);
-    let revision = |world: &World| world.read(None).next().unwrap().unwrap().revision;
     let mut with_key = World::steady(2);
     with_key.restart();
     with_key.run(2);
+
+    let mut world = World::steady(2);
     delegate(&mut world, 1440, 30);
     world.restart();
     world.run(2);
-    assert_eq!(
-        (revision(&world), world.confirmed(), world.noticed("Rejected")),
-        (revision(&with_key), vec![8, 8], 0)
-    );
+    assert_eq!(published_revision(&world), published_revision(&with_key));
+    assert_eq!(world.confirmed(), [8, 8]);
+    assert_eq!(world.noticed("Rejected"), 0);
 }
 
 #[test]
@@ -43,21 +48,22 @@ fn it_warns_from_a_week_ahead_serves_to_the_end_and_takes_a_new_file_live() {
         assert_eq!(world.listed(), [2, 2]);
     }
     assert!(world.status().ready);
-    assert_eq!(
-        (world.noticed("DelegationEnding { days: 7"), world.noticed("DelegationEnding { days: 1")),
-        (1, 1)
-    );
+    assert_eq!(world.noticed("DelegationEnding { days: 7"), 1);
+    assert_eq!(world.noticed("DelegationEnding { days: 1"), 1);
 
     world.run_hours(1, &[]);
     world.run(60);
-    assert_eq!((world.status().ready, world.noticed("DelegationOver")), (false, 1));
+    assert!(!world.status().ready);
+    assert_eq!(world.noticed("DelegationOver"), 1);
     world.forget();
     world.run_hours(4, &[]);
     assert!(world.uploads.is_empty());
 
     delegate(&mut world, 1440, 30);
     world.run(2);
-    assert_eq!((world.status().ready, world.listed(), world.status().conditions), (true, vec![2, 2], vec![]));
+    assert!(world.status().ready);
+    assert_eq!(world.listed(), [2, 2]);
+    assert_eq!(world.status().conditions, []);
 }
 
 #[test]
@@ -66,5 +72,6 @@ fn a_delegation_for_another_period_length_is_reported_as_that() {
     delegate(&mut world, 8, 3000);
     world.run(60);
     assert_eq!(world.noticed("DelegationForOtherPeriods { file: 8, network: 1440 }"), 1);
-    assert!(world.uploads.is_empty() && !world.status().ready);
+    assert!(world.uploads.is_empty());
+    assert!(!world.status().ready);
 }

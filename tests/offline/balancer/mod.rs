@@ -7,4 +7,5 @@ mod publication;
 mod replicas;
 mod restricted_discovery;
 mod shares;
+mod slow_network;
 mod uploads;

@@ -1,3 +1,5 @@
+//! What counts as a confirmed upload, and how the others are retried.
+
 use onionbraid::balancer::Input;
 use onionbraid::crypto::RelayId;
 
@@ -5,7 +7,8 @@ use crate::world::{Fault, World, service};
 
 /// An HSDir that is responsible for the first descriptor only.
 fn one_hsdir(world: &World) -> RelayId {
-    world.responsible(0).1.into_iter().find(|hsdir| !world.responsible(1).1.contains(hsdir)).unwrap()
+    let second = world.responsible(1).hsdirs;
+    world.responsible(0).hsdirs.into_iter().find(|hsdir| !second.contains(hsdir)).unwrap()
 }
 
 #[test]
@@ -22,8 +25,9 @@ fn a_failing_hsdir_holds_up_no_other_and_is_retried_alone() {
         assert!(!world.uploads.is_empty(), "retried within a minute");
         world.run(1800);
         assert!(world.uploads.len() < 20, "retries back off: {}", world.uploads.len());
-        assert!(world.uploads.iter().all(|(_, upload)| upload.hsdirs == [bad]));
-        assert_eq!((world.noticed("UploadsFailing"), world.noticed("confirmed: 7")), (1, 1));
+        assert!(world.uploads.iter().all(|upload| upload.hsdirs == [bad]));
+        assert_eq!(world.noticed("UploadsFailing"), 1);
+        assert_eq!(world.noticed("confirmed: 7"), 1);
 
         world.hsdir_faults.clear();
         world.run(301);
@@ -34,18 +38,20 @@ fn a_failing_hsdir_holds_up_no_other_and_is_retried_alone() {
 #[test]
 fn nothing_counts_as_published_until_an_hsdir_confirms_our_own_upload() {
     let mut world = World::new(1);
-    let hsdirs = [0, 1].map(|ring| world.responsible(ring).1).concat();
-
+    let hsdirs = [world.responsible(0).hsdirs, world.responsible(1).hsdirs].concat();
+    // The backend's descriptor is on its way before they fall silent.
     world.run(0);
-
     world.hsdir_faults.extend(hsdirs.iter().map(|hsdir| (*hsdir, Fault::Silent)));
     world.run(10);
     assert_eq!(world.uploads.len(), 2);
+
     for &hsdir in &hsdirs {
         world.tell(Input::Uploaded { tag: *world.frontend().as_bytes(), hsdir, result: Ok(()) });
     }
     world.run(10);
-    assert_eq!((world.confirmed(), world.noticed("Published"), world.status().ready), (vec![0, 0], 0, false));
+    assert_eq!(world.confirmed(), [0, 0]);
+    assert_eq!(world.noticed("Published"), 0);
+    assert!(!world.status().ready);
 }
 
 #[test]
@@ -54,12 +60,12 @@ fn a_late_confirmation_of_an_older_revision_does_not_count_for_the_newer() {
     let slow = one_hsdir(&world);
     world.hsdir_faults.insert(slow, Fault::Silent);
     world.run(2);
-    let old = world.uploads.iter().find(|(_, upload)| upload.hsdirs.contains(&slow)).unwrap().1.tag;
-    std::sync::Arc::make_mut(&mut world.settings.services[0]).backends.pop();
-    world.reload();
+    let older_tag = world.uploads.iter().find(|upload| upload.hsdirs.contains(&slow)).unwrap().tag;
+    world.edit(|service| service.backends.truncate(2));
     world.run(2);
-    world.tell(Input::Uploaded { tag: *old.as_bytes(), hsdir: slow, result: Ok(()) });
+    world.tell(Input::Uploaded { tag: *older_tag.as_bytes(), hsdir: slow, result: Ok(()) });
     assert_eq!(world.confirmed(), [7, 8]);
+
     world.hsdir_faults.clear();
     world.run(60);
     assert_eq!(world.confirmed(), [8, 8]);
@@ -70,7 +76,7 @@ fn uploads_cut_off_by_a_lost_connection_are_made_again() {
     let mut world = World::new(1);
     world.hsdir_faults.insert(one_hsdir(&world), Fault::Silent);
     world.run(2);
-    world.disconnect();
+    world.disconnect(0);
     world.hsdir_faults.clear();
     world.vote();
     world.run(2);
@@ -83,17 +89,19 @@ fn many_services_take_turns() {
     world.settings.services = (0..50).map(|number| service(number, &world.backends)).collect();
     world.reload();
     world.run(5);
-    let at_once = world.uploads.iter().filter(|(at, _)| *at == world.uploads[0].0).count();
-    assert_eq!((at_once, world.uploads.len(), world.noticed("Published")), (16, 100, 100));
+    let at_once = world.uploads.iter().filter(|upload| upload.at == world.uploads[0].at).count();
+    assert_eq!(at_once, 16);
+    assert_eq!(world.uploads.len(), 100);
+    assert_eq!(world.noticed("Published"), 100);
 }
 
 #[test]
 fn an_empty_ring_is_waited_out() {
     let mut world = World::new(1);
-    let relays = std::mem::take(&mut world.relays.all);
+    let relays = std::mem::take(&mut world.authorities.relays.all);
     world.vote();
     world.run(100);
-    world.relays.all = relays[..6].to_vec();
+    world.authorities.relays.all = relays[..6].to_vec();
     world.vote();
     world.run(3);
     assert_eq!(world.confirmed(), [3, 3]);

@@ -1,0 +1,9 @@
+//! What must always hold, and what must hold again some time after a storm.
+
+mod clients;
+mod costs;
+mod daemons;
+mod deadlines;
+mod uploads;
+
+pub use deadlines::FULL_RECOVERY;

@@ -1,0 +1,94 @@
+//! What holds of every upload, in a storm too.
+
+use std::collections::BTreeSet;
+
+use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorReader, MAX_POINTS};
+use onionbraid::time::UnixTime;
+
+use super::deadlines::RELOAD;
+use crate::state::{Simulation, Standing};
+use crate::support::synthetic;
+use crate::world::UploadRecord;
+
+impl Simulation {
+    pub fn check_upload(&mut self, upload: &UploadRecord) {
+        self.check_tors_limits(upload);
+        self.check_readable(upload);
+        self.check_revision(upload);
+        self.check_no_replay(upload);
+        self.check_only_active_backends(upload);
+    }
+
+    fn check_tors_limits(&self, upload: &UploadRecord) {
+        let points = &upload.document.listing.points;
+        let relays: BTreeSet<_> = points.iter().map(|point| point.relay).collect();
+        if upload.document.text().len() >= DEFAULT_SIZE_LIMIT {
+            self.fail("a descriptor is too large");
+        }
+        if !(1..=MAX_POINTS).contains(&points.len()) {
+            self.fail(&format!("a descriptor has {} points", points.len()));
+        }
+        if relays.len() < points.len() {
+            self.fail("a descriptor has two points on one relay");
+        }
+    }
+
+    /// Verifying is most of a run's cost, so of the uploads under one signing key this takes the first and every
+    /// sixteenth. The others are believed to hold what the daemon chose for them.
+    fn check_readable(&mut self, upload: &UploadRecord) {
+        let document = &upload.document;
+        let counts = &mut self.observed[upload.host].uploads_by_signing_cert;
+        let count = counts.entry(synthetic::signing_cert(document.text())).or_default();
+        *count += 1;
+        if *count % 16 != 1 {
+            return;
+        }
+        let read = match DescriptorReader::new(&upload.frontend, upload.period)
+            .verify(document.text(), UnixTime(0))
+        {
+            Ok(read) => read,
+            Err(error) => self.fail(&format!("a client would reject an upload: {error}")),
+        };
+        if read.listing != document.listing {
+            self.fail("a client would read other points than were chosen");
+        }
+        if read.expires < document.usable_until() {
+            self.fail("a point's certificate runs out long before that of the signing key");
+        }
+    }
+
+    fn check_revision(&mut self, upload: &UploadRecord) {
+        let revision = upload.document.revision;
+        let last = self.observed[upload.host].last_revisions.insert(upload.period, revision);
+        if last.is_some_and(|last| revision < last) {
+            self.fail("the revision counter went back");
+        }
+    }
+
+    /// A point in an upload shows that the daemon has seen the backend's first revision with that point. From then
+    /// on it must not list a point that the backend had closed by that revision.
+    fn check_no_replay(&mut self, upload: &UploadRecord) {
+        for point in &upload.document.listing.points {
+            let history = &self.world.point_history[&point.auth_key];
+            let of_backend = self.observed[upload.host].known_revisions.entry(history.backend).or_default();
+            let known = of_backend.entry(history.period).or_default();
+            *known = history.first_revision.max(*known);
+            if history.closed.is_some_and(|closed| closed.revision <= *known) {
+                self.fail(&format!(
+                    "an older descriptor of backend {} was believed over a newer one",
+                    history.backend
+                ));
+            }
+        }
+    }
+
+    fn check_only_active_backends(&self, upload: &UploadRecord) {
+        for index in self.world.backends_in(&upload.document) {
+            let entry = self.entries[index];
+            let is_overdue = upload.at > (entry.standing_since + RELOAD).0.as_secs_f64();
+            if entry.standing != Standing::Active && is_overdue {
+                self.fail(&format!("an upload lists backend {index}, which is {:?}", entry.standing));
+            }
+        }
+    }
+}

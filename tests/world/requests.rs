@@ -1,0 +1,271 @@
+//! A daemon's requests on their way through its tor to an HSDir or a backend, and the answers on their way back.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use onionbraid::balancer::{Action, FetchFailure, Input, Probe, ProbeFailure, Target, Upload, UploadFailure};
+use onionbraid::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
+use onionbraid::descriptor::Listing;
+use rand::RngExt;
+use rand::seq::IteratorRandom;
+
+use super::hsdirs::Document;
+use super::records::{AnswerKind, AnswerRecord, EventRecord, FetchRecord, ProbeRecord, UploadRecord};
+use super::state::{Fault, Request, Sender, Step, World};
+use crate::support::circuits::{Outcome, Profile, ROUND_TRIP};
+
+/// From the daemon to its tor.
+impl World {
+    pub(super) fn perform(&mut self, host: usize, action: Action) {
+        match action {
+            Action::Report(event) => self.events.push(EventRecord { at: self.seconds(), host, event }),
+            Action::Fetch { address, hsdir } => self.fetch(self.sender(host), address, hsdir),
+            Action::Upload(unsigned) => {
+                let listing = unsigned.listing().clone();
+                self.upload(self.sender(host), unsigned.sign(), listing);
+            }
+            Action::Probe(probe) => self.probe(self.sender(host), probe),
+        }
+    }
+
+    fn sender(&self, host: usize) -> Sender {
+        let connection = self.hosts[host].connection().expect("a request with no control connection");
+        Sender { host, connection: connection.number }
+    }
+
+    fn fetch(&mut self, sender: Sender, address: OnionAddress, hsdir: RelayId) {
+        let record = FetchRecord { at: self.seconds(), host: sender.host, address, hsdir };
+        if self.backend_index(address).is_some() {
+            self.fetches.push(record);
+        } else {
+            self.frontend_fetches.push(record);
+        }
+        let period = self.hosts[sender.host].connection().unwrap().view.current_ring().slot.period;
+        let request = Request::Fetch { address, blinded: self.hsdirs.blind(address, period) };
+        if self.fault_of(&request, hsdir) == Some(&Fault::UnknownToTor) {
+            self.answer(sender, ROUND_TRIP, None, || failure_of(&request, hsdir));
+            return;
+        }
+        self.send(sender, hsdir, &request);
+    }
+
+    fn upload(&mut self, sender: Sender, upload: Upload, listing: Listing) {
+        let Upload { tag, hsdirs, text } = upload;
+        let document = Document::new(text, listing);
+        let (frontend, period) = self.owner_of(sender.host, document.blinded);
+        let request = Request::Upload { tag, document: document.clone() };
+        // tor refuses the whole command if it does not know one of the relays.
+        if hsdirs.iter().any(|hsdir| self.fault_of(&request, *hsdir) == Some(&Fault::UnknownToTor)) {
+            let refusal =
+                || Input::UploadRefused { tag: *tag.as_bytes(), failure: UploadFailure::UnknownRelay };
+            self.answer(sender, ROUND_TRIP, None, refusal);
+        } else {
+            for &hsdir in &hsdirs {
+                self.send(sender, hsdir, &request);
+            }
+        }
+        let at = self.seconds();
+        self.uploads.push(UploadRecord { at, host: sender.host, frontend, period, tag, hsdirs, document });
+    }
+
+    /// The frontend and the period that a daemon's upload is for.
+    fn owner_of(&self, host: usize, blinded: BlindedId) -> (OnionAddress, TimePeriod) {
+        let daemon = self.hosts[host].daemon.as_ref().unwrap();
+        for ring in &daemon.connection.as_ref().unwrap().view.rings {
+            for service in &daemon.settings.services {
+                if self.hsdirs.blind(service.key.address(), ring.slot.period) == blinded {
+                    return (service.key.address(), ring.slot.period);
+                }
+            }
+        }
+        panic!("an upload is for none of the daemon's services, or for neither period of its consensus");
+    }
+
+    /// Building the circuit is most of a request's time, so it reaches the HSDir one round trip before its end.
+    fn send(&mut self, sender: Sender, hsdir: RelayId, request: &Request) {
+        match self.hosts[sender.host].tor.circuits.request(self.moment) {
+            Outcome::Answered(time) => {
+                for extra in self.delays_of_copies() {
+                    let delay = time.saturating_sub(self.way_back()) + extra;
+                    self.schedule(delay, Step::Arrival(sender, hsdir, request.clone()));
+                }
+            }
+            Outcome::Failed(time) => self.answer(sender, time, None, || failure_of(request, hsdir)),
+            Outcome::Silent => {}
+        }
+    }
+
+    fn probe(&mut self, sender: Sender, probe: Probe) {
+        let index = self.backend_index(probe.id.backend).expect("a probe of no backend");
+        let backend = &self.backends[index];
+        let outcome = match probe.target {
+            Target::Onion(..) => self.hosts[sender.host].tor.probe(index, backend, self.moment),
+            Target::Direct(_) if backend.is_running => Outcome::Answered(ROUND_TRIP),
+            Target::Direct(_) => Outcome::Silent,
+        };
+        let mut time = probe.rule.timeout;
+        let mut result = Err(ProbeFailure::Timeout);
+        let set_failure = self.probe_failures.get(&index).cloned();
+        match outcome {
+            _ if set_failure == Some(ProbeFailure::Timeout) => {}
+            Outcome::Answered(taken) if taken <= probe.rule.timeout => {
+                time = taken;
+                result = set_failure.map_or(Ok(()), Err);
+            }
+            Outcome::Failed(taken) if taken <= probe.rule.timeout => {
+                time = taken;
+                result = Err(ProbeFailure::Unreachable);
+            }
+            _ => {}
+        }
+        if self.is_struck() {
+            result = Err(ProbeFailure::Unreachable);
+        }
+        self.answer(sender, time, None, || Input::Probed { id: probe.id, result: result.clone() });
+        self.probes.push(ProbeRecord { at: self.seconds(), host: sender.host, probe });
+    }
+}
+
+/// At the HSDir.
+impl World {
+    pub(super) fn arrive(&mut self, sender: Sender, hsdir: RelayId, request: Request) {
+        let fault = self.fault_of(&request, hsdir).cloned();
+        if !self.hsdirs.is_running(hsdir) || fault == Some(Fault::Silent) {
+            return;
+        }
+        match request {
+            Request::Fetch { address, blinded } => self.serve(sender, hsdir, address, blinded, fault),
+            Request::Upload { tag, document } => self.store(sender, hsdir, tag, &document, fault),
+        }
+    }
+
+    fn serve(
+        &mut self,
+        sender: Sender,
+        hsdir: RelayId,
+        address: OnionAddress,
+        blinded: BlindedId,
+        fault: Option<Fault>,
+    ) {
+        let backend = self.backend_index(address);
+        let mut document = self.hsdirs.get(hsdir, &blinded, self.true_time()).cloned();
+        if let Some(index) = backend
+            && self.is_struck()
+        {
+            document = self.backends[index].recent_descriptors.iter().choose(&mut self.rng).cloned();
+        }
+        if fault.is_some() {
+            document = None;
+        }
+        let result = match (fault, &document) {
+            (Some(Fault::Serves(text)), _) => Ok(text),
+            (_, Some(document)) => Ok(document.text().to_vec()),
+            (_, None) => Err(FetchFailure::NotFound),
+        };
+        let kind = document.map_or(AnswerKind::NotFound, AnswerKind::Served);
+        let record = backend.is_none().then(|| self.record(sender, hsdir, blinded, kind));
+        self.answer(sender, self.way_back(), record, || Input::Fetched {
+            address: *address.as_bytes(),
+            hsdir,
+            blinded: Some(blinded),
+            result: result.clone(),
+        });
+    }
+
+    fn store(
+        &mut self,
+        sender: Sender,
+        hsdir: RelayId,
+        tag: OnionAddress,
+        document: &Rc<Document>,
+        fault: Option<Fault>,
+    ) {
+        let is_taken = fault != Some(Fault::Refuses) && self.hsdirs.offer(hsdir, document, self.true_time());
+        let result = if is_taken { Ok(()) } else { Err(UploadFailure::Rejected) };
+        let record = is_taken
+            .then(|| self.record(sender, hsdir, document.blinded, AnswerKind::Confirmed(document.clone())));
+        self.answer(sender, self.way_back(), record, || Input::Uploaded {
+            tag: *tag.as_bytes(),
+            hsdir,
+            result,
+        });
+    }
+
+    fn fault_of(&self, request: &Request, hsdir: RelayId) -> Option<&Fault> {
+        if let Request::Fetch { address, .. } = request
+            && let Some(index) = self.backend_index(*address)
+            && let Some(fault) = self.backend_faults.get(&index)
+        {
+            return Some(fault);
+        }
+        self.hsdir_faults.get(&hsdir)
+    }
+
+    fn record(&self, sender: Sender, hsdir: RelayId, blinded: BlindedId, kind: AnswerKind) -> AnswerRecord {
+        AnswerRecord { at: self.seconds(), host: sender.host, hsdir, blinded, kind }
+    }
+}
+
+/// Back to the daemon.
+impl World {
+    /// How long an HSDir's answer takes to reach the daemon.
+    fn way_back(&self) -> Duration {
+        if self.setup.profile == Profile::Instant { Duration::ZERO } else { ROUND_TRIP }
+    }
+
+    fn answer(
+        &mut self,
+        sender: Sender,
+        delay: Duration,
+        record: Option<AnswerRecord>,
+        input: impl Fn() -> Input,
+    ) {
+        for extra in self.delays_of_copies() {
+            self.schedule(delay + extra, Step::Answer(sender, input(), record.clone()));
+        }
+    }
+
+    pub(super) fn deliver(&mut self, sender: Sender, input: Input, record: Option<AnswerRecord>) {
+        let connection = self.hosts[sender.host].connection();
+        if connection.is_none_or(|connection| connection.number != sender.connection) {
+            return;
+        }
+        if let Some(record) = record {
+            self.answers.push(AnswerRecord { at: self.seconds(), ..record });
+        }
+        self.tell_host(sender.host, input);
+    }
+
+    /// What the message faults add to the delay of each copy of a message. There may be no copy, or two.
+    fn delays_of_copies(&mut self) -> Vec<Duration> {
+        let is_lost = self.is_struck();
+        let is_doubled = self.is_struck();
+        let mut delays = Vec::new();
+        for _ in 0..usize::from(!is_lost) + usize::from(is_doubled) {
+            let longest = if self.is_struck() { LATEST_MESSAGE } else { self.message_faults.jitter };
+            delays.push(longest.mul_f64(self.rng.random()));
+        }
+        delays
+    }
+
+    fn is_struck(&mut self) -> bool {
+        self.rng.random_bool(self.message_faults.chance)
+    }
+}
+
+/// What the daemon makes of tor's saying that a request has failed before it reached the HSDir.
+fn failure_of(request: &Request, hsdir: RelayId) -> Input {
+    match request {
+        Request::Fetch { address, blinded } => Input::Fetched {
+            address: *address.as_bytes(),
+            hsdir,
+            blinded: Some(*blinded),
+            result: Err(FetchFailure::Refused),
+        },
+        Request::Upload { tag, .. } => {
+            Input::Uploaded { tag: *tag.as_bytes(), hsdir, result: Err(UploadFailure::Failed) }
+        }
+    }
+}
+
+const LATEST_MESSAGE: Duration = Duration::from_mins(3);
