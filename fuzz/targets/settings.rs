@@ -3,9 +3,11 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use onionbraid::config::{Reading, WantedService};
+use onionbraid::config::{Annotation, KeyFiles, Warnings, decode_text, parse_list};
+use onionbraid::crypto::{ClientKey, FrontendKey};
 use onionbraid_fuzz::{identity, rng};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
@@ -15,17 +17,29 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
     folder
 });
 
-fuzz_target!(|data: &[u8]| {
-    let (text, file) = (String::from_utf8_lossy(data), FOLDER.path().join("file"));
-    std::fs::write(&file, data).unwrap();
-    // This opens no path that it finds, so it takes any text.
-    _ = onionbraid::config::status_socket_in(&file);
-    // No path in it may lead out of the folder.
-    if text.contains(['/', '\\', '\0']) || text.contains("..") {
-        return;
+/// Has every key, and opens no file.
+struct AnyKey;
+
+impl KeyFiles for AnyKey {
+    fn frontend_key(&mut self, _: &Path, _: &mut Warnings) -> Result<Arc<FrontendKey>, String> {
+        Ok(Arc::new(identity().into()))
     }
-    let service = WantedService::new(Arc::new(identity().into()), vec![identity().address().into()]);
-    _ = onionbraid::discovery::files::load(&file, &mut Reading::default());
-    _ = Reading::default().backend_list(&file, &service.key.address());
-    _ = Reading::default().annotation(&text, service, FOLDER.path());
+
+    fn client_key(&mut self, _: &Path) -> Result<Arc<ClientKey>, String> {
+        Ok(Arc::new(ClientKey::generate(&mut rng())))
+    }
+}
+
+fuzz_target!(|data: &[u8]| {
+    let text = decode_text(data);
+    let file = FOLDER.path().join("file");
+    std::fs::write(&file, data).unwrap();
+    // These open no path that they find, so they take any text.
+    _ = onionbraid::config::status_socket_in(&file);
+    _ = parse_list(&file, &text, &identity().address(), &mut AnyKey, &mut Warnings::default());
+    _ = Annotation::parse(&text, FOLDER.path(), &mut AnyKey, &mut Warnings::default());
+    // No path in it may lead out of the folder.
+    if !text.contains(['/', '\\', '\0']) && !text.contains("..") {
+        _ = onionbraid::discovery::files::load(&file);
+    }
 });

@@ -11,7 +11,7 @@ use super::output::{complain, print};
 use super::runtime::block_on;
 use crate::balancer::ServiceCondition;
 use crate::clock;
-use crate::config::{Reading, WantedState};
+use crate::config::WantedState;
 use crate::control::ChildError;
 use crate::discovery;
 use crate::report::Printable;
@@ -32,11 +32,11 @@ pub struct CheckArgs {
 }
 
 pub fn run(args: &CheckArgs) -> Outcome {
-    let mut reading = Reading::default();
-    let settings = discovery::files::load_strictly(&args.config.path, &mut reading)?;
-    for warning in &reading.warnings {
+    let loaded = discovery::files::load(&args.config.path)?;
+    for warning in &loaded.warnings {
         complain("warning", warning);
     }
+    let settings = loaded.wanted;
     for service in &settings.services {
         print(format_args!("service {}\n", Printable(service.frontend())));
         if let Some(clients) = service.audience.clients() {

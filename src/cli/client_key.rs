@@ -10,8 +10,9 @@ use super::init::parse_tag;
 use super::outcome::Outcome;
 use super::output::print;
 use super::save::{Existing, save};
-use crate::config::{Reading, parse_address};
+use crate::config::parse_address;
 use crate::crypto::{ClientKey, OnionAddress};
+use crate::discovery::files::load_config;
 
 #[derive(Args)]
 pub struct ClientKeyArgs {
@@ -37,7 +38,7 @@ pub fn run(args: &ClientKeyArgs) -> Outcome {
     if let Some(taken) = [&public, &secret].into_iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(format!("{} exists already; choose another name", taken.display()).into());
     }
-    let configured = || match &Reading::default().config(&args.config.path).ok()?.services[..] {
+    let configured = || match &load_config(&args.config.path).ok()?.services[..] {
         [only] => Some(only.key.address()),
         _ => None,
     };

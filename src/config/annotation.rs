@@ -1,91 +1,99 @@
 //! The settings of a balancer pod: a service block, less `key` and `instances`, in an annotation.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::instance::OPTION_KEYS;
-use super::section::{RESTRICTION, Section};
-use super::tree::{Document, Node, Value};
+use super::files::KeyFiles;
+use super::instance::{BackendSettings, Context};
+use super::parsed::{Config, NamedOptions, ServiceConfig, ServiceOptions, Source};
+use super::problems::{ConfigError, Warnings};
+use super::schema;
+use super::scope::Scope;
+use super::service::ServiceSettings;
 use super::values::parse_interval;
-use super::{ConfigError, Reading, WantedService, WantedState};
+use super::yaml::{Document, Mapping, Value};
+use crate::crypto::FrontendKey;
 
 pub const ANNOTATION: &str = "onionbraid/config";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Annotation {
-    pub settings: WantedState,
+    options: ServiceOptions,
+    refresh_interval: Option<Duration>,
     pub status_config_map: Option<String>,
 }
 
 impl Annotation {
+    /// Paths in `text` start from `folder`.
+    pub fn parse(
+        text: &str,
+        folder: &Path,
+        key_files: &mut dyn KeyFiles,
+        warnings: &mut Warnings,
+    ) -> Result<Self, ConfigError> {
+        let name = format!("the annotation {ANNOTATION}");
+        if text.len() > MAX_SIZE {
+            return Err(ConfigError(format!("{name} is over the limit of {} KiB", MAX_SIZE >> 10)));
+        }
+        let document = Document::new(name, text);
+        let root = document.parse::<Mapping<schema::Annotation>>()?;
+        if let Value::Null = root.value {
+            return Ok(Self::default());
+        }
+        let mut top = Scope::top(&document);
+        let settings = top.open(&root, warnings)?;
+        let mut context = Context { folder, key_files, warnings };
+        let mut options = ServiceSettings::from(settings).parse(&top, &mut context)?;
+        options.by_backend_name = parse_backends(&top, settings, &mut context)?;
+        Ok(Self {
+            options,
+            refresh_interval: top.value("refresh-interval", &settings.refresh_interval, parse_interval)?,
+            status_config_map: top.value(
+                "status-configmap",
+                &settings.status_configmap,
+                parse_object_name,
+            )?,
+        })
+    }
+
     /// Whether a text, however broken, looks meant to restrict the service.
     pub fn may_restrict(text: &str) -> bool {
         let text = text.to_lowercase();
         text.contains("authori") || text.contains("clients")
     }
+
+    /// The config of a pod: one service, whose backends are those in the status of the object `name`.
+    pub fn config(&self, key: Arc<FrontendKey>, name: &str) -> Config {
+        let mut options = self.options.clone();
+        options.name.get_or_insert_with(|| name.into());
+        let service =
+            ServiceConfig { key, options, instances: Vec::new(), sources: vec![Source::BalancedService] };
+        Config { refresh_interval: self.refresh_interval, services: vec![service], ..Config::default() }
+    }
 }
 
-impl Reading {
-    /// Applies `text` to a service that has its key, name and backends. Paths start from `folder`.
-    pub fn annotation(
-        &mut self,
-        text: &str,
-        mut service: WantedService,
-        folder: &Path,
-    ) -> Result<Annotation, ConfigError> {
-        if text.len() > MAX_SIZE {
-            return Err(ConfigError(format!(
-                "the annotation {ANNOTATION} is over the limit of {} KiB",
-                MAX_SIZE >> 10
-            )));
+fn parse_backends<'d>(
+    top: &Scope<'d>,
+    settings: &'d schema::Annotation,
+    context: &mut Context<'_>,
+) -> Result<Vec<NamedOptions>, ConfigError> {
+    let entries = match top.untagged(&settings.backends)? {
+        Value::Absent | Value::Null => return Ok(Vec::new()),
+        Value::Given(entries) => &entries.0,
+        Value::Misshapen => {
+            let why = "`backends` takes each backend's name, with its settings under it";
+            return Err(top.error(settings.backends.line, why));
         }
-        let document = Document::parse(format!("the annotation {ANNOTATION}"), text)?;
-        if let Value::Null = document.root.value {
-            return Ok(Annotation { settings: WantedState::new(vec![service]), status_config_map: None });
-        }
-        let (section, name) =
-            (Section::new(&document, &document.root, String::new(), KEYS, self)?, service.name.take());
-        self.service_options(&section, folder, &mut service)?;
-        service.name = service.name.or(name);
-        if let Some(node) = section.get("backends") {
-            self.backends_by_name(&document, node, folder, &mut service)?;
-        }
-        self.warn_of_unchecked(&service);
-        let mut settings = WantedState::new(vec![service]);
-        settings.refresh_interval =
-            section.value("refresh-interval", parse_interval)?.unwrap_or(settings.refresh_interval);
-        Ok(Annotation { settings, status_config_map: section.value("status-configmap", parse_object_name)? })
+    };
+    let mut by_name = Vec::new();
+    for (key, setting) in entries {
+        let mut scope = top.child(format_args!("backend {}", key.name));
+        let backend = scope.open(setting, context.warnings)?;
+        let options = BackendSettings::from(backend).parse(&scope, context)?;
+        by_name.push(NamedOptions { name: key.name.clone(), options, place: top.place(key.line) });
     }
-
-    fn backends_by_name(
-        &mut self,
-        document: &Document<'_>,
-        node: &Node,
-        folder: &Path,
-        service: &mut WantedService,
-    ) -> Result<(), ConfigError> {
-        let entries = match &node.value {
-            Value::Null => return Ok(()),
-            Value::Map(entries) => entries,
-            _ => {
-                return Err(
-                    document.error(node, "`backends` takes each backend's name, with its settings under it")
-                );
-            }
-        };
-        for (key, options) in entries {
-            let name = key.text().unwrap_or_default();
-            let section = Section::new(document, options, format!("backend {name}"), OPTION_KEYS, self)?;
-            match service.backends.iter_mut().find(|backend| backend.name.as_deref() == Some(name)) {
-                Some(backend) => self.backend_options(&section, folder, backend)?,
-                None => {
-                    // Checked now, so that the annotation does not break when that backend comes.
-                    self.backend_options(&section, folder, &mut service.key.address().into())?;
-                    self.warn(|| document.at(key, format!("there is no backend named {name} now")));
-                }
-            }
-        }
-        Ok(())
-    }
+    Ok(by_name)
 }
 
 /// The name of a Kubernetes object. It goes into URLs and selectors, so nothing else may pass.
@@ -94,22 +102,12 @@ pub fn parse_object_name(text: &str) -> Result<String, String> {
     let is_label = |label: &str| {
         label.starts_with(plain) && label.ends_with(plain) && label.chars().all(|c| plain(c) || c == '-')
     };
-    match text.len() <= 253 && text.split('.').all(is_label) {
-        true => Ok(text.to_owned()),
-        false => {
-            Err(format!("{text:?} is not a Kubernetes name; use lower-case letters, digits, `-` and `.`"))
-        }
+    if text.len() > 253 || !text.split('.').all(is_label) {
+        return Err(format!(
+            "{text:?} is not a Kubernetes name; use lower-case letters, digits, `-` and `.`"
+        ));
     }
+    Ok(text.to_owned())
 }
 
-/// Without `instances-from`: its errors quote the file, which would show any file of the pod in an Event.
-const KEYS: &[&str] = &[
-    "name",
-    "max-intro-points",
-    "health-check",
-    RESTRICTION,
-    "backends",
-    "refresh-interval",
-    "status-configmap",
-];
 const MAX_SIZE: usize = 32 << 10;

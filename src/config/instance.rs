@@ -1,93 +1,112 @@
 //! The settings of one backend, in a config, a list or an annotation.
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
-use super::section::Section;
-use super::tree::{Document, Node};
-use super::values::{parse_check_address, parse_name, parse_switch, parse_whole};
-use super::{AdminState, ConfigError, Reading, Via, WantedBackend, WantedService, parse_address};
+use super::address::parse_address;
+use super::files::KeyFiles;
+use super::parsed::{BackendOptions, Candidate};
+use super::problems::{ConfigError, Warnings};
+use super::schema::{self, Instance};
+use super::scope::Scope;
+use super::values::{clean_name, parse_check_address, parse_switch, parse_whole};
+use super::wanted::{AdminState, WantedBackend};
+use super::yaml::{Number, Setting, Single, Text, Value};
 use crate::crypto::OnionAddress;
 
-impl Reading {
-    /// Reads a list whose entries are addresses, or mappings with an `address`.
-    pub(super) fn instances(
-        &mut self,
-        document: &Document<'_>,
-        nodes: &[Node],
-        within: &str,
-        frontend: &OnionAddress,
-        folder: &Path,
-    ) -> Result<Vec<WantedBackend>, ConfigError> {
-        let (mut backends, mut seen) = (Vec::with_capacity(nodes.len()), BTreeSet::new());
-        for (number, node) in (1..).zip(nodes) {
-            let place = format!("{within}instance {number}");
-            let backend: WantedBackend = match node.text() {
-                Some(text) => parse_backend(text, frontend)
-                    .map_err(|why| document.error(node, format!("{place}: {why}")))?
-                    .into(),
-                None => {
-                    let section = Section::new(document, node, place.clone(), KEYS, self)?;
-                    let address = section.value("address", |text| parse_backend(text, frontend))?;
-                    let address = address
-                        .ok_or_else(|| section.missing("address", "give the backend's onion address"))?;
-                    let mut backend =
-                        WantedBackend { name: section.value("name", parse_name)?, ..address.into() };
-                    self.backend_options(&section, folder, &mut backend)?;
-                    backend
-                }
-            };
-            if seen.insert(backend.address) {
-                backends.push(backend);
-            } else {
-                self.warn(|| {
-                    document.at(node, format!("{place}: {} is listed twice and counts once", backend.address))
-                });
-            }
-        }
-        Ok(backends)
-    }
-
-    /// Reads the keys in [`OPTION_KEYS`].
-    pub(super) fn backend_options(
-        &mut self,
-        section: &Section<'_>,
-        folder: &Path,
-        backend: &mut WantedBackend,
-    ) -> Result<(), ConfigError> {
-        backend.weight = section.value("weight", parse_whole("weight", 0..=1000))?.unwrap_or(backend.weight);
-        if section.value("drain", parse_switch)? == Some(true) || backend.weight == 0 {
-            backend.admin = AdminState::Drained;
-        }
-        backend.check_address = section.value("check-address", parse_check_address)?;
-        backend.client_key =
-            section.value("client-key", |text| self.client_key(&folder.join(text)).map(Arc::new))?;
-        Ok(())
-    }
-
-    /// Call this once a service has all its backends.
-    pub fn warn_of_unchecked(&mut self, service: &WantedService) {
-        if service.health_check.as_ref().is_some_and(|check| check.via == Via::Direct) {
-            for backend in service.backends.iter().filter(|backend| backend.check_address.is_none()) {
-                let name = backend.name.as_deref().map_or_else(|| backend.address.to_string(), str::to_owned);
-                self.warn(|| {
-                    format!("backend {name} is not checked; give it a `check-address`, or use `via: tor`")
-                });
-            }
-        }
-    }
+/// What the checking of a document needs besides the document.
+pub(super) struct Context<'a> {
+    /// Where its paths start from.
+    pub folder: &'a Path,
+    pub key_files: &'a mut dyn KeyFiles,
+    pub warnings: &'a mut Warnings,
 }
 
-pub(super) fn parse_backend(text: &str, frontend: &OnionAddress) -> Result<OnionAddress, String> {
-    match parse_address(text)? {
-        address if address == *frontend => Err(format!(
+pub(super) fn parse_instances<'d>(
+    parent: &Scope<'d>,
+    instances: &'d [Setting<Instance>],
+    frontend: &OnionAddress,
+    context: &mut Context<'_>,
+) -> Result<Vec<Candidate>, ConfigError> {
+    let mut candidates = Vec::with_capacity(instances.len());
+    for (number, setting) in (1..).zip(instances) {
+        let mut scope = parent.child(format_args!("instance {number}"));
+        let backend = match scope.untagged(setting)? {
+            Value::Given(Instance::Address(address)) => {
+                let text = address.text(setting.as_typed(&scope.document.text));
+                parse_backend_address(text, frontend).map_err(|why| scope.error(setting.line, why))?.into()
+            }
+            Value::Given(Instance::Backend(mapping)) => {
+                let backend = scope.open_mapping(mapping, setting.line, context.warnings)?;
+                parse_backend(&scope, backend, frontend, context)?
+            }
+            _ => return Err(scope.expected_mapping::<schema::Backend>(setting.line)),
+        };
+        candidates.push(Candidate { backend, place: Some(scope.place(setting.line)) });
+    }
+    Ok(candidates)
+}
+
+fn parse_backend(
+    scope: &Scope<'_>,
+    settings: &schema::Backend,
+    frontend: &OnionAddress,
+    context: &mut Context<'_>,
+) -> Result<WantedBackend, ConfigError> {
+    let Some(address) =
+        scope.value("address", &settings.address, |text| parse_backend_address(text, frontend))?
+    else {
+        return Err(scope.missing("address", &settings.address, "give the backend's onion address"));
+    };
+    let mut backend = WantedBackend::from(address);
+    backend.name = scope.value("name", &settings.name, |text| Ok(clean_name(text)))?;
+    BackendSettings::from(settings).parse(scope, context)?.apply_to(&mut backend);
+    Ok(backend)
+}
+
+pub(super) fn parse_backend_address(text: &str, frontend: &OnionAddress) -> Result<OnionAddress, String> {
+    let address = parse_address(text)?;
+    if address == *frontend {
+        return Err(format!(
             "{address} is the frontend's own address; a backend needs a key of its own, so list the address \
              in the backend's `hostname` file"
-        )),
-        address => Ok(address),
+        ));
+    }
+    Ok(address)
+}
+
+/// What a backend may have besides its address and its name.
+pub(super) struct BackendSettings<'d> {
+    weight: &'d Setting<Number>,
+    drain: &'d Setting<Number>,
+    check_address: &'d Setting<Text>,
+    client_key: &'d Setting<Text>,
+}
+
+impl<'d> From<&'d schema::Backend> for BackendSettings<'d> {
+    fn from(schema::Backend { weight, drain, check_address, client_key, .. }: &'d schema::Backend) -> Self {
+        Self { weight, drain, check_address, client_key }
     }
 }
 
-const KEYS: &[&str] = &["address", "name", "weight", "drain", "check-address", "client-key"];
-pub(super) const OPTION_KEYS: &[&str] = KEYS.split_at(2).1;
+impl<'d> From<&'d schema::NamedBackend> for BackendSettings<'d> {
+    fn from(
+        schema::NamedBackend { weight, drain, check_address, client_key }: &'d schema::NamedBackend,
+    ) -> Self {
+        Self { weight, drain, check_address, client_key }
+    }
+}
+
+impl BackendSettings<'_> {
+    pub fn parse(self, scope: &Scope<'_>, context: &mut Context<'_>) -> Result<BackendOptions, ConfigError> {
+        let weight = scope.value("weight", self.weight, parse_whole("weight", 0..=1000))?;
+        let is_drained = scope.value("drain", self.drain, parse_switch)?.unwrap_or(false);
+        let check_address = scope.value("check-address", self.check_address, parse_check_address)?;
+        let read_key = |text: &str| context.key_files.client_key(&context.folder.join(text));
+        Ok(BackendOptions {
+            weight,
+            admin: if is_drained { AdminState::Drained } else { AdminState::Active },
+            check_address,
+            client_key: scope.value("client-key", self.client_key, read_key)?,
+        })
+    }
+}

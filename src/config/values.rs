@@ -7,11 +7,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{CheckAddress, Via};
+use super::wanted::{CheckAddress, Via};
 use crate::encoding::is_disruptive;
 
-pub(super) fn parse_name(text: &str) -> Result<Arc<str>, String> {
-    Ok(text.chars().take(MAX_NAME).map(|c| if is_disruptive(c) { ' ' } else { c }).collect::<String>().into())
+/// A name that is fit for a log line.
+pub fn clean_name(text: &str) -> Arc<str> {
+    text.chars().take(MAX_NAME).map(|c| if is_disruptive(c) { ' ' } else { c }).collect::<String>().into()
 }
 
 /// Takes `IP:PORT`, `localhost:PORT`, a bare port (loopback) or `:PORT` (every interface).
@@ -63,12 +64,12 @@ pub(super) fn parse_via(text: &str) -> Result<Via, String> {
 
 pub(super) fn parse_http_path(text: &str) -> Result<String, String> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:@/?%".contains(c);
-    match text.starts_with('/') && text.len() <= 1024 && text.chars().all(plain) {
-        true => Ok(text.to_owned()),
-        false => {
-            Err(format!("{text:?} is not a path; write it like /healthz, with %-escapes for odd characters"))
-        }
+    if !text.starts_with('/') || text.len() > 1024 || !text.chars().all(plain) {
+        return Err(format!(
+            "{text:?} is not a path; write it like /healthz, with %-escapes for odd characters"
+        ));
     }
+    Ok(text.to_owned())
 }
 
 /// Takes a name or an IP address, with or without a port.

@@ -1,72 +1,94 @@
-//! The source behind `-c`: a config file, the keys that it names and its `instances-from` lists.
+//! The config behind `-c`.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::disk::{Cause, Disk, Failure};
+use super::feed::{Feed, Update};
+use super::follow::{ConfigSource, follow};
+use super::input::Inputs;
+use super::keys::Keys;
+use super::resolver::Resolver;
 use super::watch::Watch;
-use super::{Feed, Outlet, Update};
-use crate::config::{ConfigError, Reading, Restrictions, WantedState};
+use crate::config::{Config, ConfigError, WantedState, Warnings, parse_config};
 
-/// Fails if the files are broken now. Later faults leave the last good settings in force.
-pub fn start(config: &Path) -> Result<Feed, ConfigError> {
-    let mut reading = Reading::default();
-    let settings = load_strictly(config, &mut reading)?;
-    let restrictions = Restrictions::of(&settings);
-    let (feed, outlet) =
-        Feed::new(Update { settings: Some(settings), problem: None, warnings: reading.warnings });
-    tokio::spawn(follow(config.to_owned(), restrictions, Watch::new(reading.paths), outlet));
+/// Fails if any file is broken now. One that breaks later leaves its last good contents in force.
+pub fn start(path: &Path) -> Result<Feed, ConfigError> {
+    let mut disk = Disk::new(Some(Watch::new()));
+    let mut file = ConfigFile::open(path, &mut disk)?;
+    let (feed, outlet) = Feed::new(file.update(&mut disk));
+    disk.end_pass();
+    tokio::spawn(follow(file, disk, Arc::default(), outlet));
     Ok(feed)
 }
 
-/// For when there are no settings in force yet, so that refusing is the safest answer to a lockout.
-pub fn load_strictly(config: &Path, reading: &mut Reading) -> Result<WantedState, ConfigError> {
-    let settings = load(config, reading)?;
-    reading.lockouts.pop().map_or(Ok(settings), |fault| Err(ConfigError(fault)))
+pub struct Loaded {
+    pub wanted: WantedState,
+    pub warnings: Vec<String>,
 }
 
-pub fn load(config: &Path, reading: &mut Reading) -> Result<WantedState, ConfigError> {
-    let mut settings = reading.config(config)?;
-    for service in &mut settings.services {
-        let service = std::sync::Arc::make_mut(service);
-        let Some(list) = &service.instances_from else { continue };
-        let mut seen: BTreeSet<_> = service.backends.iter().map(|backend| backend.address).collect();
-        for backend in reading.backend_list(list, &service.key.address())? {
-            match seen.insert(backend.address) {
-                true => service.backends.push(backend),
-                false => reading.warn(|| {
-                    format!("{}: {} is listed twice and counts once", list.display(), backend.address)
-                }),
+/// Reads every file once, and refuses what a start would refuse.
+pub fn load(path: &Path) -> Result<Loaded, ConfigError> {
+    let mut disk = Disk::new(None);
+    let update = ConfigFile::open(path, &mut disk)?.update(&mut disk);
+    Ok(Loaded {
+        wanted: update.settings.unwrap_or_else(|| WantedState::new(Vec::new())),
+        warnings: update.warnings,
+    })
+}
+
+/// Reads the config file and its keys, but neither lists nor clients.
+pub fn load_config(path: &Path) -> Result<Config, ConfigError> {
+    read(path, &mut Disk::new(None), &mut Keys::default(), &mut Warnings::default())
+        .map_err(|failure| ConfigError(failure.message))
+}
+
+fn read(path: &Path, disk: &mut Disk, keys: &mut Keys, warnings: &mut Warnings) -> Result<Config, Failure> {
+    let text = disk.text(path).map_err(|failure| failure.reading("config file", path))?;
+    let config = keys.lend(disk, |keys| parse_config(path, &text, keys, warnings))?;
+    keys.drop_unused();
+    Ok(config)
+}
+
+#[derive(Default)]
+struct ConfigFile {
+    path: PathBuf,
+    keys: Keys,
+    /// Those of the latest attempt: the file and its keys.
+    inputs: Inputs,
+    /// Those of the config in force.
+    warnings: Warnings,
+    trouble: Option<String>,
+    resolver: Resolver,
+}
+
+impl ConfigFile {
+    fn open(path: &Path, disk: &mut Disk) -> Result<Self, ConfigError> {
+        let mut file = Self { path: path.to_owned(), ..Self::default() };
+        file.reread(disk).map_err(|failure| ConfigError(failure.message))?;
+        file.resolver.check(disk)?;
+        Ok(file)
+    }
+
+    fn reread(&mut self, disk: &mut Disk) -> Result<(), Failure> {
+        let mut warnings = Warnings::default();
+        let (outcome, inputs) = disk.track(|disk| read(&self.path, disk, &mut self.keys, &mut warnings));
+        self.inputs = inputs;
+        self.resolver.configure(outcome?);
+        self.warnings = warnings;
+        Ok(())
+    }
+}
+
+impl ConfigSource for ConfigFile {
+    fn update(&mut self, disk: &mut Disk) -> Update {
+        if !self.inputs.are_current() {
+            match self.reread(disk) {
+                Ok(()) => self.trouble = None,
+                Err(failure) if failure.cause == Cause::BeingWritten => {}
+                Err(failure) => self.trouble = Some(failure.message),
             }
         }
+        self.resolver.resolve(disk, &self.warnings).into_update(self.trouble.as_slice())
     }
-    settings.services.iter().for_each(|service| reading.warn_of_unchecked(service));
-    Ok(settings)
-}
-
-async fn follow(config: PathBuf, mut in_force: Restrictions, mut watch: Watch, outlet: Outlet) {
-    loop {
-        tokio::select! {
-            () = watch.changed() => {}
-            () = outlet.asked_to_reread() => {}
-        }
-        let (config, last) = (config.clone(), in_force.clone());
-        let Ok((update, next)) = tokio::task::spawn_blocking(move || reread(&config, &last)).await else {
-            return;
-        };
-        watch = next;
-        // A file that changed under the reading may have been caught half-way. The watch reports it again.
-        if !watch.is_outdated() {
-            in_force = update.settings.as_ref().map_or(in_force, Restrictions::of);
-            outlet.send(update).await;
-        }
-    }
-}
-
-fn reread(config: &Path, in_force: &Restrictions) -> (Update, Watch) {
-    let mut reading = Reading::default();
-    let (settings, problem) = match load(config, &mut reading) {
-        Ok(settings) => (Some(settings), None),
-        Err(error) => (in_force.reread(&mut reading), Some(error.0)),
-    };
-    (Update { settings, problem, warnings: reading.take_warnings() }, Watch::new(reading.paths))
 }

@@ -1,54 +1,39 @@
-//! Where settings and backend lists come from. Each source delivers the same kind of [`Update`], through a
-//! [`Feed`], and the daemon knows nothing more of it.
+//! Finds out what is wanted, and tells the daemon through a [`Feed`] whenever that may have changed.
+//!
+//! ```text
+//! files (-c FILE) or kubernetes (the annotation) ── Config ─────┐
+//! providers: lists, kubernetes::status ──────────── backends ───┼─ config::resolve ── Update ── daemon
+//! clients: folders of .auth files ───────────────── audiences ──┘
+//! ```
+//!
+//! `resolver` holds the last good value of each of these, so that a fault in one holds back no other. `follow` runs
+//! it whenever something changes. Every file is read through `disk`, which has `watch` mark what has gone stale.
+//!
+//! # Adding a source of backends
+//!
+//! 1. Give `config::schema::Service` its key, and turn that into a new variant of `config::Source` in
+//!    `config::config_file`.
+//! 2. Implement `provider::Provider` in a new file here. `lists` is a model for one that reads files, and
+//!    `kubernetes::status` for one that a task of its own feeds from the network.
+//! 3. Make it in `providers::open`.
+//!
+//! A provider only says what it has found. Merging, duplicates, the last good answer and the time before the first
+//! answer are all dealt with for it.
 
+mod cache;
+mod clients;
+mod disk;
+mod feed;
 pub mod files;
+mod follow;
+mod input;
+mod keys;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
+mod lists;
+mod provider;
+mod providers;
+mod resolver;
 mod watch;
 
-use std::sync::Arc;
-
-use tokio::sync::{Notify, mpsc};
-
-use crate::config::WantedState;
-
-/// All that a source knows now, not a difference.
-#[derive(Debug, Default)]
-pub struct Update {
-    /// With every backend filled in. `None` keeps the settings in force.
-    pub settings: Option<WantedState>,
-    /// Why some or all of what the operator wrote is not in force.
-    pub problem: Option<String>,
-    pub warnings: Vec<String>,
-}
-
-/// The daemon's end of a source.
-pub struct Feed {
-    pub first: Update,
-    pub updates: mpsc::Receiver<Update>,
-    /// Asks for an update now, whether or not anything has changed.
-    pub reread: Arc<Notify>,
-}
-
-/// A source's end of its feed.
-pub struct Outlet {
-    updates: mpsc::Sender<Update>,
-    reread: Arc<Notify>,
-}
-
-impl Feed {
-    pub fn new(first: Update) -> (Self, Outlet) {
-        let ((sender, updates), reread) = (mpsc::channel(1), Arc::new(Notify::new()));
-        (Self { first, updates, reread: reread.clone() }, Outlet { updates: sender, reread })
-    }
-}
-
-impl Outlet {
-    pub async fn send(&self, update: Update) {
-        _ = self.updates.send(update).await;
-    }
-
-    pub async fn asked_to_reread(&self) {
-        self.reread.notified().await;
-    }
-}
+pub use feed::{Feed, Outlet, Update};

@@ -35,7 +35,12 @@ fn a_missing_or_malformed_config() {
         .fold("a0: &a0 [x]\n".to_owned(), |text, n| format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
     let cases: &[(&str, &[&str])] = &[
         ("", &["is empty"]),
-        ("services: [\n", &["not valid YAML", "line 2"]),
+        ("# note\nservices: [\n", &["not valid YAML", "line 2", "brackets"]),
+        ("services: []\n---\nservices: []\n", &["line 3", "remove the `---`"]),
+        ("services: []\nlisten: *:80\n", &["line 2", "in quotes"]),
+        ("services: []\nstatus-socket-location: !ENV SOCKET\n", &["line 2", "`!` tag"]),
+        ("services: []\nlisten: [80]\n", &["line 2", "`listen` takes a single value"]),
+        ("services:\n- <<: words\n", &["line 2", "service 1", "starting with `key:`"]),
         ("services:\n\t- key: k\n", &["line 2", "not tabs"]),
         ("just words\n", &["line 1", "starting with `services:`"]),
         ("services:\n", &["line 1", "`services` is empty"]),

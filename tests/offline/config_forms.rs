@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use onionbraid::config::Reading;
-use onionbraid::crypto::OnionAddress;
+use onionbraid::config::{AdminState, status_socket_in};
+use onionbraid::crypto::{ClientKey, OnionAddress};
 use onionbraid::discovery::files::load;
 
 use crate::support::daemon::Install;
@@ -32,13 +32,12 @@ fn install() -> Install {
 /// The backends as `number:name` words, and the warnings.
 fn read(install: &Install, config: &[u8]) -> Result<(String, String), String> {
     fs::write(install.path("etc/any.ext"), config).unwrap();
-    let mut reading = Reading::default();
-    let settings = load(&install.path("etc/any.ext"), &mut reading).map_err(|error| error.0)?;
-    let words = settings.services[0].backends.iter().map(|backend| {
+    let loaded = load(&install.path("etc/any.ext")).map_err(|error| error.0)?;
+    let words = loaded.wanted.services[0].backends.iter().map(|backend| {
         let number = (1..=6).find(|number| address(*number) == backend.address).unwrap();
         format!("{number}:{}", backend.name.as_deref().unwrap_or_default())
     });
-    Ok((words.collect::<Vec<_>>().join(" "), reading.warnings.join("\n")))
+    Ok((words.collect::<Vec<_>>().join(" "), loaded.warnings.join("\n")))
 }
 
 const CLEAN: &str =
@@ -47,7 +46,8 @@ const CLEAN: &str =
 #[test]
 fn every_way_of_saving_gives_the_same_result() {
     let (install, clean) = (install(), fill(CLEAN));
-    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(unit).collect();
+    let utf16 =
+        |unit: fn(u16) -> [u8; 2]| Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(unit));
     let json = "{\n\t\"services\": [{\"key\": \"k\", \"instances\": [\n\t\t{\"address\": \"$1\", \"name\": \"a\"}, {\"address\":\"$2\"}]}]\n}";
     let merged = "x-a: &a {name: a, address: $3}\n.b: &b {name: b}\nx-k: &k {key: k}\n\
         services:\n- <<: *k\n  instances:\n  - {<<: [*a, *b], address: $1}\n  - $2\n";
@@ -58,7 +58,9 @@ fn every_way_of_saving_gives_the_same_result() {
         clean.replace(' ', "\u{a0}").into(),
         format!("---\n{}  \n...\n", clean.trim_end()).into(),
         [b"# caf\xe9\n", clean.as_bytes(), b"\x1a"].concat(),
+        clean.replace('\n', "\u{2028}").into(),
         utf16(u16::to_le_bytes),
+        [utf16(u16::to_le_bytes), b"\n".to_vec()].concat(),
         utf16(u16::to_be_bytes),
         fill(json).into(),
         fill(merged).into(),
@@ -200,4 +202,121 @@ fn json_may_spell_a_character_as_two_escapes() {
         r#"{"services": [{"key": "k", "name": "\u00e9\ud83e\uddc5\uD83E\uDDC5!", "instances": []}]}"#,
     );
     assert!(install.run(&["check"]).1.contains("service é🧅🧅! ("));
+}
+
+#[test]
+fn text_that_looks_like_a_number_stays_as_it_was_typed() {
+    for typed in ["2025.10", "0x10", "0o17", "1e3", "007", "+1", "1.0", "1_000", "TRUE", "0.50", "1e999"] {
+        let install = Install::empty();
+        fs::create_dir(install.path("key")).unwrap();
+        KeyFile::new(KeyFormat::Tor).write(&install.path(&format!("key/{typed}")));
+        install.write(&format!("list/{typed}"), &fill("$1"));
+        fs::create_dir_all(install.path(&format!("clients/{typed}"))).unwrap();
+        let secret = ClientKey::generate(&mut rand::rng()).file_text(&address(1).bare());
+        install.write(&format!("client-key/{typed}"), &secret);
+        let frontend = format!("key: '../key/{typed}'");
+        for (folder, service) in [
+            ("key", format!("key: {typed}, instances: []")),
+            ("list", format!("{frontend}, instances-from: {typed}")),
+            ("clients", format!("{frontend}, instances: [], authorized-clients: {typed}")),
+            ("client-key", format!("{frontend}, instances: [{{address: $1, client-key: {typed}}}]")),
+        ] {
+            let config = format!("{folder}/config");
+            install.write(&config, &fill(&format!("services: [{{{service}}}]")));
+            let (code, said) = install.run(&["check", "-c", &config]);
+            assert_eq!(code, 0, "{service}: {said}");
+        }
+
+        let host = typed.replace('+', "");
+        let config = format!(
+            "# é\nstatus-socket-location: &typed {typed}\nservices:\n- key: key/{typed}\n  name: *typed\n  \
+             instances: [{{address: $1, check-address: {host}}}]\n"
+        );
+        install.write("config", &fill(&config));
+        let wanted = load(&install.path("config")).unwrap().wanted;
+        assert_eq!(wanted.status_socket, Some(typed.into()));
+        assert_eq!(status_socket_in(&install.path("config")), Some(typed.into()));
+        assert_eq!(wanted.services[0].name.as_deref(), Some(typed));
+        assert_eq!(wanted.services[0].backends[0].check_address.as_ref().unwrap().host, host.to_lowercase());
+    }
+}
+
+#[test]
+fn a_number_or_a_switch_may_be_spelled_in_any_way() {
+    let install = install();
+    let backend = |setting: &str| {
+        install.write("etc/config", &fill(&format!("{CLEAN}    {setting}\n")));
+        load(&install.path("etc/config")).unwrap().wanted.services[0].backends[1].clone()
+    };
+    for ten in ["10", "'10'", "+10", "010", "0xA", "0o12", "10.0", "1e1", "!!int 10", "!!str 10"] {
+        assert_eq!(backend(&format!("weight: {ten}")).weight, 10, "{ten}");
+    }
+    for on in ["true", "True", "yes", "ON", "1", "!!bool true"] {
+        assert_eq!(backend(&format!("drain: {on}")).admin, AdminState::Drained, "{on}");
+    }
+    for off in ["false", "no", "Off", "0", "", "~", "' '"] {
+        assert_eq!(backend(&format!("drain: {off}")).admin, AdminState::Active, "{off}");
+    }
+}
+
+/// As onionbalance's YAML library has it.
+#[test]
+fn of_keys_that_collide_the_mappings_own_and_the_later_one_win() {
+    let install = install();
+    let anchors = "x-a: &a {name: a}\nx-b: &b {name: b}\nx-c: &c {name: first, name: c}\nx-d: &d {<<: *a}\n";
+    for (keys, name) in [
+        ("<<: *a, <<: *b", "b"),
+        ("<<: [*a, *b]", "a"),
+        ("name: own, <<: *a", "own"),
+        ("<<: *a, name: ~", ""),
+        ("<<: *c", "c"),
+        ("<<: [*d, *b]", "a"),
+        ("name: [wrong], weight: 1, name: second, weight: 2, name: third", "third"),
+    ] {
+        let config = fill(&format!("{anchors}services: [{{key: k, instances: [{{{keys}, address: $1}}]}}]"));
+        assert_eq!(read(&install, config.as_bytes()).unwrap().0, format!("1:{name}"), "{keys}");
+    }
+}
+
+/// serde_yaml rewrites each config as plain JSON, with no anchors, tags or folded text left.
+#[test]
+fn another_yaml_library_reads_the_same_settings() {
+    let install = install();
+    let wanted = |text: &str| {
+        install.write("etc/config", text);
+        load(&install.path("etc/config")).unwrap_or_else(|error| panic!("{error} in {text}")).wanted
+    };
+    let headers = ["", "---\n", "%YAML 1.1\n---\n", "%TAG !y! tag:yaml.org,2002:\n--- # note\n"];
+    let names = [
+        "plain words # note",
+        "a#b:c, [d]",
+        "'it''s'",
+        r#""\t\x41\u00e9\/\ ""#,
+        "two\n      lines",
+        "\"two\\\n  lines\"",
+        ">-\n      folded\n      text",
+        "|\n      literal",
+        "!!str 12",
+        "!!python/unicode 'old'",
+        "&unused -dash",
+        "*word",
+        "null",
+    ];
+    let layouts = [
+        "services:\n- key: k\n  instances:\n  - address: $1\n    name: NAME\n  - $2\n",
+        "services: !!seq\n-\n  <<: *service\n  instances:\n  - <<: [*heavy, *light]\n    name: NAME\n    ? address\n    : $1\n...\n",
+        "'services':\n- instances:\n  - \"name\"  : NAME\n    address: $1\t\n  - {\naddress: $2,\n  drain: true, }\n  key: k",
+    ];
+    let anchors = "x-word: &word a word\n.service: &service {key: k, health-check: {port: 0x50, interval: 5s}}\n\
+        x-weights: [&heavy {weight: 9}, &light {weight: 2, check-address: '[::1]:80'}]\n";
+    for header in headers {
+        for layout in layouts {
+            for name in names {
+                let text = fill(&format!("{header}{anchors}{}", layout.replace("NAME", name)));
+                let mut judged: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
+                judged.apply_merge().unwrap();
+                assert_eq!(wanted(&text), wanted(&serde_json::to_string(&judged).unwrap()), "{text}");
+            }
+        }
+    }
 }

@@ -17,7 +17,7 @@ fn mode(install: &Install, name: &str) -> u32 {
     fs::metadata(install.path(name)).unwrap().permissions().mode() & 0o777
 }
 
-fn member(install: &Install, name: &str) -> Arc<ClientKey> {
+pub fn new_client(install: &Install, name: &str) -> Arc<ClientKey> {
     assert_eq!(install.run(&["client-key", name]).0, 0);
     let read = |ending| fs::read_to_string(install.path(&format!("{name}.{ending}"))).unwrap();
     install.write(&format!("members/{name}.auth"), &read("auth"));
@@ -25,7 +25,7 @@ fn member(install: &Install, name: &str) -> Arc<ClientKey> {
 }
 
 /// How many of the eight HSDirs of the current period hold something that this client can read.
-fn readable(scene: &Scene, key: Option<&Arc<ClientKey>>) -> usize {
+pub fn readable(scene: &Scene, key: Option<&Arc<ClientKey>>) -> usize {
     let state = scene.tor.state();
     let reader = DescriptorReader::new(&scene.key.address, state.view.current_ring().slot.period)
         .with_client_key(key.cloned());
@@ -55,7 +55,7 @@ fn client_key_writes_tors_two_formats_and_replaces_nothing() {
 #[test]
 fn the_folder_is_watched_and_whatever_goes_wrong_with_it_lets_nobody_in() {
     let scene = Scene::new(2);
-    let (first, install) = (member(&scene.install, "first"), &scene.install);
+    let (first, install) = (new_client(&scene.install, "first"), &scene.install);
     install.set("authorized-clients: members");
     let (daemon, http) = install.start_listening(&scene.tor.socket());
     let await_readers = |key, count| {
@@ -65,7 +65,7 @@ fn the_folder_is_watched_and_whatever_goes_wrong_with_it_lets_nobody_in() {
         });
     };
     await_readers(&first, 8);
-    let second = member(install, "second");
+    let second = new_client(install, "second");
     await_readers(&second, 8);
     assert_eq!(http.metric("authorized_clients", ""), 2.0);
 
@@ -87,7 +87,7 @@ fn the_folder_is_watched_and_whatever_goes_wrong_with_it_lets_nobody_in() {
 #[test]
 fn a_fault_elsewhere_does_not_keep_a_removed_client_in() {
     let scene = Scene::new(1);
-    let [staying, leaving] = ["staying", "leaving"].map(|name| member(&scene.install, name));
+    let [staying, leaving] = ["staying", "leaving"].map(|name| new_client(&scene.install, name));
     scene.install.set("authorized-clients: members");
     let daemon = scene.start();
     wait_until("the first descriptor", 30, || readable(&scene, Some(&leaving)) == 8);
@@ -165,4 +165,18 @@ fn delegate_never_overwrites_a_key_or_delegates_a_delegation() {
     assert_eq!(fs::read(install.path("identity")).unwrap(), key.bytes);
     assert_eq!((delegate("identity", "first").0, delegate("first", "second").0), (0, 1));
     assert!(!install.path("second").exists());
+}
+
+#[test]
+fn a_list_that_is_not_known_yet_does_not_keep_a_removed_client_in() {
+    let scene = Scene::new(1);
+    let [staying, leaving] = ["staying", "leaving"].map(|name| new_client(&scene.install, name));
+    scene.install.set("authorized-clients: members");
+    let daemon = scene.start();
+    wait_until("the first descriptor", 30, || readable(&scene, Some(&leaving)) == 8);
+    scene.install.set("instances-from: absent");
+    daemon.await_log("absent: it does not exist", 1, 30);
+    fs::remove_file(scene.install.path("members/leaving.auth")).unwrap();
+    wait_until("the removal", 30, || readable(&scene, Some(&leaving)) == 0);
+    assert_eq!(readable(&scene, Some(&staying)), 8);
 }

@@ -32,11 +32,14 @@ fn an_outsized_config_or_list_is_refused_in_words() {
     let long = format!("- &a {}\n- [{}]\n", "x".repeat(1 << 20), "*a,".repeat(1000));
     for (text, expected) in [
         ("#".repeat(17 << 20), "over the limit of 16384 KiB"),
-        ("[".repeat(16 << 20), "open brackets"),
-        ("[\"]\",".repeat(200_000), "open brackets"),
-        (format!("%TAG ! {}\n--- [{}]", "x".repeat(8 << 20), "!a b,".repeat(100_000)), "of %TAG lines"),
-        (format!("[{}]", "a,".repeat(8_000_000)), "colons, commas"),
-        ("- ".repeat(200_000), "recursion limit"),
+        ("[".repeat(16 << 20), "over 128 levels"),
+        ("[\"]\",".repeat(200_000), "over 128 levels"),
+        (
+            format!("%TAG ! {}\n--- [{}]", "x".repeat(8 << 20), "!a b,".repeat(100_000)),
+            "a %TAG or other directive of over 1024 bytes",
+        ),
+        (format!("[{}]", "a,".repeat(8_000_000)), "over 1000000 values"),
+        ("- ".repeat(200_000), "over 128 levels"),
         (wide, "aliases are expanded"),
         (long, "aliases are expanded"),
         (

@@ -7,6 +7,7 @@ mod world;
 
 mod bad_input;
 mod balancer;
+mod busy_files;
 mod check;
 mod circuits;
 mod config_forms;
@@ -24,3 +25,5 @@ mod real_tor_fixtures;
 mod reloads;
 mod stalled_output;
 mod status;
+mod transient_faults;
+mod wanted_state;

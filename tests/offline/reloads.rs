@@ -185,3 +185,52 @@ fn the_socket_and_the_port_follow_the_config() {
     daemon.await_log("cannot listen on", 1, 30);
     assert_eq!(Http::of(&daemon).metric("config_ok", ""), 0.0);
 }
+
+#[test]
+fn a_broken_list_holds_back_only_itself() {
+    let scene = Scene::new(4);
+    let [second, third] = [KeyFormat::Pem; 2].map(KeyFile::new);
+    second.write(&scene.install.path("second.key"));
+    third.write(&scene.install.path("third.key"));
+    scene.install.write("list", &scene.list_of(&[0]));
+    scene.install.write("second", &scene.list_of(&[1]));
+    scene.take_backends_from("list\n- {key: second.key, instances-from: second}");
+    let daemon = scene.start();
+    scene.await_only(&[0]);
+
+    scene.install.write("list", &format!("{}mistyped\n", scene.list_of(&[3])));
+    daemon.await_log("list, line 2", 1, 30);
+    scene.install.write("second", &scene.list_of(&[2]));
+    scene.tor.await_published(&second.address, &scene.backends[2..3]);
+    scene.await_only(&[0]);
+
+    // A new service waits for its list, although it has a backend of its own.
+    let entry = format!("{{key: third.key, instances: [{}], instances-from: third}}", scene.addresses()[0]);
+    scene.install.edit("- {key: second.key", &format!("- {entry}\n- {{key: second.key"));
+    daemon.await_log("third: it does not exist", 1, 30);
+    assert_eq!(scene.install.status()["services"].as_array().unwrap().len(), 2);
+    scene.install.write("third", &scene.list_of(&[1]));
+    scene.tor.await_published(&third.address, &scene.backends[..2]);
+
+    assert!(scene.install.status()["onionbraid"]["configError"].as_str().unwrap().contains("list, line 2"));
+    scene.install.write("list", &scene.list_of(&[3]));
+    scene.await_only(&[3]);
+    assert!(scene.install.status()["onionbraid"]["configError"].is_null());
+}
+
+#[test]
+fn a_new_list_is_not_read_before_its_writer_has_begun() {
+    let scene = Scene::new(2);
+    scene.install.write("list", &scene.list_of(&[0]));
+    scene.take_backends_from("list");
+    let daemon = scene.start();
+    scene.await_only(&[0]);
+    fs::remove_file(scene.install.path("list")).unwrap();
+    let mut list = File::create(scene.install.path("list")).unwrap();
+    // The slow writer that is under test, not a wait for the daemon.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    list.write_all(scene.list_of(&[0, 1]).as_bytes()).unwrap();
+    drop(list);
+    scene.await_published();
+    assert!(!daemon.log().contains("removed backend"));
+}

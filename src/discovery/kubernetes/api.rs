@@ -5,35 +5,21 @@
 
 use std::error::Error;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client, Config};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::debug;
 
-use super::object::Object;
+use super::object::{Object, ObjectState, ObjectView};
 use crate::time::{Backoff, Jitter};
 
 pub const API_VERSION: &str = "tor.k8s.torproject.org/v1alpha2";
 pub const KIND: &str = "OnionBalancedService";
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Sighting {
-    pub last: Seen,
-    /// Why the latest list failed, if it did.
-    pub trouble: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) enum Seen {
-    #[default]
-    NotYet,
-    Absent,
-    Present(Object),
-}
 
 pub(super) async fn connect() -> Result<Client, String> {
     let unusable = |error: &dyn Error| {
@@ -48,11 +34,13 @@ pub(super) async fn connect() -> Result<Client, String> {
     Client::try_from(config).map_err(|error| unusable(&error))
 }
 
+/// Keeps `view` up to date, and notifies `wake` of each change to it.
 pub(super) async fn follow(
     client: Client,
     namespace: String,
     name: String,
-    sighting: watch::Sender<Sighting>,
+    view: watch::Sender<ObjectView>,
+    wake: Arc<Notify>,
 ) {
     let (group, version) = API_VERSION.split_once('/').unwrap_or_default();
     let resource = ApiResource::from_gvk_with_plural(
@@ -61,18 +49,24 @@ pub(super) async fn follow(
     );
     let api = Api::<DynamicObject>::namespaced_with(client, &namespace, &resource);
     let selector = format!("metadata.name={name}");
-    let tell = |new: Sighting| sighting.send_if_modified(|old| std::mem::replace(old, new) != *old);
-    let see = |object: Option<&DynamicObject>| {
-        let last = object.map_or(Seen::Absent, |object| Seen::Present(Object::new(object)));
-        _ = tell(Sighting { last, trouble: None });
+    let publish = |new: ObjectView| {
+        if *view.borrow() != new {
+            view.send_replace(new);
+            wake.notify_one();
+        }
+    };
+    let on_object = |object: Option<&DynamicObject>| {
+        let state = object.map_or(ObjectState::Absent, |object| ObjectState::Present(Object::new(object)));
+        publish(ObjectView { state, trouble: None });
     };
     let mut failures = 0;
     loop {
         match bounded(api.list(&ListParams::default().fields(&selector))).await {
             Ok(list) => {
-                see(list.items.first());
-                let (started, version) = (Instant::now(), list.metadata.resource_version.unwrap_or_default());
-                if let Ok(Err(error)) = timeout(RELIST, watch(&api, &selector, &version, see)).await {
+                on_object(list.items.first());
+                let started = Instant::now();
+                let version = list.metadata.resource_version.unwrap_or_default();
+                if let Ok(Err(error)) = timeout(RELIST, watch(&api, &selector, &version, on_object)).await {
                     debug!("the watch of {KIND} {namespace}/{name} ended: {}", ApiError::Failed(error));
                 }
                 if started.elapsed() > RETRY.longest {
@@ -81,9 +75,9 @@ pub(super) async fn follow(
                 }
             }
             Err(error) => {
-                let last = sighting.borrow().last.clone();
-                tell(Sighting {
-                    last,
+                let state = view.borrow().state.clone();
+                publish(ObjectView {
+                    state,
                     trouble: Some(format!("cannot read {KIND} {namespace}/{name}: {error}")),
                 });
             }
@@ -98,14 +92,14 @@ async fn watch(
     api: &Api<DynamicObject>,
     selector: &str,
     version: &str,
-    see: impl Fn(Option<&DynamicObject>),
+    on_object: impl Fn(Option<&DynamicObject>),
 ) -> kube::Result<()> {
     let params = WatchParams::default().fields(selector).timeout(RELIST.as_secs() as u32).disable_bookmarks();
     let mut events = pin!(api.watch(&params, version).await?);
     while let Some(event) = events.next().await {
         match event? {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => see(Some(&object)),
-            WatchEvent::Deleted(_) => see(None),
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => on_object(Some(&object)),
+            WatchEvent::Deleted(_) => on_object(None),
             WatchEvent::Bookmark(_) => {}
             WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
         }

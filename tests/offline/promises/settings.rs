@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use onionbraid::clock;
-use onionbraid::config::{Reading, Via};
+use onionbraid::config::Via;
 use onionbraid::crypto::ClientKey;
 use onionbraid::descriptor::{Audience, DescriptorReader};
 use serde_json::{Value, json};
@@ -210,7 +210,7 @@ fn values_of(top: &str, service: &str) -> Value {
     let install = Install::empty();
     KeyFile::new(KeyFormat::Pem).write(&install.path("key"));
     install.write("config.yaml", &format!("{top}\nservices:\n- {{key: key, instances: [], {service}}}\n"));
-    let wanted = onionbraid::discovery::files::load(&install.path("config.yaml"), &mut Reading::default());
+    let wanted = onionbraid::discovery::files::load(&install.path("config.yaml")).map(|loaded| loaded.wanted);
     let wanted = wanted.unwrap_or_else(|error| panic!("`{top}` or `{service}` is refused: {error}"));
     let check = wanted.services[0].health_check.as_ref().map(|check| {
         json!({

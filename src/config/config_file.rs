@@ -1,0 +1,100 @@
+//! The config file's text to a [`Config`].
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::files::{KeyFiles, MAX_TEXT, decode_text, read_file};
+use super::instance::{Context, parse_instances};
+use super::parsed::{Config, ServiceConfig, Source};
+use super::problems::{ConfigError, Warnings};
+use super::schema;
+use super::scope::Scope;
+use super::service::ServiceSettings;
+use super::values::{parse_interval, parse_listen};
+use super::yaml::{Document, Mapping, Setting, Value};
+
+/// Reads the keys that it names, but neither backend lists nor folders of clients.
+pub fn parse_config(
+    path: &Path,
+    text: &str,
+    key_files: &mut dyn KeyFiles,
+    warnings: &mut Warnings,
+) -> Result<Config, ConfigError> {
+    let document = Document::new(path.display().to_string(), text);
+    let root = document.parse::<Mapping<schema::ConfigFile>>()?;
+    if let Value::Null = root.value {
+        return Err(ConfigError(format!("{} is empty; it needs a `services:` list", path.display())));
+    }
+    let mut top = Scope::top(&document);
+    let file = top.open(&root, warnings)?;
+    if let Value::Absent | Value::Null = file.services.value {
+        let cure = "list each service under it, with a `key` and `instances`";
+        return Err(top.missing("services", &file.services, cure));
+    }
+    let mut config = Config {
+        status_socket: status_socket(&top, file)?,
+        listen: top.value("listen", &file.listen, parse_listen)?,
+        refresh_interval: top.value("refresh-interval", &file.refresh_interval, parse_interval)?,
+        services: Vec::new(),
+    };
+
+    let mut context = Context { folder: path.parent().unwrap_or(Path::new("")), key_files, warnings };
+    let mut numbers = BTreeMap::new();
+    for (number, setting) in (1..).zip(top.list("services", &file.services)?) {
+        let mut scope = top.child(format_args!("service {number}"));
+        let service = parse_service(&mut scope, setting, &mut context)?;
+        if let Some(first) = numbers.insert(service.key.address(), number) {
+            let why = "so each would overwrite the other's descriptors; list all the instances under one";
+            return Err(scope.error(setting.line, format!("it has the same key as service {first}, {why}")));
+        }
+        config.services.push(service);
+    }
+    if config.services.is_empty() {
+        warnings.push(format!("{} lists no services, so there is nothing to publish", path.display()));
+    }
+    Ok(config)
+}
+
+fn parse_service<'d>(
+    scope: &mut Scope<'d>,
+    setting: &'d Setting<Mapping<schema::Service>>,
+    context: &mut Context<'_>,
+) -> Result<ServiceConfig, ConfigError> {
+    let service = scope.open(setting, context.warnings)?;
+    let read_key = |text: &str| context.key_files.frontend_key(&context.folder.join(text), context.warnings);
+    let Some(key) = scope.value("key", &service.key, read_key)? else {
+        return Err(scope.missing("key", &service.key, "give the path of the frontend's secret key"));
+    };
+    let frontend = key.address();
+    let options = ServiceSettings::from(service).parse(scope, context)?;
+    let list = scope.value("instances-from", &service.instances_from, |text| {
+        Ok(Source::List { frontend, path: context.folder.join(text).into() })
+    })?;
+    if service.instances.is_absent() && list.is_none() {
+        let cure = "list the backends under it, or name a list with `instances-from`";
+        return Err(scope.missing("instances", &service.instances, cure));
+    }
+    let instances = parse_instances(scope, scope.list("instances", &service.instances)?, &frontend, context)?;
+    Ok(ServiceConfig { key, options, instances, sources: list.into_iter().collect() })
+}
+
+fn status_socket(top: &Scope<'_>, file: &schema::ConfigFile) -> Result<Option<PathBuf>, ConfigError> {
+    top.value("status-socket-location", &file.status_socket_location, |text| Ok(PathBuf::from(text)))
+}
+
+/// Finds the status socket without touching the keys, and even in a file that is broken elsewhere: that is
+/// when the status is most wanted.
+pub fn status_socket_in(config: &Path) -> Option<PathBuf> {
+    let text = decode_text(&read_file(config, MAX_TEXT).ok()?);
+    let own_lines = text
+        .lines()
+        .filter(|line| line.contains("status-socket-location"))
+        .map(|line| line.trim().trim_end_matches(','));
+    [text.as_str()].into_iter().chain(own_lines).find_map(|text| {
+        let document = Document::new("", text);
+        let root = document.parse::<Mapping<schema::ConfigFile>>().ok()?;
+        let mut top = Scope::top(&document);
+        let file = top.open(&root, &mut Warnings::default()).ok()?;
+        status_socket(&top, file).ok()?
+    })
+}

@@ -1,0 +1,110 @@
+//! What the operator wrote, with every value checked. It names sources of backends and folders of clients, and
+//! knows nothing of what they hold.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::wanted::{AdminState, CheckAddress, HealthCheck, WantedBackend};
+use crate::crypto::{ClientKey, FrontendKey, OnionAddress};
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub status_socket: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub refresh_interval: Option<Duration>,
+    /// No two have the same key.
+    pub services: Vec<ServiceConfig>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServiceConfig {
+    pub key: Arc<FrontendKey>,
+    pub options: ServiceOptions,
+    /// The backends that the config itself lists.
+    pub instances: Vec<Candidate>,
+    /// Where its other backends come from.
+    pub sources: Vec<Source>,
+}
+
+/// What a service may have besides its key and its backends.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceOptions {
+    pub name: Option<Arc<str>>,
+    pub max_points: Option<usize>,
+    pub health_check: Option<Arc<HealthCheck>>,
+    /// The folder of authorized clients. Without one the service is public.
+    pub clients_from: Option<PathBuf>,
+    /// For backends whose source gives only a name and an address.
+    pub by_backend_name: Vec<NamedOptions>,
+}
+
+/// Where backends are discovered. Each has a provider in `discovery`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// `instances-from`: a list file, or a folder of them. A list that names `frontend` is broken.
+    List { frontend: OnionAddress, path: Arc<Path> },
+    /// The status of the OnionBalancedService that this pod serves.
+    BalancedService,
+}
+
+/// A backend as the config or a source gives it. Another may have the same address.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub backend: WantedBackend,
+    /// Where it stands, if it comes from a YAML document.
+    pub(super) place: Option<Place>,
+}
+
+impl From<WantedBackend> for Candidate {
+    fn from(backend: WantedBackend) -> Self {
+        Self { backend, place: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct BackendOptions {
+    pub weight: Option<u32>,
+    pub admin: AdminState,
+    pub check_address: Option<Arc<CheckAddress>>,
+    pub client_key: Option<Arc<ClientKey>>,
+}
+
+impl BackendOptions {
+    pub fn apply_to(&self, backend: &mut WantedBackend) {
+        backend.weight = self.weight.unwrap_or(backend.weight);
+        if self.admin == AdminState::Drained || backend.weight == 0 {
+            backend.admin = AdminState::Drained;
+        }
+        backend.check_address = self.check_address.clone();
+        backend.client_key = self.client_key.clone();
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NamedOptions {
+    pub(super) name: String,
+    pub(super) options: BackendOptions,
+    pub(super) place: Place,
+}
+
+/// What leads a message: "config.yaml, line 7: service 1, instance 3".
+#[derive(Clone, Debug)]
+pub(super) struct Place {
+    pub document: Arc<str>,
+    pub line: u32,
+    /// Empty at the top of a document.
+    pub within: Box<str>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}", self.document, self.line)?;
+        if !self.within.is_empty() {
+            write!(f, ": {}", self.within)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! The one place where backends are merged and deduplicated.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::parsed::{Candidate, Config, ServiceConfig, Source};
+use super::problems::Warnings;
+use super::wanted::{DEFAULT_REFRESH_INTERVAL, Generation, Via, WantedBackend, WantedService, WantedState};
+use crate::crypto::OnionAddress;
+use crate::descriptor::{Audience, MAX_POINTS};
+
+/// The last good answer for each source and each folder of clients. What is not known yet is absent.
+#[derive(Default)]
+pub struct Discovered<'a> {
+    pub backends: BTreeMap<&'a Source, &'a [Candidate]>,
+    pub audiences: BTreeMap<&'a Path, &'a Audience>,
+}
+
+/// The wanted state that follows `previous`.
+///
+/// It has the next generation if it differs from `previous`, and shares with it every service that has not changed.
+/// A service with a source that is not known yet keeps the backends that it had, or is left out if it is new.
+pub fn resolve(
+    config: &Config,
+    discovered: &Discovered<'_>,
+    previous: Option<&WantedState>,
+    warnings: &mut Warnings,
+) -> WantedState {
+    let previous_services: BTreeMap<OnionAddress, &Arc<WantedService>> = previous
+        .iter()
+        .flat_map(|state| &state.services)
+        .map(|service| (service.key.address(), service))
+        .collect();
+
+    let mut services = Vec::with_capacity(config.services.len());
+    for service_config in &config.services {
+        let before = previous_services.get(&service_config.key.address()).copied();
+        let Some(service) = resolve_service(service_config, discovered, before.map(Arc::as_ref), warnings)
+        else {
+            continue;
+        };
+        warn_of_unchecked(&service, warnings);
+        match before {
+            Some(before) if **before == service => services.push(before.clone()),
+            _ => services.push(Arc::new(service)),
+        }
+    }
+
+    let mut state = WantedState {
+        generation: previous.map_or(Generation(0), |previous| previous.generation),
+        status_socket: config.status_socket.clone(),
+        listen: config.listen,
+        refresh_interval: config.refresh_interval.unwrap_or(DEFAULT_REFRESH_INTERVAL),
+        services,
+    };
+    if previous != Some(&state) {
+        state.generation.0 += 1;
+    }
+    state
+}
+
+fn resolve_service(
+    config: &ServiceConfig,
+    discovered: &Discovered<'_>,
+    before: Option<&WantedService>,
+    warnings: &mut Warnings,
+) -> Option<WantedService> {
+    let backends = match merge_backends(config, discovered, warnings) {
+        Some(backends) => backends,
+        None => before?.backends.clone(),
+    };
+    let audience = match config.options.clients_from.as_deref() {
+        None => Audience::Everyone,
+        Some(folder) => match discovered.audiences.get(folder) {
+            Some(&audience) => audience.clone(),
+            // It keeps the clients that it had. If it was public, it has none.
+            None => Audience::Clients(before?.audience.clients().unwrap_or_default().into()),
+        },
+    };
+    Some(WantedService {
+        key: config.key.clone(),
+        name: config.options.name.clone(),
+        backends,
+        max_points: config.options.max_points.unwrap_or(MAX_POINTS),
+        health_check: config.options.health_check.clone(),
+        audience,
+    })
+}
+
+/// The config's own backends and then those of each source. Of two with one address, the first counts.
+/// `None` if a source is not known yet.
+fn merge_backends(
+    config: &ServiceConfig,
+    discovered: &Discovered<'_>,
+    warnings: &mut Warnings,
+) -> Option<Vec<WantedBackend>> {
+    let mut groups = vec![Group { source: None, candidates: &config.instances }];
+    for source in &config.sources {
+        groups.push(Group { source: Some(source), candidates: discovered.backends.get(source)? });
+    }
+
+    let frontend = config.key.address();
+    let mut backends = Vec::with_capacity(groups.iter().map(|group| group.candidates.len()).sum());
+    let mut taken = BTreeMap::<OnionAddress, &Candidate>::new();
+    for group in groups {
+        for candidate in group.candidates {
+            let address = candidate.backend.address;
+            if address == frontend {
+                warnings.skip_backend(&label(&candidate.backend), "it has the frontend's own address");
+            } else if let Some(first) = taken.get(&address) {
+                warn_of_duplicate(candidate, group.source, first, warnings);
+            } else {
+                taken.insert(address, candidate);
+                backends.push(candidate.backend.clone());
+            }
+        }
+    }
+
+    for named in &config.options.by_backend_name {
+        match backends.iter_mut().find(|backend| backend.name.as_deref() == Some(&named.name)) {
+            Some(backend) => named.options.apply_to(backend),
+            None => warnings.push(format!("{}: there is no backend named {} now", named.place, named.name)),
+        }
+    }
+    Some(backends)
+}
+
+struct Group<'a> {
+    /// `None` for the config itself.
+    source: Option<&'a Source>,
+    candidates: &'a [Candidate],
+}
+
+fn warn_of_duplicate(
+    second: &Candidate,
+    source: Option<&Source>,
+    first: &Candidate,
+    warnings: &mut Warnings,
+) {
+    let address = second.backend.address;
+    if let (Some(place), Some(first_place)) = (&second.place, &first.place)
+        && place.document == first_place.document
+    {
+        warnings.push(format!("{place}: {address} is listed twice and counts once"));
+    } else if let Some(Source::List { path, .. }) = source {
+        warnings.push(format!("{}: {address} is listed twice and counts once", path.display()));
+    } else {
+        let why = format!(
+            "it has the address of {}, and counts once; give each backend a key of its own",
+            label(&first.backend)
+        );
+        warnings.skip_backend(&label(&second.backend), &why);
+    }
+}
+
+fn warn_of_unchecked(service: &WantedService, warnings: &mut Warnings) {
+    if service.health_check.as_ref().is_none_or(|check| check.via != Via::Direct) {
+        return;
+    }
+    for backend in service.backends.iter().filter(|backend| backend.check_address.is_none()) {
+        let name = label(backend);
+        warnings.push(format!("backend {name} is not checked; give it a `check-address`, or use `via: tor`"));
+    }
+}
+
+fn label(backend: &WantedBackend) -> String {
+    backend.name.as_deref().map_or_else(|| backend.address.to_string(), str::to_owned)
+}

@@ -1,0 +1,73 @@
+//! The settings of a service that the config file and the annotation have in common.
+
+use std::sync::Arc;
+
+use super::instance::Context;
+use super::parsed::ServiceOptions;
+use super::problems::ConfigError;
+use super::schema;
+use super::scope::Scope;
+use super::values::{clean_name, parse_http_path, parse_interval, parse_via, parse_whole};
+use super::wanted::{HealthCheck, Via};
+use super::yaml::{Mapping, Number, RESTRICTION, Setting, Text, Value};
+use crate::descriptor::MAX_POINTS;
+
+pub(super) struct ServiceSettings<'d> {
+    name: &'d Setting<Text>,
+    max_intro_points: &'d Setting<Number>,
+    health_check: &'d Setting<Mapping<schema::HealthCheck>>,
+    authorized_clients: &'d Setting<Text>,
+}
+
+impl<'d> From<&'d schema::Service> for ServiceSettings<'d> {
+    fn from(service: &'d schema::Service) -> Self {
+        let schema::Service { name, max_intro_points, health_check, authorized_clients, .. } = service;
+        Self { name, max_intro_points, health_check, authorized_clients }
+    }
+}
+
+impl<'d> From<&'d schema::Annotation> for ServiceSettings<'d> {
+    fn from(annotation: &'d schema::Annotation) -> Self {
+        let schema::Annotation { name, max_intro_points, health_check, authorized_clients, .. } = annotation;
+        Self { name, max_intro_points, health_check, authorized_clients }
+    }
+}
+
+impl<'d> ServiceSettings<'d> {
+    pub fn parse(self, scope: &Scope<'d>, context: &mut Context<'_>) -> Result<ServiceOptions, ConfigError> {
+        let name = scope.value("name", self.name, |text| Ok(clean_name(text)))?;
+        let max_points = scope.value(
+            "max-intro-points",
+            self.max_intro_points,
+            parse_whole("max-intro-points", 1..=MAX_POINTS),
+        )?;
+
+        let mut health_check = None;
+        if let Value::Given(_) | Value::Misshapen = self.health_check.value {
+            let mut scope = scope.child("health-check");
+            let check = scope.open(self.health_check, context.warnings)?;
+            health_check = Some(Arc::new(parse_health_check(&scope, check)?));
+        }
+
+        let clients_from =
+            scope.value(RESTRICTION, self.authorized_clients, |text| Ok(context.folder.join(text)))?;
+        if clients_from.is_none() && !self.authorized_clients.is_absent() {
+            let cure = "name a folder of .auth files, or remove it to make the service public";
+            return Err(scope.missing(RESTRICTION, self.authorized_clients, cure));
+        }
+        Ok(ServiceOptions { name, max_points, health_check, clients_from, by_backend_name: Vec::new() })
+    }
+}
+
+fn parse_health_check(scope: &Scope<'_>, check: &schema::HealthCheck) -> Result<HealthCheck, ConfigError> {
+    let default = HealthCheck::new(scope.value("via", &check.via, parse_via)?.unwrap_or(Via::Tor));
+    Ok(HealthCheck {
+        via: default.via,
+        port: scope.value("port", &check.port, parse_whole("port", 1..=u16::MAX))?.unwrap_or(default.port),
+        path: scope.value("path", &check.path, parse_http_path)?,
+        interval: scope.value("interval", &check.interval, parse_interval)?.unwrap_or(default.interval),
+        timeout: scope.value("timeout", &check.timeout, parse_interval)?.unwrap_or(default.timeout),
+        fall: scope.value("fall", &check.fall, parse_whole("fall", 1..=100))?.unwrap_or(default.fall),
+        rise: scope.value("rise", &check.rise, parse_whole("rise", 1..=100))?.unwrap_or(default.rise),
+    })
+}

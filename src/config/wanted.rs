@@ -1,0 +1,188 @@
+//! What the daemon should publish: every service, with all its backends and clients filled in.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::crypto::{ClientKey, FrontendKey, OnionAddress};
+use crate::descriptor::{Audience, MAX_POINTS};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedState {
+    pub generation: Generation,
+    pub status_socket: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub refresh_interval: Duration,
+    /// A service that has not changed keeps its `Arc`, so that nobody has to compare or apply it again.
+    pub services: Vec<Arc<WantedService>>,
+}
+
+/// Numbers the wanted states of one run of the daemon, from 1. Each that differs from the last has the next number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Generation(pub u64);
+
+impl WantedState {
+    pub fn new(services: Vec<WantedService>) -> Self {
+        Self {
+            generation: Generation(1),
+            status_socket: None,
+            listen: None,
+            refresh_interval: DEFAULT_REFRESH_INTERVAL,
+            services: services.into_iter().map(Arc::new).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedService {
+    pub key: Arc<FrontendKey>,
+    pub name: Option<Arc<str>>,
+    /// No address twice, and never the service's own.
+    pub backends: Vec<WantedBackend>,
+    pub max_points: usize,
+    pub health_check: Option<Arc<HealthCheck>>,
+    pub audience: Audience,
+}
+
+impl WantedService {
+    pub fn new(key: Arc<FrontendKey>, backends: Vec<WantedBackend>) -> Self {
+        Self {
+            key,
+            name: None,
+            backends,
+            max_points: MAX_POINTS,
+            health_check: None,
+            audience: Audience::Everyone,
+        }
+    }
+
+    pub fn frontend(&self) -> Named {
+        Named { address: self.key.address(), name: self.name.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedBackend {
+    pub address: OnionAddress,
+    pub name: Option<Arc<str>>,
+    /// A drained backend keeps its weight. Only a drained one may have none.
+    pub weight: u32,
+    pub admin: AdminState,
+    pub tier: Tier,
+    pub check_address: Option<Arc<CheckAddress>>,
+    pub client_key: Option<Arc<ClientKey>>,
+}
+
+impl WantedBackend {
+    /// Its weight, or zero while it is drained.
+    pub fn effective_weight(&self) -> u32 {
+        match self.admin {
+            AdminState::Active => self.weight,
+            AdminState::Drained => 0,
+        }
+    }
+
+    pub fn named(&self) -> Named {
+        Named { address: self.address, name: self.name.clone() }
+    }
+}
+
+impl From<OnionAddress> for WantedBackend {
+    fn from(address: OnionAddress) -> Self {
+        Self {
+            address,
+            name: None,
+            weight: 1,
+            admin: AdminState::Active,
+            tier: Tier::Primary,
+            check_address: None,
+            client_key: None,
+        }
+    }
+}
+
+/// Whether the operator wants new visitors sent to a backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AdminState {
+    Active,
+    Drained,
+}
+
+/// A backup is listed only while no primary backend can serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Primary,
+    Backup,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct CheckAddress {
+    /// A name, or an IP address without brackets.
+    pub host: String,
+    /// In place of the check's own.
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HealthCheck {
+    pub via: Via,
+    pub port: u16,
+    /// Fit for an HTTP request line. Without it, a connection is enough.
+    pub path: Option<String>,
+    /// From the start of one probe to that of the next.
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub fall: u32,
+    pub rise: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Tor,
+    Direct,
+}
+
+impl HealthCheck {
+    /// A dead backend fails within `interval + fall × timeout`: 50 s through tor, and 8 s directly. Through tor a
+    /// slow first connection has those 40 s too, since tor goes on building its circuit between probes.
+    pub fn new(via: Via) -> Self {
+        let through_tor = Self {
+            via,
+            port: 80,
+            path: None,
+            interval: Duration::from_secs(10),
+            timeout: Duration::from_secs(20),
+            fall: 2,
+            rise: 2,
+        };
+        match via {
+            Via::Tor => through_tor,
+            Via::Direct => Self {
+                interval: Duration::from_secs(2),
+                timeout: Duration::from_secs(2),
+                fall: 3,
+                ..through_tor
+            },
+        }
+    }
+}
+
+/// An address, and what the operator calls it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Named {
+    pub address: OnionAddress,
+    pub name: Option<Arc<str>>,
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "{name} ({})", self.address),
+            None => self.address.fmt(f),
+        }
+    }
+}
+
+pub(super) const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(60);

@@ -1,0 +1,62 @@
+//! One provider for each source that the config names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::disk::Disk;
+use super::lists::ListProvider;
+use super::provider::{Provider, ProviderState};
+use crate::config::{Config, Source};
+
+/// `None` for a source whose provider has to be given with [`Providers::insert`].
+fn open(source: &Source) -> Option<Box<dyn Provider>> {
+    match source {
+        Source::List { frontend, path } => Some(Box::new(ListProvider::new(path.clone(), *frontend))),
+        // The same object holds the config, so it is followed before there is any.
+        Source::BalancedService => None,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Providers {
+    by_source: BTreeMap<Source, Running>,
+}
+
+struct Running {
+    provider: Box<dyn Provider>,
+    state: ProviderState,
+}
+
+impl Providers {
+    pub fn insert(&mut self, source: Source, provider: Box<dyn Provider>) {
+        self.by_source.insert(source, Running { provider, state: ProviderState::default() });
+    }
+
+    /// Starts a provider for each new source, and ends those that are no longer named.
+    pub fn configure(&mut self, config: &Config) {
+        let named: BTreeSet<_> = config.services.iter().flat_map(|service| &service.sources).collect();
+        self.by_source.retain(|source, _| named.contains(source) || *source == Source::BalancedService);
+        for source in named {
+            if !self.by_source.contains_key(source)
+                && let Some(provider) = open(source)
+            {
+                self.insert(source.clone(), provider);
+            }
+        }
+    }
+
+    pub fn refresh_one(&mut self, source: &Source, disk: &mut Disk) -> Option<&ProviderState> {
+        let running = self.by_source.get_mut(source)?;
+        running.provider.refresh(disk, &mut running.state);
+        Some(&running.state)
+    }
+
+    pub fn refresh(&mut self, disk: &mut Disk) {
+        for running in self.by_source.values_mut() {
+            running.provider.refresh(disk, &mut running.state);
+        }
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = (&Source, &ProviderState)> {
+        self.by_source.iter().map(|(source, running)| (source, &running.state))
+    }
+}

@@ -1,0 +1,114 @@
+//! Keeps the last good config with the providers and the folders of clients that it names, and resolves them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::clients::ClientFolder;
+use super::disk::Disk;
+use super::feed::Update;
+use super::providers::Providers;
+use crate::config::{Config, ConfigError, Discovered, WantedState, Warnings, resolve};
+
+#[derive(Default)]
+pub(super) struct Resolver {
+    pub providers: Providers,
+    config: Option<Config>,
+    client_folders: BTreeMap<PathBuf, ClientFolder>,
+    wanted: Option<WantedState>,
+}
+
+pub(super) struct Resolved {
+    /// `None` until there is a config.
+    pub wanted: Option<WantedState>,
+    /// Those of providers and of folders of clients.
+    pub troubles: Vec<String>,
+    pub warnings: Warnings,
+}
+
+impl Resolver {
+    pub fn configure(&mut self, config: Config) {
+        self.providers.configure(&config);
+        let mut before = std::mem::take(&mut self.client_folders);
+        for folder in config.services.iter().filter_map(|service| service.options.clients_from.as_ref()) {
+            self.client_folders
+                .entry(folder.clone())
+                .or_insert_with(|| before.remove(folder).unwrap_or_default());
+        }
+        self.config = Some(config);
+    }
+
+    /// Fails at the first fault. This is for when nothing is in force yet, so that refusing is the safest answer.
+    pub fn check(&mut self, disk: &mut Disk) -> Result<(), ConfigError> {
+        let services = self.config.iter().flat_map(|config| &config.services);
+        for source in services.flat_map(|service| &service.sources) {
+            if let Some(trouble) =
+                self.providers.refresh_one(source, disk).and_then(|state| state.trouble.clone())
+            {
+                return Err(ConfigError(trouble));
+            }
+        }
+        for (path, folder) in &mut self.client_folders {
+            folder.refresh(path, disk);
+            if let Some(fault) = folder.lockout.as_ref().or(folder.trouble.as_ref()) {
+                return Err(ConfigError(fault.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads what has gone stale, and nothing else.
+    pub fn resolve(&mut self, disk: &mut Disk, config_warnings: &Warnings) -> Resolved {
+        self.providers.refresh(disk);
+        for (path, folder) in &mut self.client_folders {
+            folder.refresh(path, disk);
+        }
+
+        // Lockouts come first, so that they are never the warnings that are left out.
+        let mut warnings = Warnings::default();
+        for lockout in self.client_folders.values().filter_map(|folder| folder.lockout.clone()) {
+            warnings.push(lockout);
+        }
+        warnings.extend(config_warnings);
+
+        let mut discovered = Discovered::default();
+        let mut troubles = Vec::new();
+        for (path, folder) in &self.client_folders {
+            troubles.extend(folder.trouble.clone());
+            warnings.extend(&folder.warnings);
+            if let Some(audience) = &folder.audience {
+                discovered.audiences.insert(path, audience);
+            }
+        }
+        for (source, state) in self.providers.states() {
+            troubles.extend(state.trouble.clone());
+            if let Some(answer) = &state.answer {
+                warnings.extend(&answer.warnings);
+                discovered.backends.insert(source, &answer.backends);
+            }
+        }
+        if let Some(config) = &self.config {
+            self.wanted = Some(resolve(config, &discovered, self.wanted.as_ref(), &mut warnings));
+        }
+        Resolved { wanted: self.wanted.clone(), troubles, warnings }
+    }
+}
+
+impl Resolved {
+    /// `config_troubles` tell why the config is not the newest.
+    pub fn into_update(self, config_troubles: &[String]) -> Update {
+        let mut troubles: Vec<_> = config_troubles.iter().cloned().chain(self.troubles).collect();
+        // Several services may share a list.
+        troubles.dedup();
+        if troubles.len() > MAX_TROUBLES {
+            let more = troubles.split_off(MAX_TROUBLES).len();
+            troubles.push(format!("{more} more"));
+        }
+        Update {
+            settings: self.wanted,
+            problem: (!troubles.is_empty()).then(|| troubles.join("; and ")),
+            warnings: self.warnings.into_lines(),
+        }
+    }
+}
+
+const MAX_TROUBLES: usize = 5;
