@@ -36,7 +36,7 @@ impl Annotation {
         if text.len() > MAX_SIZE {
             return Err(ConfigError(format!("{name} is over the limit of {} KiB", MAX_SIZE >> 10)));
         }
-        let document = Document::new(name, text);
+        let mut document = Document::new(name, text);
         let root = document.parse::<Mapping<schema::Annotation>>()?;
         if let Value::Null = root.value {
             return Ok(Self::default());

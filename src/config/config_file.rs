@@ -20,7 +20,7 @@ pub fn parse_config(
     key_files: &mut dyn KeyFiles,
     warnings: &mut Warnings,
 ) -> Result<Config, ConfigError> {
-    let document = Document::new(path.display().to_string(), text);
+    let mut document = Document::new(path.display().to_string(), text);
     let root = document.parse::<Mapping<schema::ConfigFile>>()?;
     if let Value::Null = root.value {
         return Err(ConfigError(format!("{} is empty; it needs a `services:` list", path.display())));
@@ -91,7 +91,7 @@ pub fn status_socket_in(config: &Path) -> Option<PathBuf> {
         .filter(|line| line.contains("status-socket-location"))
         .map(|line| line.trim().trim_end_matches(','));
     [text.as_str()].into_iter().chain(own_lines).find_map(|text| {
-        let document = Document::new("", text);
+        let mut document = Document::new("", text);
         let root = document.parse::<Mapping<schema::ConfigFile>>().ok()?;
         let mut top = Scope::top(&document);
         let file = top.open(&root, &mut Warnings::default()).ok()?;

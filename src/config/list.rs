@@ -23,9 +23,9 @@ pub fn parse_list(
     warnings: &mut Warnings,
 ) -> Result<Vec<Candidate>, ConfigError> {
     if text.lines().find_map(content).is_some_and(starts_yaml) {
-        let document = Document::new(path.display().to_string(), text);
+        let mut document = Document::new(path.display().to_string(), text);
         let mut context = Context { folder: path.parent().unwrap_or(path), key_files, warnings };
-        return parse_yaml_list(&document, frontend, &mut context);
+        return parse_yaml_list(&mut document, frontend, &mut context);
     }
     let mut candidates = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
@@ -38,11 +38,17 @@ pub fn parse_list(
 }
 
 fn parse_yaml_list(
-    document: &Document<'_>,
+    document: &mut Document<'_>,
     frontend: &OnionAddress,
     context: &mut Context<'_>,
 ) -> Result<Vec<Candidate>, ConfigError> {
     let root = document.parse::<ListFile>()?;
+    if let Value::Given(ListFile::Keyed(mapping)) = &root.value
+        && mapping.keys.unknown.get("address").is_some_and(|key| !key.is_merged)
+    {
+        let only = document.parse::<Instance>()?;
+        return parse_instances(&Scope::top(document), &[only], frontend, context);
+    }
     let mut top = Scope::top(document);
     let mapping = match top.untagged(&root)? {
         Value::Absent | Value::Null => return Ok(Vec::new()),
@@ -52,9 +58,6 @@ fn parse_yaml_list(
         }
         Value::Given(ListFile::Keyed(mapping)) => mapping,
     };
-    if mapping.keys.unknown.get("address").is_some_and(|key| !key.is_merged) {
-        return parse_instances(&top, &[document.parse::<Instance>()?], frontend, context);
-    }
     let list = top.open_mapping(mapping, root.line, context.warnings)?;
     if list.instances.is_absent() {
         return Err(top.missing("instances", &list.instances, "list the backends under it"));

@@ -63,6 +63,7 @@ fn every_way_of_saving_gives_the_same_result() {
         [utf16(u16::to_le_bytes), b"\n".to_vec()].concat(),
         utf16(u16::to_be_bytes),
         fill(json).into(),
+        fill(&json.replace("\n\t", "\n\u{feff}\t")).into(),
         fill(merged).into(),
     ] {
         assert_eq!(
@@ -301,8 +302,11 @@ fn another_yaml_library_reads_the_same_settings() {
         "&unused -dash",
         "*word",
         "null",
+        "'tight'# note",
+        "!!timestamp 2025-10-01",
     ];
     let layouts = [
+        "services:\n- key: k\n  instances: [\n\t$1,\n\t{address: $2, name: -}\n\t]# note\n  name: NAME\n",
         "services:\n- key: k\n  instances:\n  - address: $1\n    name: NAME\n  - $2\n",
         "services: !!seq\n-\n  <<: *service\n  instances:\n  - <<: [*heavy, *light]\n    name: NAME\n    ? address\n    : $1\n...\n",
         "'services':\n- instances:\n  - \"name\"  : NAME\n    address: $1\t\n  - {\naddress: $2,\n  drain: true, }\n  key: k",

@@ -32,13 +32,20 @@ fn an_outsized_config_or_list_is_refused_in_words() {
     let long = format!("- &a {}\n- [{}]\n", "x".repeat(1 << 20), "*a,".repeat(1000));
     for (text, expected) in [
         ("#".repeat(17 << 20), "over the limit of 16384 KiB"),
-        ("[".repeat(16 << 20), "over 128 levels"),
+        ("[".repeat(16 << 20), "brackets"),
+        ("[".repeat(400_000), "over 128 levels"),
         ("[\"]\",".repeat(200_000), "over 128 levels"),
         (
             format!("%TAG ! {}\n--- [{}]", "x".repeat(8 << 20), "!a b,".repeat(100_000)),
             "a %TAG or other directive of over 1024 bytes",
         ),
-        (format!("[{}]", "a,".repeat(8_000_000)), "over 1000000 values"),
+        (format!("[{}]", "a,".repeat(8_000_000)), "colons, commas"),
+        (format!("[{}]", "&a x,".repeat(490_000)), "anchors and tags"),
+        (format!("[{}]", "!t x,".repeat(490_000)), "anchors and tags"),
+        (
+            format!("- &a [{}]\n- [{}]\n{}", "x,".repeat(900), "*a,".repeat(900), "- 'a'#\n".repeat(1000)),
+            "line 4",
+        ),
         ("- ".repeat(200_000), "over 128 levels"),
         (wide, "aliases are expanded"),
         (long, "aliases are expanded"),
@@ -168,4 +175,17 @@ fn a_task_that_dies_takes_the_process_down() {
     assert_eq!(daemon.exit_status().code(), Some(70));
     let log = daemon.log();
     assert!(log.contains("connected to tor") && log.contains("panicked"), "{log}");
+}
+
+/// A reload has a smaller stack than a start.
+#[test]
+fn a_running_daemon_reads_the_deepest_config_and_refuses_a_deeper_one() {
+    let scene = Scene::new(1);
+    let daemon = scene.start();
+    scene.await_published();
+    let merged = |depth| format!("<<: {}{{colour: blue}}{}", "{<<: ".repeat(depth), "}".repeat(depth));
+    scene.install.set(&merged(124));
+    daemon.await_log("unknown key `colour`", 1, 30);
+    scene.install.set(&merged(125));
+    daemon.await_log("over 128 levels", 1, 30);
 }

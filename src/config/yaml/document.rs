@@ -1,15 +1,17 @@
 //! The call to the parser: its options, its limits and its errors.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::granit_parser::{ErrorKind, ScanError};
+use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error, ExternalMessageSource, MergeKeyPolicy, NonFiniteFloatPolicy, Options,
-    UserMessageFormatter,
+    DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter,
 };
 
+use super::leniency::{amend, is_about_a_tag, normalize, scan_error};
 use super::setting::{Setting, Shape};
 use crate::config::problems::ConfigError;
 
@@ -21,30 +23,53 @@ pub struct Document<'t> {
 
 impl<'t> Document<'t> {
     pub fn new(name: impl Into<Arc<str>>, text: &'t str) -> Self {
-        // These end a line in YAML 1.1, which onionbalance reads, and not in YAML 1.2.
-        const LINE_ENDS: [&str; 3] = ["\u{85}", "\u{2028}", "\u{2029}"];
-        let mut text = Cow::Borrowed(text);
-        for line_end in LINE_ENDS {
-            if text.contains(line_end) {
-                text = text.replace(line_end, "\n").into();
-            }
-        }
-        Self { name: name.into(), text }
+        Self { name: name.into(), text: normalize(text) }
     }
 
-    pub fn parse<T: Shape>(&self) -> Result<Setting<T>, ConfigError> {
-        serde_saphyr::from_str_with_options(&self.text, options()).map_err(|error| {
-            ConfigError(format!("{} is not valid YAML or JSON: {}", self.name, self.explain(&error)))
-        })
+    pub fn parse<T: Shape>(&mut self) -> Result<Setting<T>, ConfigError> {
+        // Counting is much faster than parsing up to the limit on values.
+        let mut marks = self
+            .text
+            .bytes()
+            .filter(|byte| matches!(byte, b'[' | b'{' | b',' | b':' | b'?' | b'-' | b'&' | b'!'));
+        if marks.nth(MAX_MARKS).is_some() {
+            let excess = format!("over {MAX_MARKS} colons, commas, dashes, brackets, anchors and tags");
+            return Err(self.invalid(&format!("it has {excess}; {RIGHT_FILE}")));
+        }
+        let bytes_parsed = Rc::new(Cell::new(0));
+        loop {
+            let may_parse_again = bytes_parsed.get() < MAX_BYTES_PARSED_AGAIN;
+            let total = bytes_parsed.clone();
+            let length = self.text.len();
+            // Aliases make a short text as costly as a long one.
+            let options = options().with_budget_report(move |report| {
+                total.update(|total| {
+                    total + length.max(report.total_scalar_bytes + report.nodes * BYTES_PER_VALUE)
+                });
+            });
+            let mut error = match serde_saphyr::from_str_with_options(&self.text, options) {
+                Ok(root) => return Ok(root),
+                Err(error) => error,
+            };
+            while let Error::AliasError { error: inner, .. } = error {
+                error = *inner;
+            }
+            if may_parse_again && let Some(amended) = amend(&self.text, &error) {
+                self.text = amended.into();
+            } else {
+                return Err(self.invalid(&self.explain(&error)));
+            }
+        }
+    }
+
+    fn invalid(&self, why: &str) -> ConfigError {
+        ConfigError(format!("{} is not valid YAML or JSON: {why}", self.name))
     }
 
     fn explain(&self, error: &Error) -> String {
-        if let Error::AliasError { error, .. } = error {
-            return self.explain(error);
-        }
         let line = error.location().map_or(1, |location| location.line());
         if let Some(excess) = excess(error) {
-            return format!("by line {line} it has {excess}; check that it is the right file");
+            return format!("by line {line} it has {excess}; {RIGHT_FILE}");
         }
         let line_text = self.text.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
         let cure = match error {
@@ -52,9 +77,7 @@ impl<'t> Document<'t> {
             Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => {
                 "put a value that starts with `*` in quotes, or define its anchor above"
             }
-            Error::UnsupportedTag { .. }
-            | Error::InvalidScalar { .. }
-            | Error::TaggedScalarCannotDeserializeIntoString { .. } => "remove the `!` tag there",
+            _ if is_about_a_tag(error) => "remove the `!` tag there",
             _ if line_text.contains('\t') => "indent with spaces, not tabs",
             _ => "check the indentation, colons, quotes and brackets there",
         };
@@ -108,13 +131,12 @@ fn excess(error: &Error) -> Option<String> {
     }
 }
 
-fn scan_error(error: &Error) -> Option<&ScanError> {
-    let Error::ExternalMessage { source, .. } = error else { return None };
-    let ExternalMessageSource::Parser(scan_error) = source.as_ref() else { return None };
-    Some(scan_error)
-}
-
+const RIGHT_FILE: &str = "check that it is the right file";
 const MAX_DEPTH: usize = 128;
-/// About five times what 10,000 services of three named backends have.
+/// Over three times what 10,000 services of three named backends have.
+const MAX_MARKS: usize = 500_000;
 const MAX_VALUES: usize = 1_000_000;
 const MAX_BYTES: usize = 64 << 20;
+/// Each amendment costs another parse.
+const MAX_BYTES_PARSED_AGAIN: usize = 4 << 20;
+const BYTES_PER_VALUE: usize = 16;

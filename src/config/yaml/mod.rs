@@ -5,6 +5,7 @@
 
 mod document;
 mod keys;
+mod leniency;
 mod mapping;
 mod setting;
 
