@@ -1,11 +1,15 @@
 //! The balancer's decisions, in simulated time.
 
+mod backend_status;
 mod delegations;
 mod fetches;
+mod generations;
 mod health_checks;
 mod publication;
 mod replicas;
 mod restricted_discovery;
+mod services;
 mod shares;
 mod slow_network;
+mod survey;
 mod uploads;
