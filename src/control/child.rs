@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Split};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
@@ -71,7 +72,7 @@ impl OwnTor {
         command.args(["CookieAuthentication", "1", "RunAsDaemon", "0", "__OwningControllerFD", "0"]);
         // tor must not speak to systemd in our name, nor get the terminal's Ctrl-C before we have stopped.
         command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC").process_group(0);
-        command.stdout(Stdio::piped()).kill_on_drop(true);
+        command.kill_on_drop(true);
 
         let mut running = Running::spawn(&mut command)?;
         let listening = async {
@@ -152,7 +153,7 @@ struct Running {
     child: Child,
     /// tor's standard input, which is its `__OwningControllerFD`: it exits when this closes, even on our SIGKILL.
     owning_controller: UnixStream,
-    output: Split<BufReader<ChildStdout>>,
+    output: Split<BufReader<pipe::Receiver>>,
     /// The last two, newest first. They say why tor gave up, if it does.
     last_warnings: VecDeque<String>,
     started: Instant,
@@ -161,8 +162,15 @@ struct Running {
 impl Running {
     fn spawn(command: &mut Command) -> Result<Self, ChildError> {
         let (owning_controller, theirs) = UnixStream::pair().map_err(ChildError::Spawn)?;
-        let mut child = command.stdin(OwnedFd::from(theirs)).spawn().map_err(ChildError::Spawn)?;
-        let output = BufReader::new(child.stdout.take().expect("the command pipes it")).split(b'\n');
+        // Its standard error comes through our log too, since ours may block and would then stop tor.
+        let (reader, writer) = io::pipe().map_err(ChildError::Spawn)?;
+        let output = pipe::Receiver::from_owned_fd(reader.into()).map_err(ChildError::Spawn)?;
+        command.stdout(writer.try_clone().map_err(ChildError::Spawn)?).stderr(writer);
+        let child = command.stdin(OwnedFd::from(theirs)).spawn();
+        // The command must not keep the pipe open, or it would never end.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        let child = child.map_err(ChildError::Spawn)?;
+        let output = BufReader::new(output).split(b'\n');
         Ok(Self { child, owning_controller, output, last_warnings: VecDeque::new(), started: Instant::now() })
     }
 
@@ -178,7 +186,9 @@ impl Running {
                 }
                 // The steps before it are logged as we wait for them.
                 Some((_, text)) if text.starts_with("Bootstrapped 100%") => info!("tor: {text}"),
-                _ => debug!("tor: {line}"),
+                Some(_) => debug!("tor: {line}"),
+                // Not a log line, so most likely the report of a crash.
+                None => warn!("tor: {line}"),
             }
         }
         match self.child.wait().await {

@@ -1,8 +1,10 @@
 //! Whoever reads the daemon's output may stop reading, and the daemon must not stop with them.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::process::Stdio;
 use std::time::Duration;
 
 use crate::support::daemon::Http;
@@ -15,7 +17,7 @@ fn start_unread(scene: &Scene) -> (Process, Http, UnixStream) {
     let (log, stderr) = UnixStream::pair().unwrap();
     let http = Http(format!("127.0.0.1:{}", free_port()));
     let mut command = scene.install.daemon(&scene.tor.socket());
-    command.args(["--listen", &http.0]).stderr(Stdio::from(std::os::fd::OwnedFd::from(stderr)));
+    command.args(["--listen", &http.0]).stderr(OwnedFd::from(stderr));
     let daemon = Process::spawn_as_given(&mut command);
     scene.await_only(&[0]);
     (daemon, http, log)
@@ -30,7 +32,7 @@ fn configure(scene: &Scene, working: &[usize], extra: std::ops::Range<u64>) {
         config += &format!("  - {{address: {address}, name: {number:0>100}x, drain: true}}\n");
     }
     scene.install.write("config.new", &config);
-    std::fs::rename(scene.install.path("config.new"), scene.install.path("config.yaml")).unwrap();
+    fs::rename(scene.install.path("config.new"), scene.install.path("config.yaml")).unwrap();
 }
 
 #[test]
@@ -88,4 +90,17 @@ fn with_systemd_not_reading_its_socket_it_publishes_and_stops() {
     scene.await_only(&[0, 1]);
     daemon.signal(Signal::TERM);
     assert!(daemon.exit_status().success());
+}
+
+#[test]
+fn with_nobody_reading_the_log_its_own_tor_can_still_write() {
+    let scene = Scene::without_tor(10, 1);
+    let stand_in = "#!/bin/sh\nyes 'a line on standard error' | head -n 20000 >&2\n: >written\nexec cat\n";
+    scene.install.write("bin/tor", stand_in);
+    fs::set_permissions(scene.install.path("bin/tor"), fs::Permissions::from_mode(0o755)).unwrap();
+    let (_unread, stderr) = UnixStream::pair().unwrap();
+    let mut command = scene.install.command();
+    command.arg("--spawn-tor").env("PATH", "bin:/usr/bin:/bin").stderr(OwnedFd::from(stderr));
+    let _daemon = Process::spawn_as_given(&mut command);
+    wait_until("the stand-in for tor to get past its output", 30, || scene.install.path("written").exists());
 }
