@@ -19,7 +19,7 @@ use super::round::UploadRound;
 use super::snapshot::PeriodSnapshot;
 use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
-use crate::descriptor::{DescriptorSigner, Listing};
+use crate::descriptor::{DescriptorSigner, ServedDescriptor};
 use crate::directory::{Ring, Slot};
 use crate::time::{Jitter, Moment, Now, UnixTime};
 
@@ -35,13 +35,6 @@ pub(super) struct Publication {
     hsdirs: Vec<HsDir>,
     /// `None` while there is nothing to publish.
     round: Option<UploadRound>,
-}
-
-/// A descriptor for this service and period that an HSDir has served, whoever published it.
-pub(super) struct ServedDescriptor {
-    pub revision: u64,
-    /// `None` if it is for other clients than ours, or is the very revision that the HSDir confirmed.
-    pub listing: Option<Listing>,
 }
 
 impl Publication {
@@ -304,9 +297,7 @@ impl Publication {
 
     /// Verifies what an HSDir has served for this service. `None` if nobody with our key has signed it.
     pub fn read_served(&self, id: RelayId, text: &[u8], now: UnixTime) -> Option<ServedDescriptor> {
-        let (revision, listing) =
-            self.signer.as_ref()?.read_back(text, self.audited_revision(id), now).ok()?;
-        Some(ServedDescriptor { revision, listing })
+        self.signer.as_ref()?.read_back(text, self.audited_revision(id), now).ok()
     }
 
     /// Takes what an HSDir holds that has rejected an upload. Returns whether that counts as a confirmation, which

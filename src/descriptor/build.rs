@@ -35,6 +35,14 @@ pub struct DescriptorSigner {
     point_certs: Mutex<BTreeMap<CertifiedKeys, Box<PointCerts>>>,
 }
 
+/// A descriptor for our service and time period that an HSDir has served, whoever published it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ServedDescriptor {
+    pub revision: u64,
+    /// `None` if it is for other clients than ours, or has the revision that the caller knew already.
+    pub listing: Option<Listing>,
+}
+
 /// The middle layer's `desc-auth-ephemeral-key`, and the `auth-client` lines that go with it.
 struct ClientAuth {
     ephemeral_key: [u8; 32],
@@ -121,22 +129,22 @@ impl DescriptorSigner {
         DescriptorReader { blinded: self.key.blinded, subcredential: self.subcredential, access }
     }
 
-    /// The revision of a descriptor that someone has signed for this service and period, and what it lists, if
-    /// [`Self::reader`] can decrypt it. One with the `known` revision is not decrypted.
+    /// Verifies a descriptor that someone has signed for this service and period. One with the `known` revision is
+    /// not decrypted.
     pub fn read_back(
         &self,
         text: &[u8],
         known: Option<u64>,
         now: UnixTime,
-    ) -> Result<(u64, Option<Listing>), DescriptorError> {
+    ) -> Result<ServedDescriptor, DescriptorError> {
         let reader = self.reader();
         let outer = reader.verify_outer(text, now)?;
         let revision = outer.revision;
         if known == Some(revision) {
-            return Ok((revision, None));
+            return Ok(ServedDescriptor { revision, listing: None });
         }
         let listing = reader.decrypt(outer, now).ok().map(|descriptor| descriptor.listing);
-        Ok((revision, listing))
+        Ok(ServedDescriptor { revision, listing })
     }
 
     /// Puts the middle and outer layers around any text, as if it were an inner layer.

@@ -12,7 +12,7 @@ mod size;
 mod verify;
 
 pub use audience::Audience;
-pub use build::DescriptorSigner;
+pub use build::{DescriptorSigner, ServedDescriptor};
 pub use error::DescriptorError;
 pub use limits::{DEFAULT_SIZE_LIMIT, LIFETIME, MAX_POINTS};
 pub use listing::Listing;

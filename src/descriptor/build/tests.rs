@@ -114,7 +114,10 @@ fn each_audience_has_a_cookie_of_its_own() {
             let (signer, _, mut rng) = setup_for(written.clone());
             let (replica, ..) = setup_for(read.clone());
             let found = replica.read_back(&signer.build(&listing(1), 7, &mut rng), None, NOW);
-            assert_eq!(found, Ok((7, (written == read).then(|| listing(1)))));
+            assert_eq!(
+                found,
+                Ok(ServedDescriptor { revision: 7, listing: (written == read).then(|| listing(1)) })
+            );
         }
     }
 }
