@@ -1,4 +1,4 @@
-//! Imports run one way, and the core has no IO.
+//! Imports between the folders of `src` run one way, and the core has no IO.
 
 use std::fs;
 use std::path::{Path, PathBuf};

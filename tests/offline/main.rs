@@ -14,6 +14,7 @@ mod config_forms;
 mod control_port;
 mod endpoints;
 mod health;
+mod import_circles;
 mod init;
 mod keys;
 mod layers;
