@@ -25,6 +25,7 @@ mod promises;
 mod real_tor_fixtures;
 mod reloads;
 mod stalled_output;
+mod soak_verdict;
 mod status;
 mod transient_faults;
 mod wanted_state;

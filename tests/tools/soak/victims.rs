@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rand::RngExt;
 
+use crate::record::Victim;
 use crate::support::daemon::Install;
 use crate::support::network::{Network, Site, Tor};
 use crate::support::process::Process;
@@ -12,41 +13,27 @@ use crate::support::process::Process;
 pub struct Victims<'a> {
     network: &'a Network,
     install: &'a Install,
-    hosts: [Tor; 3],
+    backends: [Tor; 3],
     pub tor: Tor,
     pub daemon: Process,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Victim {
-    TwoBackends,
-    HsDir,
-    DaemonsTor,
-    Daemon,
-    OneBackend,
-}
-
-impl Victim {
-    pub const IN_TURN: [Self; 5] =
-        [Self::TwoBackends, Self::HsDir, Self::DaemonsTor, Self::Daemon, Self::OneBackend];
-}
-
 impl<'a> Victims<'a> {
     pub fn start(network: &'a Network, install: &'a Install, sites: &[Site; 3]) -> Self {
-        let hosts = sites.each_ref().map(|site| network.host(std::slice::from_ref(site)));
+        let backends = sites.each_ref().map(|site| network.host(std::slice::from_ref(site)));
         let tor = network.start("balancer", "");
-        Self { network, install, daemon: install.start(&tor.socket()), hosts, tor }
+        Self { network, install, daemon: install.start(&tor.socket()), backends, tor }
     }
 
     /// Returns once it has been started again.
     pub fn strike(&mut self, victim: Victim) {
         match victim {
             Victim::TwoBackends => {
-                self.hosts.rotate_left(1);
-                interrupt(&mut self.hosts[..2]);
+                self.backends.rotate_left(1);
+                interrupt(&mut self.backends[..2]);
             }
-            Victim::OneBackend => interrupt(&mut self.hosts[2..]),
-            Victim::HsDir => {
+            Victim::OneBackend => interrupt(&mut self.backends[2..]),
+            Victim::Relay => {
                 let mut relays = self.network.plain_relays();
                 let index = rand::rng().random_range(0..relays.len());
                 interrupt(&mut relays[index..=index]);
@@ -62,9 +49,13 @@ impl<'a> Victims<'a> {
 }
 
 fn interrupt(tors: &mut [Tor]) {
-    tors.iter_mut().for_each(|tor| tor.process.kill());
+    for tor in tors.iter_mut() {
+        tor.process.kill();
+    }
     sleep(DOWNTIME);
-    tors.iter_mut().for_each(Tor::restart);
+    for tor in tors {
+        tor.restart();
+    }
 }
 
 const DOWNTIME: Duration = Duration::from_secs(25);
