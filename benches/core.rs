@@ -23,7 +23,8 @@ fn operations(criterion: &mut Criterion) {
 
 fn other_sizes(criterion: &mut Criterion) {
     for points in [3, 20] {
-        let (key, listing) = (synthetic::key(1), cases::listing(points));
+        let key = synthetic::key(1);
+        let listing = cases::listing(points);
         criterion.bench_function(&format!("build/{points} points"), |bencher| {
             bencher.iter(|| cases::build_anew(&key, &listing))
         });

@@ -15,10 +15,9 @@ use support::process::{Process, status_field};
 
 fn main() {
     // `cargo test` only wants to see that it works.
-    let (sizes, idle_seconds) = match std::env::args().any(|arg| arg == "--bench") {
-        true => (&[100, 1000, 10_000][..], 45),
-        false => (&[20][..], 1),
-    };
+    let is_measuring = std::env::args().any(|arg| arg == "--bench");
+    let sizes: &[usize] = if is_measuring { &[100, 1000, 10_000] } else { &[20] };
+    let idle_seconds = if is_measuring { 45 } else { 1 };
     println!(
         "| Services | Wall | CPU | Peak memory | Longest wait: `/healthz` | status socket | control connection |"
     );
@@ -27,7 +26,9 @@ fn main() {
         let stage = Stage::new(services, 3);
         let cost = stage.finish(&stage.start(&binary(), &[]));
         assert_eq!(cost.unsent, 0);
-        let [health, status, control] = longest_waits(&stage).map(|wait| wait.as_secs_f64() * 1e3);
+        let waits = longest_waits(&stage);
+        let [health, status, control] =
+            [waits.health, waits.status, waits.control].map(|wait| wait.as_secs_f64() * 1e3);
         println!(
             "| {services} | {:.2} s | {:.2} s | {:.1} MiB | {health:.0} ms | {status:.0} ms | {control:.0} ms |",
             cost.wall_seconds,
@@ -39,18 +40,25 @@ fn main() {
     let stage = Stage::new(1, 8);
     let running = stage.start(&binary(), &[]);
     stage.finish(&running);
-    let before = wakes(&running.0);
+    let before = wakes(&running.daemon);
     std::thread::sleep(Duration::from_secs(idle_seconds));
     println!(
         "\nWith nothing due for {idle_seconds} s, its threads woke {} times.",
-        wakes(&running.0) - before
+        wakes(&running.daemon) - before
     );
+}
+
+struct Waits {
+    health: Duration,
+    status: Duration,
+    control: Duration,
 }
 
 /// From a run of its own, since the questions cost time and memory. For the status socket it is the wait for the first
 /// byte, and for the control connection the longest pause between two commands.
-fn longest_waits(stage: &Stage) -> [Duration; 3] {
-    let (pause, mut last) = (Arc::new(Mutex::new(Duration::ZERO)), None::<Instant>);
+fn longest_waits(stage: &Stage) -> Waits {
+    let pause = Arc::new(Mutex::new(Duration::ZERO));
+    let mut last = None::<Instant>;
     let longest = pause.clone();
     stage.tor.script(move |line| {
         if line.starts_with("HSFETCH") || line.starts_with("+HSPOST") {
@@ -61,7 +69,7 @@ fn longest_waits(stage: &Stage) -> [Duration; 3] {
         None
     });
     let running = stage.start(&binary(), &["--listen", "127.0.0.1:0"]);
-    let http = Http::of(&running.0);
+    let http = Http::of(&running.daemon);
     support::wait_until("the first fetch", 60, || stage.tor.count("HSFETCH") > 0);
     let timed = |ask: &dyn Fn()| {
         let start = Instant::now();
@@ -69,18 +77,20 @@ fn longest_waits(stage: &Stage) -> [Duration; 3] {
         start.elapsed()
     };
     std::thread::scope(|scope| {
-        let (finishing, mut waits) = (scope.spawn(|| stage.finish(&running)), [Duration::ZERO; 2]);
-        for round in (0..).take_while(|_| !finishing.is_finished()) {
-            waits[0] = waits[0].max(timed(&|| assert_eq!(http.code("/healthz"), 200)));
-            if round % 100 == 0 {
+        let finishing = scope.spawn(|| stage.finish(&running));
+        let mut health = Duration::ZERO;
+        let mut status = Duration::ZERO;
+        for poll in (0..).take_while(|_| !finishing.is_finished()) {
+            health = health.max(timed(&|| assert_eq!(http.code("/healthz"), 200)));
+            if poll % 100 == 0 {
                 let ask = || {
                     UnixStream::connect(stage.install.path("status")).unwrap().read_exact(&mut [0]).unwrap()
                 };
-                waits[1] = waits[1].max(timed(&ask));
+                status = status.max(timed(&ask));
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-        [waits[0], waits[1], *pause.lock().unwrap()]
+        Waits { health, status, control: *pause.lock().unwrap() }
     })
 }
 

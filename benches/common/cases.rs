@@ -34,7 +34,8 @@ pub fn all() -> [Case; 5] {
 
 fn verify() -> Case {
     let Sample { address, period, fetched, text } = Sample::named("plain");
-    let (reader, mut floor) = (DescriptorReader::new(&address, period), Floor::new(3, text.len()));
+    let reader = DescriptorReader::new(&address, period);
+    let mut floor = Floor::new(3, text.len());
     let ours = move || assert_eq!(reader.verify(black_box(&text), fetched).unwrap().listing.points.len(), 3);
     Case::new("verify", ours, move || floor.verify())
 }
@@ -62,17 +63,21 @@ pub fn build_anew(key: &FrontendKey, listing: &Listing) -> Vec<u8> {
 }
 
 fn build() -> Case {
-    let (key, listing) = (synthetic::key(1), listing(16));
+    let key = synthetic::key(1);
+    let listing = listing(16);
     let mut floor = Floor::new(16, build_anew(&key, &listing).len());
     Case::new("build", move || _ = black_box(build_anew(&key, &listing)), move || floor.build())
 }
 
 /// Each time, a minute has passed and one of eight backends has two new points.
 fn rebuild() -> Case {
-    let (key, mut listing) = (synthetic::key(1), listing(16));
+    let key = synthetic::key(1);
+    let mut listing = listing(16);
     let mut floor = Floor::new(16, build_anew(&key, &listing).len());
     let signer = synthetic::signer(&key, Audience::Everyone, PERIOD, NOW, &mut rand::rng());
-    let (mut counter, mut seconds, mut spare) = (key.revision_counter(), 0, [16, 17].map(synthetic::point));
+    let mut counter = key.revision_counter();
+    let mut seconds = 0;
+    let mut spare = [16, 17].map(synthetic::point);
     let ours = move || {
         listing.points[..2].swap_with_slice(&mut spare);
         seconds = (seconds + 60) % 129_600;
@@ -93,20 +98,24 @@ fn churned(now: UnixTime) -> [Relays; 2] {
 }
 
 fn consensus() -> Case {
-    let (sides, mut directory, mut turn) = (churned(NOW), Directory::default(), 0);
-    let news = [0, 1].map(|side| {
+    let sides = churned(NOW);
+    let mut directory = Directory::default();
+    let mut turn = 0;
+    // For each side, the microdescriptors that the other lacks.
+    let new_microdescs = [0, 1].map(|side| {
         let pairs = sides[side].all.iter().zip(&sides[1 - side].all);
         let changed = pairs.filter(|(own, other)| own.hsdir && own.id != other.id);
         Vec::from_iter(changed.map(|(own, _)| own.microdesc.clone()))
     });
-    let (texts, bare) = (sides.each_ref().map(Relays::consensus), news[0].clone());
+    let texts = sides.each_ref().map(Relays::consensus);
+    let for_floor = new_microdescs[0].clone();
     synthetic::update(&mut directory, &texts[0], sides[0].hsdir_microdescs());
     let ours = move || {
         turn = 1 - turn;
         synthetic::update(&mut directory, &texts[turn], []);
-        assert_eq!(directory.missing().len(), news[turn].len());
-        synthetic::learn(&mut directory, news[turn].iter().map(String::as_str));
+        assert_eq!(directory.missing().len(), new_microdescs[turn].len());
+        synthetic::learn(&mut directory, new_microdescs[turn].iter().map(String::as_str));
         assert_eq!(directory.view(NetworkKind::Public).unwrap().current_ring().len(), 4500);
     };
-    Case::new("consensus", ours, move || floors::consensus(&bare))
+    Case::new("consensus", ours, move || floors::consensus(&for_floor))
 }

@@ -22,17 +22,18 @@ pub struct Floor {
     points: usize,
     /// The plaintexts of the inner and the middle layer.
     layers: [usize; 2],
-    /// Over a certificate, and over the whole descriptor.
-    signatures: [Signature; 2],
+    certificate_signature: Signature,
+    descriptor_signature: Signature,
 }
 
 impl Floor {
     pub fn new(points: usize, descriptor_size: usize) -> Self {
-        let (secret, text) = (ExpandedSecretKey::from(&[1; 32]), vec![b'A'; descriptor_size]);
+        let secret = ExpandedSecretKey::from(&[1; 32]);
+        let text = vec![b'A'; descriptor_size];
         let public = VerifyingKey::from(&secret);
         Self {
-            signatures: [&text[..CERT_BODY], &text]
-                .map(|message| raw_sign::<Sha512>(&secret, message, &public)),
+            certificate_signature: raw_sign::<Sha512>(&secret, &text[..CERT_BODY], &public),
+            descriptor_signature: raw_sign::<Sha512>(&secret, &text, &public),
             layers: [POINT * points, descriptor_size / 13_500 * 10_000],
             bytes: vec![0; descriptor_size],
             base64: base64::engine::Simd::standard(PAD),
@@ -48,9 +49,9 @@ impl Floor {
             self.base64.decode_slice(black_box(&self.text[..length / 3 * 4]), &mut self.bytes).unwrap();
         }
         let key = VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap();
-        key.verify(&self.text, &self.signatures[1]).unwrap();
+        key.verify(&self.text, &self.descriptor_signature).unwrap();
         for _ in 0..=2 * self.points {
-            key.verify(black_box(&self.text[..CERT_BODY]), &self.signatures[0]).unwrap();
+            key.verify(black_box(&self.text[..CERT_BODY]), &self.certificate_signature).unwrap();
         }
         self.cipher();
     }

@@ -20,6 +20,11 @@ pub struct Stage {
     backends: Vec<Backend>,
 }
 
+pub struct Running {
+    pub daemon: Process,
+    start: Instant,
+}
+
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub unsent: usize,
@@ -38,24 +43,31 @@ impl Stage {
         Self { tor: ScriptedTor::start(9000, &backends), install, keys, backends }
     }
 
-    pub fn start(&self, program: &Path, args: &[&str]) -> (Process, Instant) {
+    pub fn start(&self, program: &Path, args: &[&str]) -> Running {
         let mut state = self.tor.state();
-        (state.stores, state.commands, state.posts) = Default::default();
+        state.stores = Default::default();
+        state.commands.clear();
+        state.posts = 0;
         drop(state);
-        let (mut command, start) = (self.install.command_for(program), Instant::now());
-        (self.install.spawn(command.args(["-p", "0", "-s"]).arg(self.tor.socket()).args(args)), start)
+        let mut command = self.install.command_for(program);
+        let start = Instant::now();
+        let daemon = self.install.spawn(command.args(["-p", "0", "-s"]).arg(self.tor.socket()).args(args));
+        Running { daemon, start }
     }
 
     /// The cost until both descriptors of every service are on their HSDirs, and the process has heard so.
-    pub fn finish(&self, (daemon, start): &(Process, Instant)) -> Cost {
-        let (wanted, mut posts, mut last) = (2 * self.keys.len(), 0, *start);
+    pub fn finish(&self, Running { daemon, start }: &Running) -> Cost {
+        let wanted = 2 * self.keys.len();
+        let mut posts = 0;
+        let mut last = *start;
         // onionbalance never sends a descriptor whose HSDirs wrap around the end of the ring.
         while posts < wanted && (posts * 20 < wanted * 19 || last.elapsed().as_secs() < 5) {
             assert!(last.elapsed().as_secs() < 180, "only {posts} of {wanted} descriptors were sent");
             std::thread::sleep(Duration::from_millis(1));
             let now = self.tor.state().posts;
             if now > posts {
-                (posts, last) = (now, Instant::now());
+                posts = now;
+                last = Instant::now();
             }
         }
         let wall_seconds = (last - *start).as_secs_f64();

@@ -1,3 +1,5 @@
+//! The Helm chart, installed on a real API server.
+
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -50,7 +52,8 @@ pub fn it_is_admitted_under_the_restricted_profile_and_passes_values_through(clu
     for (field, value) in scheduling.as_object().unwrap() {
         assert_eq!(&template["spec"][field], value);
     }
-    let (metadata, containers) = (&template["metadata"], &template["spec"]["containers"]);
+    let metadata = &template["metadata"];
+    let containers = &template["spec"]["containers"];
     assert_eq!(
         [&metadata["labels"]["team"], &metadata["labels"]["tier"], &metadata["annotations"]["c"]],
         ["news", "1", "true"]
@@ -83,8 +86,10 @@ pub fn only_a_change_that_needs_a_restart_rolls_the_pod(cluster: &Cluster) {
 }
 
 pub fn its_config_and_its_role_are_enough_for_the_daemon(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.namespace(), Scene::new(3));
-    let (files, addresses) = (&scene.install, scene.addresses());
+    let tenant = cluster.namespace();
+    let scene = Scene::new(3);
+    let files = &scene.install;
+    let addresses = scene.addresses();
     mount_secret(files, &scene.key, &[]);
     // The pod's arguments and files, moved into one folder and onto loopback.
     let moved = |text: &str| {
@@ -123,7 +128,8 @@ pub fn its_config_and_its_role_are_enough_for_the_daemon(cluster: &Cluster) {
 }
 
 pub fn values_that_make_no_sense_are_refused(cluster: &Cluster) {
-    let (tenant, files) = (cluster.namespace(), Install::empty());
+    let tenant = cluster.namespace();
+    let files = Install::empty();
     for (values, cause) in [
         (json!({}), "set backends.list"),
         (json!({"backends": {"list": ["a"], "onionBalancedService": "shop"}}), "remove the others"),

@@ -1,3 +1,5 @@
+//! Logging in to real tor's control port, by cookie and by password.
+
 use std::fs;
 use std::process::Command;
 

@@ -1,3 +1,5 @@
+//! The service stays reachable across a change of time period, and across restarts.
+
 use onionbraid::clock;
 use onionbraid::crypto::OnionAddress;
 
@@ -20,7 +22,9 @@ impl Fleet {
             (1..=backends).map(|number| network.site(&format!("web{number}"), frontends)).collect();
         let fleet = Self { host: network.host(&sites), tor: network.start("balancer", ""), sites };
         fleet.tor.await_bootstrap();
-        fleet.sites.iter().for_each(|site| _ = fleet.tor.await_descriptor(&site.address));
+        for site in &fleet.sites {
+            fleet.tor.await_descriptor(&site.address);
+        }
         fleet
     }
 
@@ -34,16 +38,11 @@ pub fn await_listed(client: &Tor, frontend: &OnionAddress, sites: &[Site]) {
     let names: Vec<_> = sites.iter().map(|site| &site.name).collect();
     wait_until(&format!("exactly {names:?} to be listed"), 180, || {
         let listed = client.descriptor(frontend).listing.points;
-        let own = |site: &Site| {
-            client
-                .descriptor(&site.address)
-                .listing
-                .points
-                .iter()
-                .filter(|point| listed.contains(point))
-                .count()
+        let count_listed = |site: &Site| {
+            let points = client.descriptor(&site.address).listing.points;
+            points.iter().filter(|point| listed.contains(point)).count()
         };
-        let counts: Vec<_> = sites.iter().map(own).collect();
+        let counts: Vec<_> = sites.iter().map(count_listed).collect();
         !counts.contains(&0) && counts.iter().sum::<usize>() == listed.len()
     });
 }
@@ -52,7 +51,8 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
     let [pem, tor_format, frozen, offline] =
         [KeyFormat::Pem, KeyFormat::Tor, KeyFormat::Pem, KeyFormat::Tor].map(KeyFile::new);
     let fleet = Fleet::start(network, 3, &[pem.address, tor_format.address, frozen.address, offline.address]);
-    let (client, backends) = (network.client(), fleet.addresses());
+    let client = network.client();
+    let backends = fleet.addresses();
     let install = Install::new(&[(&pem, &backends), (&tor_format, &backends)]);
     let daemon = install.start(&fleet.tor.socket());
     // A second daemon shares that tor, and stops before the change. What it left must serve the next period.
@@ -62,7 +62,9 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
     let delegated = Install::new(&[(&offline, &backends)]);
     delegated.delegate(&offline, &["--periods", "4", "--period-minutes", "8"]);
     let _delegate = delegated.start(&fleet.tor.socket());
-    [&install, &other_install, &delegated].iter().for_each(|install| install.await_confirmed(|_| true));
+    for install in [&install, &other_install, &delegated] {
+        install.await_confirmed(|_| true);
+    }
     let period = fleet.tor.period();
 
     for frontend in [pem.address, tor_format.address, offline.address] {
@@ -70,7 +72,8 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
         assert_eq!(client.descriptor(&frontend).listing.flow_control, Some(31));
     }
     let holders = || {
-        let (mut controller, address) = (client.controller(), pem.address.bare());
+        let mut controller = client.controller();
+        let address = pem.address.bare();
         network
             .fingerprints()
             .iter()
@@ -89,9 +92,9 @@ pub fn every_backend_is_reached_across_a_period_change(network: &Network) {
         newcomer.reach_all(&frontend, &fleet.sites);
     }
     // The backends have other points in the new period.
-    [pem.address, offline.address]
-        .iter()
-        .for_each(|frontend| await_listed(&newcomer, frontend, &fleet.sites));
+    for frontend in [pem.address, offline.address] {
+        await_listed(&newcomer, &frontend, &fleet.sites);
+    }
     assert!(!daemon.log().contains("ERROR") && !daemon.log().contains("refuses"));
 }
 
@@ -103,7 +106,8 @@ pub fn restarts_of_backend_tor_and_daemon_are_survived(network: &Network) {
         "config.yaml",
         &format!("refresh-interval: 3s\n{}", install.config_text(&[(&key, &fleet.addresses())])),
     );
-    let (mut daemon, client) = (install.start(&fleet.tor.socket()), network.client());
+    let mut daemon = install.start(&fleet.tor.socket());
+    let client = network.client();
     daemon.await_log("published for period", 2, 120);
     client.reach_all(&key.address, &fleet.sites);
 

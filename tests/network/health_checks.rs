@@ -1,3 +1,5 @@
+//! Health checks through real tor.
+
 use std::time::Instant;
 
 use crate::availability::await_listed;
@@ -10,8 +12,10 @@ use crate::support::wait_until;
 pub fn a_killed_tor_and_a_stopped_application_leave_and_come_back(network: &Network) {
     let key = KeyFile::new(KeyFormat::Pem);
     let sites = ["web1", "web2", "web3"].map(|name| network.site(name, &[key.address]));
-    let (mut doomed, _host) = (network.host(&sites[..1]), network.host(&sites[1..]));
-    let (mut tor, client) = (network.start("balancer", ""), network.client());
+    let mut doomed = network.host(&sites[..1]);
+    let _host = network.host(&sites[1..]);
+    let mut tor = network.start("balancer", "");
+    let client = network.client();
     let install = Install::new(&[(&key, &sites.each_ref().map(|site| site.address))]);
     install.set("health-check: {path: /}");
     let daemon = install.start(&tor.socket());

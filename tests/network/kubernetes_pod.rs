@@ -1,3 +1,5 @@
+//! From an OnionBalancedService on a real API server to a client on real tor.
+
 use crate::availability::Fleet;
 use crate::support::cluster::{Cluster, mount_secret};
 use crate::support::daemon::Install;
@@ -5,8 +7,10 @@ use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
 
 pub fn a_patched_status_leads_a_client_to_the_new_backend(network: &Network) {
-    let (key, install) = (KeyFile::new(KeyFormat::Tor), Install::empty());
-    let (fleet, cluster) = (Fleet::start(network, 2, &[key.address]), Cluster::launch());
+    let key = KeyFile::new(KeyFormat::Tor);
+    let install = Install::empty();
+    let fleet = Fleet::start(network, 2, &[key.address]);
+    let cluster = Cluster::launch();
     let tenant = cluster.tenant(2);
     mount_secret(&install, &key, &[]);
     tenant.set_backends([fleet.sites[0].address]);

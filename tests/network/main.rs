@@ -26,7 +26,7 @@ fn main() -> ExitCode {
         spawned_tor::its_own_tor_never_outlives_it,
         health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,
         replicas::two_take_over_from_a_plain_tor_and_one_carries_on,
-        restricted_discovery::only_members_get_in_and_the_backend_is_hidden_too,
+        restricted_discovery::only_authorized_clients_get_in_and_the_backend_is_hidden_too,
         many_backends::forty_backends_are_all_reached,
         many_backends::new_clients_are_served_while_every_backend_is_replaced,
         onionbalance_takeover::from_onionbalance_and_back_with_a_new_key,

@@ -1,3 +1,5 @@
+//! More backends than one descriptor holds, and backends that are replaced while clients come.
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::availability::await_listed;
@@ -17,11 +19,13 @@ pub fn forty_backends_are_all_reached(network: &Network) {
     let tor = network.start("balancer", "");
     tor.await_bootstrap();
     // One tor that starts all forty at once chokes on its own circuits, and never uploads for some.
-    let _hosts = Vec::from_iter(sites.chunks(3).map(|sites| {
-        let host = network.host(sites);
-        sites.iter().for_each(|site| _ = tor.await_descriptor(&site.address));
-        host
-    }));
+    let mut hosts = Vec::new();
+    for sites in sites.chunks(3) {
+        hosts.push(network.host(sites));
+        for site in sites {
+            tor.await_descriptor(&site.address);
+        }
+    }
     let install = Install::new(&[(&key, &Vec::from_iter(sites.iter().map(|site| site.address)))]);
     let _daemon = install.start(&tor.socket());
     install.await_confirmed(|service| {
@@ -34,10 +38,12 @@ pub fn forty_backends_are_all_reached(network: &Network) {
 /// Each visit is the first and only try of a tor that has just started.
 pub fn new_clients_are_served_while_every_backend_is_replaced(network: &Network) {
     let key = KeyFile::new(KeyFormat::Pem);
-    let [old, new] = [["old1", "old2"], ["new1", "new2"]]
-        .map(|names| names.map(|name| network.site(name, &[key.address])));
+    let old = ["old1", "old2"].map(|name| network.site(name, &[key.address]));
+    let new = ["new1", "new2"].map(|name| network.site(name, &[key.address]));
     let mut hosts = old.each_ref().map(|site| network.host(std::slice::from_ref(site)));
-    let (tor, watcher, mut sites) = (network.start("balancer", ""), network.client(), old.to_vec());
+    let tor = network.start("balancer", "");
+    let watcher = network.client();
+    let mut sites = old.to_vec();
     let install = Install::new(&[(&key, &old.each_ref().map(|site| site.address))]);
     let _daemon = install.start(&tor.socket());
     await_listed(&watcher, &key.address, &sites);

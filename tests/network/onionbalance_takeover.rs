@@ -1,3 +1,5 @@
+//! Taking an address over from Python onionbalance, and handing it back.
+
 use onionbraid::clock;
 use onionbraid::crypto::OnionAddress;
 use serde_json::Value;
@@ -22,7 +24,8 @@ pub fn from_onionbalance_and_back_with_a_key_of_tors(network: &Network) {
 /// Python onionbalance and onionbraid take turns on one unchanged config, and no upload is refused.
 fn take_turns(network: &Network, install: &Install, init: &[&str]) {
     let frontend: OnionAddress = install.run(init).1.split_whitespace().nth(1).unwrap().parse().unwrap();
-    let (fleet, client) = (Fleet::start(network, 2, &[frontend]), network.client());
+    let fleet = Fleet::start(network, 2, &[frontend]);
+    let client = network.client();
 
     // What init wrote, filled in. The third backend does not exist.
     let backends = [fleet.addresses(), vec![KeyFile::new(KeyFormat::Pem).address]].concat();
@@ -82,7 +85,9 @@ fn assert_covers(ours: &Value, theirs: &Value, path: &str) {
             }
         }
         (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
-            ours.iter().zip(theirs).for_each(|(ours, theirs)| assert_covers(ours, theirs, path));
+            for (ours, theirs) in ours.iter().zip(theirs) {
+                assert_covers(ours, theirs, path);
+            }
         }
         (Value::String(ours), Value::String(theirs)) if !path.ends_with("onionAddress") => {
             let [ours, theirs] =

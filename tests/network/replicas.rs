@@ -1,3 +1,5 @@
+//! Two daemons that publish for one address.
+
 use std::fs;
 
 use onionbraid::clock;
@@ -14,18 +16,17 @@ pub fn two_take_over_from_a_plain_tor_and_one_carries_on(network: &Network) {
     let plain = network.site("plain", &[]);
     let key =
         KeyFile { bytes: fs::read(plain.dir.join("hs_ed25519_secret_key")).unwrap(), address: plain.address };
-    let (mut plain_tor, mut fleet) =
-        (network.host(std::slice::from_ref(&plain)), Fleet::start(network, 2, &[key.address]));
+    let mut plain_tor = network.host(std::slice::from_ref(&plain));
+    let mut fleet = Fleet::start(network, 2, &[key.address]);
     let client = network.client();
     client.reach_all(&key.address, std::slice::from_ref(&plain));
 
     // tor's counter is ahead of ours only by chance, so its points are posted again under one that surely is.
-    let (listing, rng) = (client.descriptor(&key.address).listing, &mut rand::rng());
+    let listing = client.descriptor(&key.address).listing;
+    let rng = &mut rand::rng();
     plain_tor.process.kill();
-    let (identity, period) = (
-        FrontendKey::from_file_bytes(&key.bytes).unwrap(),
-        TimePeriod { number: client.period(), minutes: PERIOD / 60 },
-    );
+    let identity = FrontendKey::from_file_bytes(&key.bytes).unwrap();
+    let period = TimePeriod { number: client.period(), minutes: PERIOD / 60 };
     let text = synthetic::signer(&identity, Audience::Everyone, period, clock::wall(), rng).build(
         &listing,
         1 << 50,

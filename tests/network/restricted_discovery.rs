@@ -1,3 +1,5 @@
+//! Restricted discovery, of the frontend and of a backend, with real tor as the client.
+
 use std::fs;
 
 use crate::support::daemon::Install;
@@ -6,7 +8,7 @@ use crate::support::network::Network;
 use crate::support::{wait_until, web};
 
 /// Every key comes from `client-key`, and goes where that says.
-pub fn only_members_get_in_and_the_backend_is_hidden_too(network: &Network) {
+pub fn only_authorized_clients_get_in_and_the_backend_is_hidden_too(network: &Network) {
     let key = KeyFile::new(KeyFormat::Pem);
     let sites = [network.site("web1", &[key.address])];
     let install = Install::new(&[(&key, &[sites[0].address])]);
@@ -29,7 +31,8 @@ pub fn only_members_get_in_and_the_backend_is_hidden_too(network: &Network) {
     install.set("authorized-clients: members");
     install.set("health-check: {path: /}");
 
-    let (_host, tor) = (network.host(&sites), network.start("balancer", "SocksPort auto"));
+    let _host = network.host(&sites);
+    let tor = network.start("balancer", "SocksPort auto");
     tor.await_bootstrap();
     let listener = tor.socks_port();
     let daemon = install.start(&tor.socket());

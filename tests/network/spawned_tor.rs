@@ -1,3 +1,5 @@
+//! `--spawn-tor`: the daemon with a tor of its own.
+
 use std::fs;
 use std::path::Path;
 
@@ -40,16 +42,16 @@ pub fn from_init_to_live_changes_with_a_tor_of_its_own(network: &Network) {
     let written = |name: &str| fs::read_to_string(install.path("config/backends/node1").join(name)).unwrap();
     let sites = sites.map(|site| {
         fs::write(site.dir.join("ob_config"), written("ob_config")).unwrap();
-        let torrc = match site.name.as_str() {
-            "node1" => written("torrc").replace(
-                &format!("/var/lib/tor/backend-{}", &frontend.bare()[..8]),
-                site.dir.to_str().unwrap(),
-            ),
-            _ => format!("{}HiddenServiceOnionbalanceInstance 1\n", site.torrc),
+        let torrc = if site.name == "node1" {
+            let suggested_dir = format!("/var/lib/tor/backend-{}", &frontend.bare()[..8]);
+            written("torrc").replace(&suggested_dir, site.dir.to_str().unwrap())
+        } else {
+            format!("{}HiddenServiceOnionbalanceInstance 1\n", site.torrc)
         };
         Site { torrc, ..site }
     });
-    let (_host, client) = (network.host(&sites), network.client());
+    let _host = network.host(&sites);
+    let client = network.client();
 
     install.write("torrc", &network.torrc());
     let own_tor = ["-c", "config/config.yaml", "--spawn-tor", "--torrc", "torrc"];
@@ -99,7 +101,8 @@ pub fn its_own_tor_never_outlives_it(network: &Network) {
     {
         let mut daemon = start("torrc", data);
         daemon.await_log("connected to tor", 1, 60);
-        let (tor, mut second) = (child_of(&daemon), start("torrc", data));
+        let tor = child_of(&daemon);
+        let mut second = start("torrc", data);
         assert!(!second.exit_status().success() && second.log().contains("another onionbraid"));
         daemon.signal(signal);
         assert_eq!(daemon.exit_status().success(), signal != Signal::KILL);

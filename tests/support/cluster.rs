@@ -43,7 +43,8 @@ pub fn is_available() -> bool {
 
 impl Cluster {
     pub fn launch() -> Self {
-        let (dir, port) = (scratch(), free_port());
+        let dir = scratch();
+        let port = free_port();
         let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(&dir));
         fs::write(dir.path().join("tokens.csv"), "admin-token,admin,admin,system:masters\n").unwrap();
@@ -167,11 +168,11 @@ impl Tenant<'_> {
 
     /// Gives `shop-tor-obb-1` and so on these hostnames.
     pub fn set_backends(&self, hostnames: impl IntoIterator<Item = impl ToString>) {
-        let entry = |(number, hostname): (u32, String)| {
-            (format!("shop-tor-obb-{number}"), json!({"hostname": hostname}))
-        };
-        let entries = (1..).zip(hostnames.into_iter().map(|hostname| hostname.to_string())).map(entry);
-        self.patch_status(json!({"backends": serde_json::Map::from_iter(entries)}));
+        let mut backends = json!({});
+        for (number, hostname) in (1..).zip(hostnames) {
+            backends[format!("shop-tor-obb-{number}")] = json!({"hostname": hostname.to_string()});
+        }
+        self.patch_status(json!({"backends": backends}));
     }
 
     pub fn annotate(&self, config: &str) {
@@ -232,12 +233,14 @@ pub fn mount_secret(install: &Install, key: &KeyFile, others: &[(&str, &str)]) {
         .map(|(name, text)| (*name, text.as_bytes()))
         .chain([("privateKeyFile", &key.bytes[..])]);
     fs::create_dir_all(install.path("key").join(&version)).unwrap();
-    files
-        .clone()
-        .for_each(|(name, bytes)| fs::write(install.path("key").join(&version).join(name), bytes).unwrap());
+    for (name, bytes) in files.clone() {
+        fs::write(install.path("key").join(&version).join(name), bytes).unwrap();
+    }
     symlink(&version, install.path("key/..data_tmp")).unwrap();
     fs::rename(install.path("key/..data_tmp"), install.path("key/..data")).unwrap();
-    files.for_each(|(name, _)| _ = symlink(format!("..data/{name}"), install.path("key").join(name)));
+    for (name, _) in files {
+        _ = symlink(format!("..data/{name}"), install.path("key").join(name));
+    }
 }
 
 pub fn write_kubeconfig(path: &Path, cluster: Value, token: &str) {

@@ -67,15 +67,19 @@ impl Controller {
         loop {
             let line = self.line()?;
             if line[3..].starts_with('+') {
-                while let Some(text) = Some(self.line()?).filter(|text| text != ".") {
+                loop {
+                    let text = self.line()?;
+                    if text == "." {
+                        break;
+                    }
                     message.data += &(text + "\n");
                 }
             }
-            let last = line[3..].starts_with(' ');
+            let is_last = line[3..].starts_with(' ');
             if message.line.is_empty() {
                 message.line = line;
             }
-            if last {
+            if is_last {
                 return Ok(message);
             }
         }

@@ -175,7 +175,8 @@ impl Http {
 
     /// The sum of the series whose line starts with `name` and holds `label`.
     pub fn metric(&self, name: &str, label: &str) -> f64 {
-        let (name, text) = (format!("onionbraid_{name}"), self.request("GET", "/metrics").1);
+        let name = format!("onionbraid_{name}");
+        let text = self.request("GET", "/metrics").1;
         let lines: Vec<_> =
             text.lines().filter(|line| line.starts_with(&name) && line.contains(label)).collect();
         assert!(!lines.is_empty(), "no {name} with {label} in {text}");

@@ -63,23 +63,30 @@ pub fn scratch() -> tempfile::TempDir {
 #[macro_export]
 macro_rules! scenarios {
     ($shared:ty: $($module:ident::$name:ident),* $(,)?) => {
-        vec![$((concat!(stringify!($module), "::", stringify!($name)), $module::$name as fn(&$shared))),*]
+        vec![$($crate::support::Scenario::<$shared> {
+            name: concat!(stringify!($module), "::", stringify!($name)),
+            run: $module::$name,
+        }),*]
     };
 }
 
-pub type Scenario<T> = (&'static str, fn(&T));
+pub struct Scenario<T> {
+    pub name: &'static str,
+    pub run: fn(&T),
+}
 
 /// Runs scenarios side by side. What they share is launched by the first that runs, and stopped after the last.
 pub fn run_sharing<T: Send + Sync + 'static>(launch: fn() -> T, scenarios: Vec<Scenario<T>>) -> ExitCode {
     let shared = Arc::new(OnceLock::new());
-    let trial = |(name, scenario): Scenario<T>| {
+    let mut trials = Vec::new();
+    for Scenario { name, run } in scenarios {
         let shared = shared.clone();
-        Trial::test(name, move || {
-            scenario(shared.get_or_init(launch));
+        trials.push(Trial::test(name, move || {
+            run(shared.get_or_init(launch));
             Ok(())
-        })
-    };
-    let (trials, mut arguments) = (Vec::from_iter(scenarios.into_iter().map(trial)), Arguments::from_args());
+        }));
+    }
+    let mut arguments = Arguments::from_args();
     // They spend their time waiting, so the number of cores is no guide.
     arguments.test_threads.get_or_insert(trials.len().max(1));
     libtest_mimic::run(&arguments, trials).exit_code()

@@ -58,12 +58,14 @@ impl Network {
             nodes: 0.into(),
             dir: scratch(),
         };
-        let authorities: Vec<_> =
-            (0..AUTHORITIES).map(|_| (network.folder("authority"), free_port(), free_port())).collect();
-        for (dir, or_port, dir_port) in &authorities {
-            network.authority_lines += &make_authority(dir, *or_port, *dir_port);
+        let mut authorities = Vec::new();
+        for _ in 0..AUTHORITIES {
+            let authority =
+                Authority { dir: network.folder("authority"), or_port: free_port(), dir_port: free_port() };
+            network.authority_lines += &make_authority(&authority);
+            authorities.push(authority);
         }
-        for (dir, or_port, dir_port) in authorities {
+        for Authority { dir, or_port, dir_port } in authorities {
             let mut torrc = relay_torrc(or_port) + &format!("DirPort 127.0.0.1:{dir_port}\n{AUTHORITY}");
             for (option, seconds) in [("VotingInterval", VOTE), ("VoteDelay", 2), ("DistDelay", 2)] {
                 torrc += &format!("V3Auth{option} {seconds}\nTestingV3AuthInitial{option} {seconds}\n");
@@ -117,7 +119,8 @@ impl Network {
     }
 
     fn start_in(&self, dir: PathBuf, extra: &str) -> Tor {
-        let (path, pid) = (dir.display(), std::process::id());
+        let path = dir.display();
+        let pid = std::process::id();
         let own =
             format!("DataDirectory {path}\nControlSocket {path}/control\n__OwningControllerProcess {pid}\n");
         let socks = if extra.contains("SocksPort") { "" } else { "SocksPort 0\n" };
@@ -137,7 +140,8 @@ impl Network {
     }
 
     pub fn site(&self, name: &str, frontends: &[OnionAddress]) -> Site {
-        let (dir, key) = (self.folder("site"), KeyFile::new(KeyFormat::Tor));
+        let dir = self.folder("site");
+        let key = KeyFile::new(KeyFormat::Tor);
         key.write(&dir.join("hs_ed25519_secret_key"));
         let app = Arc::new(web::App::new(name));
         let mut torrc =
@@ -227,11 +231,11 @@ impl Tor {
 
 /// Like [`Tor::reach_all`], with clients that take turns.
 pub fn reach_all(clients: &[&Tor], address: &OnionAddress, sites: &[Site]) -> BTreeMap<String, usize> {
-    let mut visitors: Vec<_> =
-        clients.iter().map(|client| (client.socks_port(), client.controller())).collect();
+    let ports: Vec<_> = clients.iter().map(|client| client.socks_port()).collect();
+    let mut controllers: Vec<_> = clients.iter().map(|client| client.controller()).collect();
     let mut served = BTreeMap::new();
     wait_until(&format!("every backend of {address} to answer"), 400, || {
-        for (port, controller) in &mut visitors {
+        for (port, controller) in ports.iter().zip(&mut controllers) {
             for page in (0..4).map_while(|_| web::visit(*port, &address.to_string()).ok()) {
                 *served.entry(page).or_default() += 1;
             }
@@ -243,9 +247,16 @@ pub fn reach_all(clients: &[&Tor], address: &OnionAddress, sites: &[Site]) -> BT
     served
 }
 
+struct Authority {
+    dir: PathBuf,
+    or_port: u16,
+    dir_port: u16,
+}
+
 /// Makes an authority's keys, and returns the line by which others know it.
-fn make_authority(dir: &Path, or_port: u16, dir_port: u16) -> String {
-    let (keys, passphrase) = (dir.join("keys"), dir.join("passphrase"));
+fn make_authority(Authority { dir, or_port, dir_port }: &Authority) -> String {
+    let keys = dir.join("keys");
+    let passphrase = dir.join("passphrase");
     DirBuilder::new().mode(0o700).create(&keys).unwrap();
     fs::write(&passphrase, "\n").unwrap();
     let gencert = format!("--create-identity-key --passphrase-fd 0 -m 12 -a 127.0.0.1:{dir_port}");

@@ -12,7 +12,12 @@ use super::process::free_port;
 pub struct App {
     pub port: u16,
     page: Arc<str>,
-    running: Mutex<Option<(TcpListener, JoinHandle<()>)>>,
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    listener: TcpListener,
+    thread: JoinHandle<()>,
 }
 
 impl App {
@@ -30,12 +35,12 @@ impl App {
             let head = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", page.len());
             _ = stream.write_all((head + &page).as_bytes());
         });
-        *self.running.lock().unwrap() = Some((listener, thread));
+        *self.running.lock().unwrap() = Some(Running { listener, thread });
     }
 
     /// Closes its port.
     pub fn stop(&self) {
-        let (listener, thread) = self.running.lock().unwrap().take().unwrap();
+        let Running { listener, thread } = self.running.lock().unwrap().take().unwrap();
         rustix::net::shutdown(&listener, rustix::net::Shutdown::Both).unwrap();
         thread.join().unwrap();
     }
@@ -90,6 +95,8 @@ pub fn connect(seconds: u64, socks_port: u16, host: &str) -> io::Result<TcpStrea
 pub fn exchange(mut stream: TcpStream, method: &str, host: &str, path: &str) -> io::Result<(u16, String)> {
     stream.write_all(format!("{method} {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes())?;
     let answer = io::read_to_string(stream)?;
-    let parsed = || Some((answer.get(9..12)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.to_owned()));
-    parsed().ok_or_else(|| io::Error::other("not an HTTP answer"))
+    let not_http = || io::Error::other("not an HTTP answer");
+    let (head, body) = answer.split_once("\r\n\r\n").ok_or_else(not_http)?;
+    let status = head.get(9..12).and_then(|digits| digits.parse().ok()).ok_or_else(not_http)?;
+    Ok((status, body.to_owned()))
 }

@@ -43,7 +43,8 @@ fn demo(keep: bool) {
     say(&format!(
         "Starting a private Tor network of {RELAYS} relays on loopback. Its first votes take under a minute."
     ));
-    let (network, mut shown) = (Network::launch(), Instant::now());
+    let network = Network::launch();
+    let mut shown = Instant::now();
     network.await_ready(|hsdirs| {
         if hsdirs == RELAYS || shown.elapsed().as_secs() >= 5 {
             say(&format!("  {hsdirs} of {RELAYS} relays are in the consensus"));
@@ -55,7 +56,8 @@ fn demo(keep: bool) {
     let key = KeyFile::new(KeyFormat::Pem);
     let sites = ["web1", "web2", "web3"].map(|name| network.site(name, &[key.address]));
     let mut backends = sites.each_ref().map(|site| network.host(std::slice::from_ref(site)));
-    let (tor, client) = (network.start("balancer", ""), network.client());
+    let tor = network.start("balancer", "");
+    let client = network.client();
     for site in &sites {
         client.await_descriptor(&site.address);
         say(&format!("  {} is up at {}", site.name, site.address));
@@ -70,17 +72,19 @@ fn demo(keep: bool) {
     daemon.await_log("published for period", 2, 60);
     client.await_descriptor(&key.address);
     let took = launched.elapsed();
-    daemon.log().lines().for_each(|line| println!("        {line}"));
+    print_indented(&daemon.log());
     say(&format!("The client had its descriptor {took:.1?} after the start. Visiting {VISITS} times."));
 
-    let (port, host) = (client.socks_port(), key.address.to_string());
+    let port = client.socks_port();
+    let host = key.address.to_string();
     assert_eq!(tally(port, &host), 3, "a backend never answered");
 
     say("Killing the tor of web2. The daemon checks each backend through tor, here every two seconds.");
-    let (seen, killed) = (daemon.log().len(), Instant::now());
+    let seen = daemon.log().len();
+    let killed = Instant::now();
     backends[1].process.kill();
     wait_until("web2 to leave", 120, || daemon.log()[seen..].matches("(backends: 2").count() >= 2);
-    daemon.log()[seen..].lines().for_each(|line| println!("        {line}"));
+    print_indented(&daemon.log()[seen..]);
     say(&format!(
         "web2 was out of every descriptor {:.1?} later. A new client visits {VISITS} times.",
         killed.elapsed()
@@ -97,9 +101,16 @@ fn demo(keep: bool) {
     }
 }
 
+fn print_indented(log: &str) {
+    for line in log.lines() {
+        println!("        {line}");
+    }
+}
+
 /// Visits, shows who answered, and returns how many did.
 fn tally(socks_port: u16, host: &str) -> usize {
-    let (mut served, mut failed) = (BTreeMap::<_, usize>::new(), 0);
+    let mut served = BTreeMap::<_, usize>::new();
+    let mut failed = 0;
     for _ in 0..VISITS {
         let page =
             wait_for("an answer", 120, || web::visit(socks_port, host).inspect_err(|_| failed += 1).ok());

@@ -20,7 +20,8 @@ use support::{in_project, wait_for};
 const DNS: &str = "127.0.53.1";
 
 fn main() {
-    let (stage, files) = (std::env::args().nth(1).expect("run scripts/test-image"), Install::empty());
+    let stage = std::env::args().nth(1).expect("run scripts/test-image");
+    let files = Install::empty();
     files.write("policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
     let buildah = |args: &str| {
         let mut command = Command::new("buildah");
@@ -39,14 +40,19 @@ fn main() {
     assert!(size < 20_000_000);
     run(&mut buildah(&format!("from {policy} --pull-never --name pod localhost/image")));
 
-    let (network, key, port) = (Network::launch(), KeyFile::new(KeyFormat::Tor), free_port());
+    let network = Network::launch();
+    let key = KeyFile::new(KeyFormat::Tor);
+    let port = free_port();
     network.await_ready(|_| {});
     let sites: Vec<_> = (1..=8).map(|number| network.site(&format!("web{number}"), &[key.address])).collect();
-    let (_host, tor) =
-        (network.host(&sites), network.start("balancer", &format!("ControlPort 127.0.0.1:{port}")));
-    let (cluster, client) = (Cluster::launch(), network.client());
+    let _host = network.host(&sites);
+    let tor = network.start("balancer", &format!("ControlPort 127.0.0.1:{port}"));
+    let cluster = Cluster::launch();
+    let client = network.client();
     tor.await_bootstrap();
-    sites.iter().for_each(|site| _ = client.await_descriptor(&site.address));
+    for site in &sites {
+        client.await_descriptor(&site.address);
+    }
     let tenant = cluster.tenant(8);
     tenant.set_backends(sites.iter().map(|site| site.address));
 
@@ -95,9 +101,11 @@ fn answer_dns() {
     std::thread::spawn(move || {
         let mut query = [0; 512];
         while let Ok((length, peer)) = socket.recv_from(&mut query) {
-            let (mut reply, wants_ipv4) =
-                (query[..length].to_vec(), query[..length].ends_with(&[0, 1, 0, 1]));
-            (reply[2], reply[3], reply[7]) = (0x81, 0x80, wants_ipv4.into());
+            let mut reply = query[..length].to_vec();
+            let wants_ipv4 = query[..length].ends_with(&[0, 1, 0, 1]);
+            // The flags of an answer without error, and then the number of records.
+            reply[2..4].copy_from_slice(&[0x81, 0x80]);
+            reply[7] = wants_ipv4.into();
             if wants_ipv4 {
                 reply.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 127, 0, 0, 1]);
             }

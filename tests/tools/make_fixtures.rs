@@ -13,7 +13,8 @@ use support::{in_project, wait_for, wait_until};
 const CONSENSUS: &str = "dir/status-vote/current/consensus-microdesc";
 
 fn main() {
-    let (out, network) = (in_project("fixtures/tor"), Network::launch());
+    let out = in_project("fixtures/tor");
+    let network = Network::launch();
     fs::create_dir_all(&out).unwrap();
     network.await_ready(|_| {});
     let client = network.client();
@@ -53,7 +54,8 @@ fn record_descriptors(network: &Network, client: &Tor, out: &Path) {
     let mut index = String::new();
     for site in [&plain, &pow, &restricted, &single] {
         let (period, text) = wait_for("a descriptor within one period", 180, || {
-            let (period, text) = (client.period(), client.await_descriptor(&site.address));
+            let period = client.period();
+            let text = client.await_descriptor(&site.address);
             (client.period() == period).then_some((period, text))
         });
         fs::write(out.join(format!("{}.descriptor", site.name)), text).unwrap();
@@ -64,7 +66,7 @@ fn record_descriptors(network: &Network, client: &Tor, out: &Path) {
 
 /// Has tor publish six services of its own, and notes where it sends them.
 fn record_ring(tor: &Tor, out: &Path, name: &str) {
-    let (consensus, microdescs, uploads) = wait_for("six services' uploads under one consensus", 300, || {
+    wait_for("six services' uploads under one consensus", 300, || {
         // Closing this controller removes its services.
         let mut controller = tor.controller();
         let consensus = controller.info(CONSENSUS)?;
@@ -85,12 +87,13 @@ fn record_ring(tor: &Tor, out: &Path, name: &str) {
                 uploads.insert(format!("{address} {blinded} {}\n", &hsdir[1..41]));
             }
         }
-        (controller.info(CONSENSUS)? == consensus)
-            .then(|| (consensus, controller.info("md/all").unwrap(), uploads))
+        if controller.info(CONSENSUS)? != consensus {
+            return None;
+        }
+        let save = |kind: &str, text: String| fs::write(out.join(format!("{name}.{kind}")), text).unwrap();
+        save("consensus", consensus);
+        save("microdescs", controller.info("md/all").unwrap());
+        save("uploads", uploads.into_iter().collect());
+        Some(())
     });
-    for (kind, text) in
-        [("consensus", consensus), ("microdescs", microdescs), ("uploads", uploads.into_iter().collect())]
-    {
-        fs::write(out.join(format!("{name}.{kind}")), text).unwrap();
-    }
 }

@@ -17,19 +17,24 @@ use crate::support::scripted::ScriptedTor;
 use crate::support::{in_project, scratch, synthetic};
 
 pub fn compare(effort: Effort) -> Vec<Row> {
-    let (folder, tor) = (scratch(), ScriptedTor::start(9000, &[]));
+    let folder = scratch();
+    let tor = ScriptedTor::start(9000, &[]);
     have_arti_judge(folder.path());
     let samples = [("backend", Sample::named("plain")), ("frontend", ours(16, Audience::Everyone))];
     let samples = samples.map(|(name, sample)| save(&folder.path().join(name), &sample));
-    let (rounds, seconds) = if effort == Effort::Full { (7, 0.5) } else { (1, 0.0) };
+    let repeats = if effort == Effort::Full { 7 } else { 1 };
+    let seconds = if effort == Effort::Full { 0.5 } else { 0.0 };
 
-    let (mut cases, mut times) = (cases::all(), BTreeMap::<_, Vec<f64>>::new());
+    let mut cases = cases::all();
+    let mut times = BTreeMap::<_, Vec<f64>>::new();
     let mut note =
         |who: &'static str, case: &str, time| times.entry((who, case.to_owned())).or_default().push(time);
-    for _ in 0..rounds {
+    for _ in 0..repeats {
         for case in &mut cases {
             note("ours", case.name, time(seconds, &mut case.ours));
-            case.floor.iter_mut().for_each(|floor| note("floor", case.name, time(seconds, floor)));
+            if let Some(floor) = &mut case.floor {
+                note("floor", case.name, time(seconds, floor));
+            }
         }
         let arti = run(arti().args(["time", &seconds.to_string()]).args(&samples));
         let mut python = Command::new(in_project("target/tools/onionbalance/bin/python"));
@@ -69,10 +74,14 @@ pub fn compare(effort: Effort) -> Vec<Row> {
 fn time(seconds: f64, work: &mut Work) -> f64 {
     let mut batch = |calls: u32| {
         let start = Instant::now();
-        (0..calls).for_each(|_| work());
+        for _ in 0..calls {
+            work();
+        }
         start.elapsed().as_secs_f64() / f64::from(calls)
     };
-    let (calls, start, mut times) = (if batch(10) < 1e-5 { 10_000 } else { 1 }, Instant::now(), Vec::new());
+    let calls = if batch(10) < 1e-5 { 10_000 } else { 1 };
+    let start = Instant::now();
+    let mut times = Vec::new();
     while times.is_empty() || start.elapsed().as_secs_f64() < seconds {
         times.push(batch(calls));
     }
@@ -97,7 +106,8 @@ fn have_arti_judge(folder: &Path) {
 }
 
 fn ours(points: u64, audience: Audience) -> Sample {
-    let (key, rng) = (synthetic::key(1), &mut rand::rng());
+    let key = synthetic::key(1);
+    let rng = &mut rand::rng();
     let text = synthetic::signer(&key, audience, PERIOD, NOW, rng).build(&cases::listing(points), 1, rng);
     Sample { address: key.address(), period: PERIOD, fetched: NOW, text }
 }

@@ -18,26 +18,35 @@ enum Effort {
     Full,
 }
 
-type Part = (&'static str, fn(Effort) -> Vec<Row>);
+#[derive(Clone, Copy)]
+struct Part {
+    name: &'static str,
+    compare: fn(Effort) -> Vec<Row>,
+}
 
-const PARTS: [Part; 3] =
-    [("functions", functions::compare), ("process", process::compare), ("network", network::compare)];
+const PARTS: [Part; 3] = [
+    Part { name: "functions", compare: functions::compare },
+    Part { name: "process", compare: process::compare },
+    Part { name: "network", compare: network::compare },
+];
 
 fn main() {
-    let (mut args, mut effort, mut chart, mut parts) =
-        (std::env::args().skip(1), Effort::Full, None, Vec::new());
+    let mut args = std::env::args().skip(1);
+    let mut effort = Effort::Full;
+    let mut chart = None;
+    let mut parts = Vec::new();
     while let Some(arg) = args.next() {
         match arg.as_str() {
             "--smoke" => effort = Effort::Smoke,
             "--chart" => chart = args.next(),
-            name => parts.push(*PARTS.iter().find(|part| part.0 == name).expect("no such part or flag")),
+            name => parts.push(*PARTS.iter().find(|part| part.name == name).expect("no such part or flag")),
         }
     }
     if parts.is_empty() {
         parts.extend(PARTS);
     }
     let mut rows = Vec::new();
-    for (name, compare) in parts {
+    for Part { name, compare } in parts {
         eprintln!("==> measuring: {name}");
         let part = compare(effort);
         eprint!("{}", results::table(&part));

@@ -15,68 +15,87 @@ use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Tor};
 use crate::support::{wait_for, wait_until, web};
 
-const PAGE: usize = 8 << 20;
+// The three balancers, as indices into every array of three here.
+const OURS: usize = 0;
+const OURS_WITH_CHECK: usize = 1;
+const PYTHON: usize = 2;
+
+const DOWNLOAD_BYTES: usize = 8 << 20;
 const DELAY_EACH_WAY: Duration = Duration::from_millis(150);
 
 pub fn compare(effort: Effort) -> Vec<Row> {
-    let (network, rounds) = (Network::launch(), if effort == Effort::Full { 5 } else { 1 });
+    let network = Network::launch();
+    let repeats = if effort == Effort::Full { 5 } else { 1 };
     network.await_ready(|_| {});
     let keys = [(); 3].map(|()| KeyFile::new(KeyFormat::Pem));
     let frontends = keys.each_ref().map(|key| key.address);
-    let site = network.site(&"x".repeat(PAGE), &frontends);
-    let (mut host, client) = (network.host(std::slice::from_ref(&site)), network.client());
+    let site = network.site(&"x".repeat(DOWNLOAD_BYTES), &frontends);
+    let mut host = network.host(std::slice::from_ref(&site));
+    let client = network.client();
     client.await_descriptor(&site.address);
 
     let installs = keys.each_ref().map(|key| Install::new(&[(key, &[site.address])]));
     // On a test network onionbalance fetches every 20 s, so onionbraid is set to the same.
-    installs[..2].iter().for_each(|install| install.edit("services:", "refresh-interval: 20s\nservices:"));
-    installs[1].set("health-check: {via: tor}");
-    let _running = Vec::from_iter(installs.iter().zip([binary(), binary(), "onionbalance".into()]).map(
-        |(install, program)| {
-            let (tor, mut command) = (network.start("balancer", ""), install.command_for(&program));
-            tor.await_bootstrap();
-            (install.spawn(command.args(["--is-testnet", "-p", "0", "-s"]).arg(tor.socket())), tor)
-        },
-    ));
+    for index in [OURS, OURS_WITH_CHECK] {
+        installs[index].edit("services:", "refresh-interval: 20s\nservices:");
+    }
+    installs[OURS_WITH_CHECK].set("health-check: {via: tor}");
+    let mut tors = Vec::new();
+    let mut daemons = Vec::new();
+    for (install, program) in installs.iter().zip([binary(), binary(), "onionbalance".into()]) {
+        let tor = network.start("balancer", "");
+        let mut command = install.command_for(&program);
+        tor.await_bootstrap();
+        daemons.push(install.spawn(command.args(["--is-testnet", "-p", "0", "-s"]).arg(tor.socket())));
+        tors.push(tor);
+    }
     await_current(&client, &site.address, &frontends);
 
     let distant = network.client_with(&format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy()));
-    let downloads: Vec<_> =
-        (0..rounds).map(|_| [0, 2].map(|index| download(&distant, &frontends[index]))).collect();
-    let changes = Vec::from_iter((0..rounds).map(|round| {
+    let mut our_downloads = Vec::new();
+    let mut python_downloads = Vec::new();
+    for _ in 0..repeats {
+        our_downloads.push(download(&distant, &frontends[OURS]));
+        python_downloads.push(download(&distant, &frontends[PYTHON]));
+    }
+    let mut changes = Vec::new();
+    for repeat in 0..repeats {
         // Spreads the restarts over the interval between fetches.
-        std::thread::sleep(Duration::from_secs(4 * round));
+        std::thread::sleep(Duration::from_secs(4 * repeat));
         let before = client.descriptor(&site.address).listing;
         host.restart();
         wait_until("the backend's new descriptor", 120, || {
             client.descriptor(&site.address).listing.points.iter().all(|point| !before.points.contains(point))
         });
-        await_current(&client, &site.address, &frontends)
-    }));
-    let (change, download) = (
-        |index: usize| median(changes.iter().map(|times| times[index])),
-        |index: usize| median(downloads.iter().map(|times| times[index])),
-    );
+        changes.push(await_current(&client, &site.address, &frontends));
+    }
+    let change = |balancer: usize| median(changes.iter().map(|times| times[balancer]));
     vec![
         Row::beside_python(
             "A restarted backend's new points reach a client",
             Unit::Seconds,
-            change(0),
-            change(2),
+            change(OURS),
+            change(PYTHON),
         ),
-        Row::beside_python("The same, with a health check", Unit::Seconds, change(1), change(2)),
+        Row::beside_python(
+            "The same, with a health check",
+            Unit::Seconds,
+            change(OURS_WITH_CHECK),
+            change(PYTHON),
+        ),
         Row::beside_python(
             "8 MiB over a link with a 300 ms round trip",
             Unit::Seconds,
-            download(0),
-            download(1),
+            median(our_downloads),
+            median(python_downloads),
         ),
     ]
 }
 
 /// The seconds until each frontend lists only points that the backend has now.
 fn await_current(client: &Tor, backend: &OnionAddress, frontends: &[OnionAddress; 3]) -> [f64; 3] {
-    let (start, mut seen) = (Instant::now(), [None; 3]);
+    let start = Instant::now();
+    let mut seen = [None; 3];
     wait_for("every frontend to list the backend's points", 600, || {
         let own = client.descriptor(backend).listing.points;
         for (frontend, seen) in frontends.iter().zip(&mut seen).filter(|(_, seen)| seen.is_none()) {
@@ -90,11 +109,13 @@ fn await_current(client: &Tor, backend: &OnionAddress, frontends: &[OnionAddress
 
 /// The seconds from the request to the last byte, on a new circuit.
 fn download(client: &Tor, frontend: &OnionAddress) -> f64 {
-    let (port, host) = (client.socks_port(), frontend.to_string());
+    let port = client.socks_port();
+    let host = frontend.to_string();
     wait_for("a download", 300, || {
-        let (stream, start) = (web::connect(60, port, &host).ok()?, Instant::now());
+        let stream = web::connect(60, port, &host).ok()?;
+        let start = Instant::now();
         let (_, page) = web::exchange(stream, "GET", &host, "/").ok()?;
-        (page.len() == PAGE).then(|| start.elapsed().as_secs_f64())
+        (page.len() == DOWNLOAD_BYTES).then(|| start.elapsed().as_secs_f64())
     })
 }
 

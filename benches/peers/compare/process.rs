@@ -8,20 +8,31 @@ use crate::common::stage::{Cost, Stage};
 use crate::results::{Row, Unit};
 use crate::support::daemon::binary;
 
+struct Size {
+    name: &'static str,
+    services: usize,
+    backends: usize,
+    /// onionbalance takes a minute or more each time.
+    python_runs: usize,
+}
+
+const SMALL: Size = Size { name: "1 service, 8 backends", services: 1, backends: 8, python_runs: 3 };
+const LARGE: Size =
+    Size { name: "100 services, 3 backends each", services: 100, backends: 3, python_runs: 1 };
+
 pub fn compare(effort: Effort) -> Vec<Row> {
-    // The last number is how often onionbalance runs, which takes a minute or more each time.
     let sizes = match effort {
-        Effort::Full => {
-            &[("1 service, 8 backends", 1, 8, 3), ("100 services, 3 backends each", 100, 3, 1)][..]
-        }
-        Effort::Smoke => &[("1 service, 8 backends", 1, 8, 1)][..],
+        Effort::Full => vec![SMALL, LARGE],
+        Effort::Smoke => vec![Size { python_runs: 1, ..SMALL }],
     };
     let mut rows = Vec::new();
-    for &(name, services, backends, rounds) in sizes {
-        let (stage, mut ours, mut python) = (Stage::new(services, backends), Vec::new(), Vec::new());
+    for Size { name, services, backends, python_runs } in sizes {
+        let stage = Stage::new(services, backends);
+        let mut ours = Vec::new();
+        let mut python = Vec::new();
         let run = |program: &Path| stage.finish(&stage.start(program, &[]));
         ours.extend((0..3).map(|_| run(&binary())));
-        for _ in 0..rounds {
+        for _ in 0..python_runs {
             python.push(run("onionbalance".as_ref()));
             ours.extend((0..2).map(|_| run(&binary())));
         }

@@ -55,13 +55,15 @@ pub fn table(rows: &[Row]) -> String {
 
 /// A bar for each ratio to a peer, on a logarithmic scale.
 pub fn chart(rows: &[Row]) -> String {
-    let (mut body, mut y) = (String::new(), 50);
+    let mut body = String::new();
+    let mut y = 50;
     let x = |ratio: f64| 400.0 + 110.0 * ratio.log10();
     for row in rows.iter().filter(|row| row.python.is_some()) {
         _ = writeln!(body, r#"<text x="10" y="{}">{}</text>"#, y + 12, row.what);
         for (name, colour, value) in [("Python", "#7d4698", row.python), ("Arti", "#d9822b", row.arti)] {
             let Some(ratio) = value.map(|value| value / row.ours) else { continue };
-            let (left, right) = (x(ratio.min(1.0)), x(ratio.max(1.0)));
+            let left = x(ratio.min(1.0));
+            let right = x(ratio.max(1.0));
             _ = writeln!(
                 body,
                 r#"<rect x="{left:.0}" y="{y}" width="{:.0}" height="15" fill="{colour}"/>"#,

@@ -72,7 +72,8 @@ fn judge(sample: &Sample) -> Result<()> {
 }
 
 fn time(seconds: f64, backend: &Sample, frontend: &Sample) -> Result<()> {
-    let (listed, expiry) = (frontend.verify(None)?, frontend.time + Duration::from_hours(54));
+    let listed = frontend.verify(None)?;
+    let expiry = frontend.time + Duration::from_hours(54);
     let identity =
         HsIdKeypair::from(ed25519::ExpandedKeypair::from(&ed25519::Keypair::generate(&mut rand::rng())));
     let period_keys = || -> Result<_> {
@@ -104,7 +105,8 @@ fn time(seconds: f64, backend: &Sample, frontend: &Sample) -> Result<()> {
 }
 
 fn report<T>(name: &str, seconds: f64, work: impl Fn() -> Result<T>) -> Result<()> {
-    let (start, mut times) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut times = Vec::new();
     while times.is_empty() || start.elapsed().as_secs_f64() < seconds {
         let began = Instant::now();
         black_box(work()?);
