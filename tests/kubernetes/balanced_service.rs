@@ -35,7 +35,7 @@ pub fn only_our_own_backends_are_published(cluster: &Cluster) {
     tenant.kubectl(&["patch", "obs/shop", "--type=merge", "-p", r#"{"spec": {"backends": 2}}"#]);
     scene.await_only(&[0, 2]);
     assert_eq!(scene.tor.count(&format!("HSFETCH {}", scene.addresses()[4].bare())), 0);
-    assert_eq!(daemon.log().matches("skipped backend shop-tor-obb-4").count(), 1);
+    daemon.assert_logged("skipped backend shop-tor-obb-4", 1);
     assert!(!daemon.log().contains("chmod"));
 }
 

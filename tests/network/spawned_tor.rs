@@ -58,7 +58,7 @@ pub fn from_init_to_live_changes_with_a_tor_of_its_own(network: &Network) {
     let daemon = install.spawn(install.command().args(own_tor));
     let status = || install.run(&["status", "-c", "config/config.yaml"]);
     wait_until("a healthy status", 240, || status().0 == 0);
-    assert!(daemon.log().contains("waiting for tor to bootstrap"));
+    daemon.await_log("waiting for tor to bootstrap", 1, 30);
     client.reach_all(&frontend, &sites[..2]);
     wait_until("a clean live check", 120, || {
         install.run(&[&["check", "--live"], &own_tor[..]].concat()).0 == 0
@@ -79,7 +79,7 @@ pub fn from_init_to_live_changes_with_a_tor_of_its_own(network: &Network) {
     );
     await_listed(&client, &frontend, &sites[1..]);
     network.client().reach_all(&frontend, &sites[1..]);
-    assert_eq!(daemon.log().matches("connected to tor").count(), 1);
+    daemon.assert_logged("connected to tor", 1);
 
     let tor = child_of(&daemon);
     kill_process(Pid::from_raw(tor as i32).unwrap(), Signal::KILL).unwrap();

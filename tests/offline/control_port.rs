@@ -76,11 +76,11 @@ fn waits_for_a_tor_that_is_not_up_and_then_not_bootstrapped() {
     });
     scene.tor.listen();
     wait_until("several polls", 30, || scene.tor.count("GETINFO status/bootstrap-phase") >= 3);
-    assert_eq!(daemon.log().matches("bootstrap: 25%, Asking").count(), 1);
+    daemon.assert_logged("bootstrap: 25%, Asking", 1);
     assert_eq!(scene.tor.count("HSFETCH"), 0);
     scene.tor.script(|_| None);
     scene.await_published();
-    assert_eq!(daemon.log().matches("waiting for tor: ").count(), 1);
+    daemon.assert_logged("waiting for tor: ", 1);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn reconnects_refetches_and_keeps_the_directory() {
     scene.tor.state().serve(&scene.backends[0]);
     scene.tor.state().disconnect();
     scene.await_published();
-    assert!(daemon.log().contains("lost the connection to tor"));
+    daemon.await_log("lost the connection to tor", 1, 30);
     assert_eq!(scene.tor.count("GETINFO dir/"), 1);
     assert_eq!(scene.tor.count("GETINFO md/"), 1);
 }

@@ -32,7 +32,7 @@ fn a_port_that_is_taken_holds_back_no_other_setting_and_is_opened_once_it_is_fre
     drop(taken);
     daemon.await_log(&format!("on http://{}", new_port.0), 1, 60);
     assert_eq!(new_port.metric("config_ok", ""), 1.0);
-    assert_eq!(daemon.log().matches("cannot listen on").count(), 1);
+    daemon.assert_logged("cannot listen on", 1);
 }
 
 #[test]

@@ -91,10 +91,8 @@ fn a_tor_that_will_not_open_a_listener_changes_no_verdict() {
     let (daemon, http) = scene.install.start_listening(&scene.tor.socket());
     wait_until("several probes", 30, || http.metric("probes_total", "not_made") >= 4.0);
     scene.await_published();
-    assert_eq!(
-        (scene.install.states().as_str(), daemon.log().matches("cannot be made").count()),
-        ("up up", 1)
-    );
+    assert_eq!(scene.install.states(), "up up");
+    daemon.assert_logged("cannot be made", 1);
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn peers_that_stall_or_flood_hold_up_nothing() {
         let refusal = std::io::read_to_string(&stalled[index].0).unwrap();
         assert!(refusal.starts_with(&format!("HTTP/1.1 {status}")) && refusal.contains(words), "{refusal}");
     }
-    assert_eq!(daemon.log().matches("the HTTP port has over 256 connections").count(), 1);
+    daemon.assert_logged("the HTTP port has over 256 connections", 1);
 
     let mut flood = TcpStream::connect(&http.0).unwrap();
     flood.write_all(b"GET /healthz HTTP/1.1\r\nX: ").unwrap();
@@ -151,6 +151,7 @@ fn text_from_outside_forges_no_line_and_steers_no_terminal() {
     let daemon =
         scene.install.spawn(scene.install.daemon(&scene.tor.socket()).args(["-v", "debug", "--listen", "0"]));
     scene.await_published();
+    daemon.await_log("published", 2, 30);
     let metrics = crate::support::daemon::Http::of(&daemon).request("GET", "/metrics").1;
     for text in [daemon.log(), scene.install.run(&["status"]).1, scene.install.run(&["check"]).1, metrics] {
         assert!(

@@ -42,10 +42,8 @@ fn edits_in_place_and_by_rename_apply_only_the_difference() {
         scene.await_only(indices);
     }
     assert_eq!((scene.tor.count("AUTHENTICATE"), scene.tor.count("HSFETCH")), (1, 4));
-    assert_eq!(
-        (daemon.log().matches("added backend").count(), daemon.log().matches("removed backend").count()),
-        (2, 1)
-    );
+    daemon.assert_logged("added backend", 2);
+    daemon.assert_logged("removed backend", 1);
 }
 
 #[test]

@@ -69,7 +69,8 @@ fn only_a_dead_socket_is_ever_replaced() {
     fs::write(&path, "precious").unwrap();
     let mut daemon = scene.start();
     scene.await_published();
-    assert!(daemon.log().contains("not a socket") && fs::read(&path).unwrap() == b"precious");
+    daemon.await_log("not a socket", 1, 30);
+    assert_eq!(fs::read(&path).unwrap(), b"precious");
 
     fs::remove_file(&path).unwrap();
     let anothers = UnixListener::bind(&path).unwrap();
@@ -94,7 +95,7 @@ fn the_variable_wins_over_the_config_and_a_missing_folder_is_only_a_warning() {
     };
     let daemon = start("no/such/folder");
     scene.await_published();
-    assert!(daemon.log().contains("going on without the status socket"));
+    daemon.await_log("going on without the status socket", 1, 30);
     let _second = start("other");
     wait_until("a healthy status", 30, || scene.install.run(&["status", "--status-socket", "other"]).0 == 0);
     assert!(!scene.install.path("status").exists());

@@ -37,6 +37,7 @@ impl Process {
         self.child.id()
     }
 
+    /// The daemon writes its log on a thread of its own, so a line may come after its effect shows elsewhere.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
@@ -47,6 +48,13 @@ impl Process {
         super::wait_until(&format!("{times} of {text:?} in the log"), seconds, || {
             self.log().matches(text).count() >= times
         });
+    }
+
+    /// Waits for `text`, and asserts that the log holds it exactly `times` times.
+    #[track_caller]
+    pub fn assert_logged(&self, text: &str, times: usize) {
+        self.await_log(text, times, 30);
+        assert_eq!(self.log().matches(text).count(), times, "how often {text:?} is in the log");
     }
 
     /// A number from its `status` file in `/proc`, where sizes are in KiB.
