@@ -20,10 +20,12 @@ pub struct Table<'a>(pub &'a Status);
 impl Display for Table<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let daemon = &self.0.onionbraid;
-        let (style, verdict) = match (daemon.problems.is_empty(), daemon.ready) {
-            (true, _) => (GOOD, "healthy"),
-            (false, true) => (DOUBTFUL, "degraded"),
-            (false, false) => (BAD, "not ready"),
+        let (style, verdict) = if daemon.problems.is_empty() {
+            (GOOD, "healthy")
+        } else if daemon.ready {
+            (DOUBTFUL, "degraded")
+        } else {
+            (BAD, "not ready")
         };
         write!(
             f,

@@ -13,7 +13,8 @@ use crate::support::{wait_until, web};
 
 /// It has an API server of its own to break.
 pub fn refusals_a_freeze_and_a_restart(_: &Cluster) {
-    let (mut cluster, mut scene) = (Cluster::launch(), Scene::new(3));
+    let mut cluster = Cluster::launch();
+    let mut scene = Scene::new(3);
     let tenant = cluster.tenant(3);
     tenant.set_backends(&scene.addresses()[..1]);
     tenant.annotate("refresh-interval: 1s");
@@ -43,7 +44,8 @@ pub fn refusals_a_freeze_and_a_restart(_: &Cluster) {
 /// A real server shows neither on demand, so this one is scripted.
 pub fn an_expired_version_and_a_silent_watch(_: &Cluster) {
     let scene = Scene::new(3);
-    let (addresses, watches) = (scene.addresses(), Arc::new(Mutex::new(Vec::new())));
+    let addresses = scene.addresses();
+    let watches = Arc::new(Mutex::new(Vec::new()));
     let held = watches.clone();
     let port = web::server(move |mut stream| {
         let head = web::read_head(&stream);

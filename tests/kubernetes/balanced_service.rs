@@ -10,7 +10,8 @@ use crate::support::wait_until;
 use crate::support::web::App;
 
 pub fn only_our_own_backends_are_published(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.tenant(6), Scene::new(5));
+    let tenant = cluster.tenant(6);
+    let scene = Scene::new(5);
     let entry = |index: usize| json!({"hostname": scene.addresses()[index].to_string()});
     tenant.patch_status(json!({"hostname": scene.addresses()[4].to_string(), "backends": {
         "shop-tor-obb-1": {"hostname": format!(" {}\n", scene.addresses()[0])},
@@ -40,7 +41,8 @@ pub fn only_our_own_backends_are_published(cluster: &Cluster) {
 }
 
 pub fn the_annotation_applies_live_and_a_bad_one_changes_nothing(cluster: &Cluster) {
-    let (tenant, mut scene) = (cluster.tenant(3), Scene::new(3));
+    let tenant = cluster.tenant(3);
+    let mut scene = Scene::new(3);
     tenant.set_backends(&scene.addresses()[..2]);
     let daemon = start(&tenant, &scene);
     scene.await_only(&[0, 1]);
@@ -69,7 +71,8 @@ pub fn the_annotation_applies_live_and_a_bad_one_changes_nothing(cluster: &Clust
 }
 
 pub fn a_swapped_secret_is_picked_up(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
     tenant.set_backends(scene.addresses());
     let _daemon = start(&tenant, &scene);
     scene.await_published();
@@ -82,7 +85,8 @@ pub fn a_swapped_secret_is_picked_up(cluster: &Cluster) {
 }
 
 pub fn a_deleted_object_is_waited_for(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
     tenant.set_backends(&scene.addresses()[..1]);
     let daemon = start(&tenant, &scene);
     tenant.await_event("Published", "", 2);
@@ -101,7 +105,9 @@ pub fn a_deleted_object_is_waited_for(cluster: &Cluster) {
 }
 
 pub fn weights_drains_and_checks_go_by_backend_name(cluster: &Cluster) {
-    let (tenant, scene, app) = (cluster.tenant(3), Scene::new(3), App::new("up"));
+    let tenant = cluster.tenant(3);
+    let scene = Scene::new(3);
+    let app = App::new("up");
     tenant.set_backends(scene.addresses());
     let _daemon = start(&tenant, &scene);
     scene.await_published();
@@ -122,8 +128,10 @@ pub fn weights_drains_and_checks_go_by_backend_name(cluster: &Cluster) {
 }
 
 pub fn a_secret_may_hold_a_delegation_and_clients(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.tenant(1), Scene::new(1));
-    let (install, delegation) = (&scene.install, scene.install.delegate(&scene.key, &["--days", "3"]));
+    let tenant = cluster.tenant(1);
+    let scene = Scene::new(1);
+    let install = &scene.install;
+    let delegation = scene.install.delegate(&scene.key, &["--days", "3"]);
     assert_eq!(install.run(&["client-key", "editor"]).0, 0);
     mount_secret(
         install,

@@ -10,7 +10,8 @@ fn refuse_uploads(scene: &Scene) {
 }
 
 pub fn events_tell_only_what_has_happened_and_fold(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
     tenant.set_backends(scene.addresses());
     let version = || tenant.get("obs/shop")["metadata"]["resourceVersion"].clone();
     let before = version();
@@ -35,7 +36,8 @@ pub fn events_tell_only_what_has_happened_and_fold(cluster: &Cluster) {
 }
 
 pub fn the_config_map_follows_confirmations_and_takes_nobody_elses_place(cluster: &Cluster) {
-    let (tenant, scene) = (cluster.tenant(2), Scene::new(2));
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
     tenant.apply("deploy/tor-controller/status-role.yaml");
     tenant.set_backends(&scene.addresses()[..1]);
     tenant.annotate("status-configmap: shop-onion");

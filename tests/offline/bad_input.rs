@@ -21,7 +21,8 @@ fn assert_refused(install: &Install, socket: &std::path::Path, expected: &[&str]
 
 #[test]
 fn a_missing_or_malformed_config() {
-    let (install, key) = (Install::empty(), KeyFile::new(KeyFormat::Tor));
+    let install = Install::empty();
+    let key = KeyFile::new(KeyFormat::Tor);
     let nowhere = install.path("no-tor");
     assert_refused(&install, &nowhere, &["config.yaml", "does not exist"]);
 
@@ -98,7 +99,8 @@ fn the_wrong_kind_of_key() {
 
 #[test]
 fn an_unreadable_cookie() {
-    let (tor, install) = (ScriptedTor::start(10, &[]), Install::new(&[(&KeyFile::new(KeyFormat::Pem), &[])]));
+    let tor = ScriptedTor::start(10, &[]);
+    let install = Install::new(&[(&KeyFile::new(KeyFormat::Pem), &[])]);
     install.write("short", "abc");
     for (name, cause) in [("absent", "does not exist"), ("short", "3 bytes, not 32")] {
         let info = protocol_info(&format!("METHODS=COOKIE COOKIEFILE={:?}", install.path(name)));

@@ -45,7 +45,8 @@ const CLEAN: &str =
 
 #[test]
 fn every_way_of_saving_gives_the_same_result() {
-    let (install, clean) = (install(), fill(CLEAN));
+    let install = install();
+    let clean = fill(CLEAN);
     let utf16 =
         |unit: fn(u16) -> [u8; 2]| Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(unit));
     let json = "{\n\t\"services\": [{\"key\": \"k\", \"instances\": [\n\t\t{\"address\": \"$1\", \"name\": \"a\"}, {\"address\":\"$2\"}]}]\n}";

@@ -17,7 +17,8 @@ fn answering(answer: &'static str) -> u16 {
 
 #[test]
 fn a_direct_check_takes_a_stopped_application_out_and_back_in() {
-    let (scene, apps) = (Scene::new(2), ["web1", "web2"].map(App::new));
+    let scene = Scene::new(2);
+    let apps = ["web1", "web2"].map(App::new);
     scene.install.set("health-check: {via: direct, interval: 1s}");
     scene.install.set_on("web1", &format!("check-address: localhost:{}", apps[0].port));
     scene.install.set_on("web2", &format!("check-address: 127.0.0.1:{}", apps[1].port));
@@ -40,7 +41,8 @@ fn a_direct_check_takes_a_stopped_application_out_and_back_in() {
 
 #[test]
 fn only_a_2xx_or_3xx_passes_and_no_answer_is_read_without_end() {
-    let (scene, request) = (Scene::new(6), Arc::new(Mutex::new(String::new())));
+    let scene = Scene::new(6);
+    let request = Arc::new(Mutex::new(String::new()));
     let heard = request.clone();
     let ports = [
         server(move |mut stream| {

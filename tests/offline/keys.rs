@@ -41,7 +41,8 @@ fn client_key_writes_tors_two_formats_and_replaces_nothing() {
         "{said}"
     );
     let read = |name| fs::read_to_string(scene.install.path(name)).unwrap();
-    let (public, secret) = (read("editor.auth"), read("editor.auth_private"));
+    let public = read("editor.auth");
+    let secret = read("editor.auth_private");
     let encoded =
         secret.strip_prefix(&format!("{}:descriptor:x25519:", scene.key.address.bare())).unwrap().trim();
     assert_eq!((public.strip_prefix("descriptor:x25519:").unwrap().trim().len(), encoded.len()), (52, 52));
@@ -55,7 +56,8 @@ fn client_key_writes_tors_two_formats_and_replaces_nothing() {
 #[test]
 fn the_folder_is_watched_and_whatever_goes_wrong_with_it_lets_nobody_in() {
     let scene = Scene::new(2);
-    let (first, install) = (new_client(&scene.install, "first"), &scene.install);
+    let first = new_client(&scene.install, "first");
+    let install = &scene.install;
     install.set("authorized-clients: members");
     let (daemon, http) = install.start_listening(&scene.tor.socket());
     let await_readers = |key, count| {
@@ -131,8 +133,10 @@ fn a_restriction_that_cannot_be_honoured_stops_the_start() {
 
 #[test]
 fn a_delegation_stands_in_for_the_key_and_a_new_one_is_picked_up() {
-    let (scene, vault) = (Scene::new(2), Install::empty());
-    let (install, name) = (&scene.install, format!("{}.key", scene.key.address.bare()));
+    let scene = Scene::new(2);
+    let vault = Install::empty();
+    let install = &scene.install;
+    let name = format!("{}.key", scene.key.address.bare());
     fs::rename(install.path(&name), vault.path("identity")).unwrap();
     let output = install.path(&name);
     let delegate = |days| {
@@ -158,7 +162,8 @@ fn a_delegation_stands_in_for_the_key_and_a_new_one_is_picked_up() {
 
 #[test]
 fn delegate_never_overwrites_a_key_or_delegates_a_delegation() {
-    let (install, key) = (Install::empty(), KeyFile::new(KeyFormat::Tor));
+    let install = Install::empty();
+    let key = KeyFile::new(KeyFormat::Tor);
     key.write(&install.path("identity"));
     let delegate = |from, to| install.run(&["delegate", "--key", from, "--days", "1", "--output", to]);
     assert!(delegate("identity", "identity").1.contains("not a delegation for this address"));

@@ -71,7 +71,9 @@ fn a_folder_of_lists_has_the_limits_of_one() {
     let link = |number: u32| {
         fs::hard_link(install.path("lists/0"), install.path(&format!("lists/{number}"))).unwrap()
     };
-    (1..10_000).for_each(link);
+    for number in 1..10_000 {
+        link(number);
+    }
     assert_refused(&install, "together over the limit");
     link(10_000);
     assert_refused(&install, "over 10000 entries");
@@ -79,7 +81,8 @@ fn a_folder_of_lists_has_the_limits_of_one() {
 
 #[test]
 fn no_path_may_be_a_device_a_pipe_or_a_huge_file() {
-    let (install, backend) = (Install::empty(), KeyFile::new(KeyFormat::Pem).address);
+    let install = Install::empty();
+    let backend = KeyFile::new(KeyFormat::Pem).address;
     KeyFile::new(KeyFormat::Pem).write(&install.path("key"));
     run(Command::new("mkfifo").arg(install.path("pipe")));
     File::create(install.path("huge")).unwrap().set_len(8 << 30).unwrap();

@@ -81,7 +81,9 @@ fn prometheus_reads_the_metrics_and_everything_that_we_ship_uses_only_those() {
             .filter(|word| word.starts_with("onionbraid_"))
             .collect();
         assert!(names.len() > 5);
-        names.iter().for_each(|name| assert!(text.contains(name), "{file} uses {name}"));
+        for name in names {
+            assert!(text.contains(name), "{file} uses {name}");
+        }
     }
 }
 

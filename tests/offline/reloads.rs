@@ -93,7 +93,8 @@ fn files_may_come_and_go_in_a_folder_and_the_folder_may_be_replaced() {
 
 #[test]
 fn a_new_key_file_moves_the_service_without_refetching() {
-    let (scene, new) = (Scene::new(2), KeyFile::new(KeyFormat::Tor));
+    let scene = Scene::new(2);
+    let new = KeyFile::new(KeyFormat::Tor);
     let _daemon = scene.start();
     scene.await_published();
     new.write(&scene.install.path(&format!("{}.key", scene.key.address.bare())));
