@@ -43,8 +43,8 @@ fn an_outsized_config_or_list_is_refused_in_words() {
         (format!("[{}]", "&a x,".repeat(490_000)), "anchors and tags"),
         (format!("[{}]", "!t x,".repeat(490_000)), "anchors and tags"),
         (
-            format!("- &a [{}]\n- [{}]\n{}", "x,".repeat(900), "*a,".repeat(900), "- 'a'#\n".repeat(1000)),
-            "line 4",
+            format!("- &a [{}]\n- [{}]\n{}", "x,".repeat(900), "*a,".repeat(900), "- 'a'#\n".repeat(2000)),
+            "comment",
         ),
         ("- ".repeat(200_000), "over 128 levels"),
         (wide, "aliases are expanded"),

@@ -1,17 +1,16 @@
 //! The call to the parser: its options, its limits and its errors.
 
 use std::borrow::Cow;
-use std::cell::Cell;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter,
+    DuplicateKeyPolicy, Error, ExternalMessageSource, MergeKeyPolicy, NonFiniteFloatPolicy, Options,
+    UserMessageFormatter,
 };
 
-use super::leniency::{amend, is_about_a_tag, normalize, scan_error};
+use super::leniency::{amend, normalize};
 use super::setting::{Setting, Shape};
 use crate::config::problems::ConfigError;
 
@@ -36,30 +35,23 @@ impl<'t> Document<'t> {
             let excess = format!("over {MAX_MARKS} colons, commas, dashes, brackets, anchors and tags");
             return Err(self.invalid(&format!("it has {excess}; {RIGHT_FILE}")));
         }
-        let bytes_parsed = Rc::new(Cell::new(0));
-        loop {
-            let may_parse_again = bytes_parsed.get() < MAX_BYTES_PARSED_AGAIN;
-            let total = bytes_parsed.clone();
-            let length = self.text.len();
-            // Aliases make a short text as costly as a long one.
-            let options = options().with_budget_report(move |report| {
-                total.update(|total| {
-                    total + length.max(report.total_scalar_bytes + report.nodes * BYTES_PER_VALUE)
-                });
-            });
-            let mut error = match serde_saphyr::from_str_with_options(&self.text, options) {
-                Ok(root) => return Ok(root),
-                Err(error) => error,
-            };
+        let mut outcome = self.deserialize();
+        if outcome.as_ref().is_err_and(|error| excess(error).is_none())
+            && let Some(amended) = amend(&self.text)
+        {
+            self.text = amended.into();
+            outcome = self.deserialize();
+        }
+        outcome.map_err(|error| self.invalid(&self.explain(&error)))
+    }
+
+    fn deserialize<T: Shape>(&self) -> Result<Setting<T>, Box<Error>> {
+        serde_saphyr::from_str_with_options(&self.text, options()).map_err(|mut error| {
             while let Error::AliasError { error: inner, .. } = error {
                 error = *inner;
             }
-            if may_parse_again && let Some(amended) = amend(&self.text, &error) {
-                self.text = amended.into();
-            } else {
-                return Err(self.invalid(&self.explain(&error)));
-            }
-        }
+            Box::new(error)
+        })
     }
 
     fn invalid(&self, why: &str) -> ConfigError {
@@ -77,7 +69,10 @@ impl<'t> Document<'t> {
             Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => {
                 "put a value that starts with `*` in quotes, or define its anchor above"
             }
-            _ if is_about_a_tag(error) => "remove the `!` tag there",
+            Error::UnsupportedTag { .. }
+            | Error::InvalidScalar { .. }
+            | Error::InvalidBooleanStrict { .. }
+            | Error::TaggedScalarCannotDeserializeIntoString { .. } => "remove the `!` tag there",
             _ if line_text.contains('\t') => "indent with spaces, not tabs",
             _ => "check the indentation, colons, quotes and brackets there",
         };
@@ -131,12 +126,15 @@ fn excess(error: &Error) -> Option<String> {
     }
 }
 
+fn scan_error(error: &Error) -> Option<&ScanError> {
+    let Error::ExternalMessage { source, .. } = error else { return None };
+    let ExternalMessageSource::Parser(scan_error) = source.as_ref() else { return None };
+    Some(scan_error)
+}
+
 const RIGHT_FILE: &str = "check that it is the right file";
 const MAX_DEPTH: usize = 128;
 /// Over three times what 10,000 services of three named backends have.
 const MAX_MARKS: usize = 500_000;
 const MAX_VALUES: usize = 1_000_000;
 const MAX_BYTES: usize = 64 << 20;
-/// Each amendment costs another parse.
-const MAX_BYTES_PARSED_AGAIN: usize = 4 << 20;
-const BYTES_PER_VALUE: usize = 16;

@@ -1,9 +1,10 @@
 //! What libyaml takes and the parser refuses, rewritten so that it means the same to both. Lines keep their numbers.
+//!
+//! onionbalance reads such files, and so does every release of ours.
 
 use std::borrow::Cow;
 
-use serde_saphyr::granit_parser::{ErrorKind, ScanError, Scanner, StrInput, TokenType};
-use serde_saphyr::{Error, ExternalMessageSource};
+use serde_saphyr::granit_parser::{ErrorKind, Scanner, StrInput, TokenType};
 
 /// Replaces the characters that end a line in YAML 1.1 only, and a byte order mark at the start of a line.
 pub fn normalize(text: &str) -> Cow<'_, str> {
@@ -19,18 +20,22 @@ pub fn normalize(text: &str) -> Cow<'_, str> {
     text
 }
 
-/// `text` without the cause of `error`, if that is one that libyaml overlooks.
-pub fn amend(text: &str, error: &Error) -> Option<String> {
-    let position = error.location()?.span().offset() as usize;
-    let at = text.char_indices().nth(position).map_or(text.len(), |(at, _)| at);
-    let (before, after) = text.split_at(at);
-    if is_about_a_tag(error) {
-        // A standard tag that does not fit its value, or that the parser cannot give as text: `!!timestamp`.
-        let (before_tag, tag) = before.rsplit_once("!!")?;
-        let after_tag = tag.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-        return Some(format!("{before_tag}{after_tag}{after}"));
+/// `text` with each such form rewritten. `None` if it has none.
+pub fn amend(text: &str) -> Option<String> {
+    let mut amended = text.to_owned();
+    // The scanner stops at its first error, so each amendment costs another scan.
+    for _ in 0..=MAX_BYTES_SCANNED / text.len().max(1) {
+        let Some(next) = amend_first_error(&amended) else { break };
+        amended = next;
     }
-    match scan_error(error)?.kind() {
+    amended = without_type_tags(&amended)?;
+    (amended != text).then_some(amended)
+}
+
+fn amend_first_error(text: &str) -> Option<String> {
+    let error = scan(text).find_map(Result::err)?;
+    let (before, after) = text.split_at_checked(error.marker().byte_offset()?)?;
+    match error.kind() {
         // `"web"# note`
         ErrorKind::CommentNotSeparated => Some(format!("{before} {after}")),
         // `{name: -}`
@@ -52,7 +57,7 @@ fn untab_within_brackets(text: &str) -> Option<String> {
     }
     let mut amended = String::with_capacity(text.len());
     let mut depth = 0_usize;
-    for token in Scanner::new(StrInput::new(&spaced)).map_while(Result::ok) {
+    for token in scan(&spaced).map_while(Result::ok) {
         let (span, token) = token.into_parts();
         let source = if depth > 0 { &spaced } else { text };
         match token {
@@ -66,18 +71,30 @@ fn untab_within_brackets(text: &str) -> Option<String> {
     (amended != text).then_some(amended)
 }
 
-pub fn is_about_a_tag(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::UnsupportedTag { .. }
-            | Error::InvalidScalar { .. }
-            | Error::InvalidBooleanStrict { .. }
-            | Error::TaggedScalarCannotDeserializeIntoString { .. }
-    )
+/// The parser refuses a standard tag that does not fit its value, or that it cannot give as text: `!!timestamp`.
+/// Each setting knows its own type, so a bare `!` does as well.
+fn without_type_tags(text: &str) -> Option<String> {
+    let mut amended = String::with_capacity(text.len());
+    let mut copied = 0;
+    for token in scan(text).map_while(Result::ok) {
+        let (span, token) = token.into_parts();
+        if let TokenType::Tag(handle, suffix) = token
+            && handle == "!!"
+            && suffix != "null"
+        {
+            let tag = span.byte_range()?;
+            amended.push_str(text.get(copied..tag.start)?);
+            amended.push('!');
+            copied = tag.end;
+        }
+    }
+    amended.push_str(text.get(copied..)?);
+    Some(amended)
 }
 
-pub fn scan_error(error: &Error) -> Option<&ScanError> {
-    let Error::ExternalMessage { source, .. } = error else { return None };
-    let ExternalMessageSource::Parser(scan_error) = source.as_ref() else { return None };
-    Some(scan_error)
+fn scan(text: &str) -> Scanner<'_, StrInput<'_>> {
+    Scanner::new(StrInput::new(text))
 }
+
+/// This keeps the refusal of a hostile file within a second.
+const MAX_BYTES_SCANNED: usize = 4 << 20;
