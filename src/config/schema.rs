@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde::de::{MapAccess, SeqAccess};
 
-use super::yaml::{Entries, Mapping, Number, Scalar, Setting, Shape, Text, overlay};
+use super::yaml::{Entries, Mapping, Number, Overlay, Scalar, Setting, Shape, Text, overlay};
 
 /// The top of the config file.
 #[derive(Default, Deserialize)]

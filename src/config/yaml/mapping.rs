@@ -20,10 +20,10 @@ pub trait Overlay: Default + DeserializeOwned {
     fn over(self, under: Self) -> Self;
 }
 
-/// Implements [`Overlay`]. The compiler sees to it that every field is named.
+/// Implements [`Overlay`], which must be in scope. The compiler sees to it that every field is named.
 macro_rules! overlay {
     ($type:ident { $($field:ident),* }) => {
-        impl $crate::config::yaml::Overlay for $type {
+        impl Overlay for $type {
             fn over(self, under: Self) -> Self {
                 Self { $($field: self.$field.or(under.$field)),* }
             }
