@@ -305,6 +305,7 @@ fn another_yaml_library_reads_the_same_settings() {
         "null",
         "'tight'# note",
         "!!timestamp 2025-10-01",
+        "!<tag:yaml.org,2002:timestamp> 2025-10-01",
     ];
     let layouts = [
         "services:\n- key: k\n  instances: [\n\t$1,\n\t{address: $2, name: -}\n\t]# note\n  name: NAME\n",
@@ -313,7 +314,7 @@ fn another_yaml_library_reads_the_same_settings() {
         "'services':\n- instances:\n  - \"name\"  : NAME\n    address: $1\t\n  - {\naddress: $2,\n  drain: true, }\n  key: k",
     ];
     let anchors = "x-word: &word a word\n.service: &service {key: k, health-check: {port: 0x50, interval: 5s}}\n\
-        x-weights: [&heavy {weight: 9}, &light {weight: 2, check-address: '[::1]:80'}]\n";
+        x-weights: [&heavy {weight: !!int 0x9}, &light {weight: 2, check-address: '[::1]:80'}]\n";
     for header in headers {
         for layout in layouts {
             for name in names {

@@ -72,20 +72,20 @@ fn untab_within_brackets(text: &str) -> Option<String> {
 }
 
 /// The parser refuses a standard tag that does not fit its value, or that it cannot give as text: `!!timestamp`.
-/// Each setting knows its own type, so a bare `!` does as well.
+/// Each setting knows its own type, so only the two that tell text from no value are needed.
 fn without_type_tags(text: &str) -> Option<String> {
     let mut amended = String::with_capacity(text.len());
     let mut copied = 0;
     for token in scan(text).map_while(Result::ok) {
         let (span, token) = token.into_parts();
-        if let TokenType::Tag(handle, suffix) = token
-            && handle == "!!"
-            && suffix != "null"
-        {
+        let TokenType::Tag(handle, suffix) = token else { continue };
+        let standard_type =
+            if handle == "!!" { Some(&*suffix) } else { suffix.strip_prefix("tag:yaml.org,2002:") };
+        if standard_type.is_some_and(|name| !matches!(name, "str" | "null")) {
             let tag = span.byte_range()?;
             amended.push_str(text.get(copied..tag.start)?);
-            amended.push('!');
-            copied = tag.end;
+            // What follows takes the tag's column, which matters if it is a key.
+            copied = text.len() - text.get(tag.end..)?.trim_start_matches(' ').len();
         }
     }
     amended.push_str(text.get(copied..)?);
