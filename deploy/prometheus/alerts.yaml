@@ -67,4 +67,4 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The latest settings are broken or cannot be read. The last good ones are in force until a restart.
+          summary: A part of the latest settings is not in force, and a restart may fail. `onionbraid status` gives the cause.
