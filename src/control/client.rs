@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tracing::debug;
 use zeroize::Zeroizing;
 
-use super::command::{Command, Recipient, SessionError};
+use super::command::{Command, OK, Recipient, SessionError, UNKNOWN};
 use super::{events, wire};
 use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
 use crate::crypto::{ClientKey, OnionAddress, RelayId};
@@ -74,10 +74,17 @@ impl Client {
     }
 
     /// Naming the HSDir bypasses tor's cache, and its rule against asking one twice in 15 minutes.
+    ///
+    /// A tor that has a relay's full descriptor, as a directory cache does, dies on an assertion if `HSFETCH` names
+    /// that relay once it has left the consensus. Such a fetch is never sent, and fails as refused.
     pub fn fetch(&self, address: OnionAddress, hsdir: RelayId) {
         let result = Err(FetchFailure::Refused);
         let refused = move |_| Input::Fetched { address: *address.as_bytes(), hsdir, blinded: None, result };
-        self.send(format!("HSFETCH {} SERVER={hsdir}\r\n", address.bare()).into(), OnRefusal(refused));
+        _ = self.commands.send(Command {
+            bytes: format!("HSFETCH {} SERVER={hsdir}\r\n", address.bare()).into(),
+            recipient: Box::new(OnRefusal(refused)),
+            needs_relay: Some(hsdir),
+        });
     }
 
     pub fn upload(&self, Upload { tag, hsdirs, text }: &Upload) {
@@ -126,7 +133,7 @@ impl Client {
     }
 
     fn send(&self, bytes: Vec<u8>, recipient: impl Recipient + 'static) {
-        _ = self.commands.send(Command { bytes, recipient: Box::new(recipient) });
+        _ = self.commands.send(Command { bytes, recipient: Box::new(recipient), needs_relay: None });
     }
 }
 
@@ -173,6 +180,4 @@ impl<F: FnOnce(u16) -> Input + Send> Recipient for OnRefusal<F> {
     }
 }
 
-pub(super) const OK: u16 = 250;
-pub(super) const UNKNOWN: u16 = 552;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(45);

@@ -3,10 +3,16 @@
 use std::io;
 
 use crate::balancer::Input;
+use crate::crypto::RelayId;
+
+pub(super) const OK: u16 = 250;
+pub(super) const UNKNOWN: u16 = 552;
 
 pub(super) struct Command {
     pub bytes: Vec<u8>,
     pub recipient: Box<dyn Recipient>,
+    /// It is sent only if tor's consensus lists this relay. Otherwise its recipient gets [`UNKNOWN`].
+    pub needs_relay: Option<RelayId>,
 }
 
 /// Takes one reply as it streams in.

@@ -9,8 +9,8 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{debug, info, warn};
 
-use super::client::{Client, Collector, OK, UNKNOWN};
-use super::command::SessionError;
+use super::client::{Client, Collector};
+use super::command::{OK, SessionError, UNKNOWN};
 use super::session::TorEvent;
 use crate::balancer::Input;
 use crate::crypto::{OnionAddress, RelayId};

@@ -7,6 +7,7 @@ mod command;
 mod events;
 mod follow;
 mod login;
+mod outbound;
 mod reconnect;
 mod session;
 mod wire;

@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use tokio::io::{AsyncWriteExt, ReadHalf};
+use tokio::io::ReadHalf;
 use tokio::sync::{Notify, mpsc};
 use tracing::warn;
 
@@ -12,6 +13,7 @@ use super::client::Client;
 use super::command::{Command, Recipient, SessionError};
 use super::events;
 use super::login::{Login, Stream};
+use super::outbound::Outbound;
 use super::wire::{Line, Next, Reader};
 use crate::balancer::Input;
 
@@ -42,12 +44,15 @@ impl Session {
 
     /// Writes and reads side by side, so that a large upload cannot block tor's answers or the reverse.
     pub async fn run(mut self) -> Result<Infallible, SessionError> {
-        let (input, mut output) = tokio::io::split(self.stream);
+        let (input, output) = tokio::io::split(self.stream);
         let (waiting, recipients) = mpsc::unbounded_channel();
+        let consensuses_announced = &AtomicU64::new(0);
+        let mut outbound = Outbound { output, recipients: waiting, consensuses_announced };
         let write = async {
-            while let Some(Command { bytes, recipient }) = self.commands.recv().await {
-                _ = waiting.send(recipient);
-                output.write_all(&bytes).await?;
+            while let Some(command) = self.commands.recv().await {
+                if let Some(refusal) = outbound.send(command).await? {
+                    _ = self.tor_events.send(TorEvent::Input(refusal)).await;
+                }
             }
             std::future::pending().await
         };
@@ -55,7 +60,8 @@ impl Session {
             reader: Reader::new(input),
             recipients,
             consensus_arrived: self.consensus_arrived,
-            tor_events: self.tor_events,
+            consensuses_announced,
+            tor_events: self.tor_events.clone(),
         };
         tokio::select! {
             ended = write => ended,
@@ -64,15 +70,16 @@ impl Session {
     }
 }
 
-struct Inbound {
+struct Inbound<'a> {
     reader: Reader<ReadHalf<Stream>>,
     /// In the order of their commands, which is that of the replies.
     recipients: mpsc::UnboundedReceiver<Box<dyn Recipient>>,
     consensus_arrived: Arc<Notify>,
+    consensuses_announced: &'a AtomicU64,
     tor_events: mpsc::Sender<TorEvent>,
 }
 
-impl Inbound {
+impl Inbound<'_> {
     async fn run(mut self) -> Result<Infallible, SessionError> {
         // The recipient of a reply whose last line has not come yet.
         let mut current = None;
@@ -113,6 +120,7 @@ impl Inbound {
             self.reader.block(keep).await?;
         }
         if events::announces_consensus(line) {
+            self.consensuses_announced.fetch_add(1, Ordering::Relaxed);
             self.consensus_arrived.notify_one();
         }
         for input in events::inputs(line, block) {

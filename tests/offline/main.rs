@@ -12,6 +12,7 @@ mod check;
 mod circuits;
 mod config_forms;
 mod control_port;
+mod departed_hsdirs;
 mod endpoints;
 mod health;
 mod import_circles;

@@ -32,6 +32,13 @@ pub struct State {
     pub view: Arc<NetworkView>,
     /// Relays whose microdescriptor tor has not got yet.
     pub late: BTreeSet<RelayId>,
+    /// Relays that tor's consensus lacks, though the one that the daemon has read lists them. A caching tor still has
+    /// their descriptors, and dies of an `HSFETCH` that names one.
+    pub departed: BTreeSet<RelayId>,
+    /// It hangs up on every connection.
+    pub is_dead: bool,
+    /// A relay that leaves the consensus just after tor has next answered that it is in it.
+    pub leaves_once_asked_about: Option<RelayId>,
     /// Backends' descriptors by bare address, which every HSDir serves.
     pub descriptors: BTreeMap<String, Vec<u8>>,
     pub stores: Stores,
@@ -81,6 +88,9 @@ impl ScriptedTor {
             consensus: relays.consensus(),
             relays,
             late: BTreeSet::new(),
+            departed: BTreeSet::new(),
+            is_dead: false,
+            leaves_once_asked_about: None,
             descriptors: BTreeMap::new(),
             stores: Stores::default(),
             commands: Vec::new(),
@@ -162,7 +172,7 @@ impl State {
         self.relays.valid_after.0 += 1;
         self.view = self.relays.view();
         self.consensus = self.relays.consensus();
-        self.emit("650 STATUS_CLIENT NOTICE CONSENSUS_ARRIVED\r\n");
+        self.emit(CONSENSUS_ARRIVED);
     }
 
     pub fn emit(&mut self, text: &str) {
@@ -217,13 +227,33 @@ impl State {
             }
             ["GETINFO", "version"] => value("0.4.9.11"),
             ["GETINFO", first, ..] if first.starts_with("md/id/") => self.microdescs(&words[1..]),
+            ["GETINFO", key] if key.starts_with("ns/id/") => self.router_status(key),
             ["HSFETCH", address, ..] => self.fetch(address, servers.next().unwrap_or(self.relays.all[0].id)),
             ["+HSPOST", ..] => self.post(line.split_once("HSADDRESS=").unwrap().1, servers, data),
             _ => "552 Unrecognized\r\n".to_owned(),
         }
     }
 
+    fn router_status(&mut self, key: &str) -> String {
+        let id = RelayId::from_hex(&key.as_bytes()["ns/id/".len()..]).unwrap();
+        if self.departed.contains(&id) || !self.relays.all.iter().any(|relay| relay.id == id) {
+            return format!("552 Unrecognized key \"{key}\"\r\n");
+        }
+        let entry = format!("r relay {}\ns Fast HSDir Running\n", encoding::unpadded(&id.0));
+        let mut reply = format!("250+{key}=\r\n{}{OK}", block(&entry));
+        if self.leaves_once_asked_about == Some(id) {
+            self.departed.insert(id);
+            reply += CONSENSUS_ARRIVED;
+        }
+        reply
+    }
+
     fn fetch(&mut self, address: &str, hsdir: RelayId) -> String {
+        if self.departed.contains(&hsdir) {
+            self.is_dead = true;
+            self.disconnect();
+            return String::new();
+        }
         let blinded = address.parse::<OnionAddress>().unwrap().blind(self.view.current_ring().slot.period);
         let id = encoding::unpadded(&blinded.0);
         let reply = format!("{OK}650 HS_DESC REQUESTED {address} NO_AUTH ${hsdir}~r {id}\r\n");
@@ -342,6 +372,9 @@ fn converse(mut stream: &UnixStream, state: &Mutex<State>) {
         }
         // Held while writing, so that no event lands inside a reply.
         let mut state = state.lock().unwrap();
+        if state.is_dead {
+            return state.disconnect();
+        }
         let answer = (state.script)(&line).unwrap_or_else(|| state.answer(&line, &data));
         if line.starts_with("SETEVENTS") {
             state.subscribers.push(stream.try_clone().unwrap());
@@ -362,3 +395,4 @@ pub fn block(text: &str) -> String {
 }
 
 pub const OK: &str = "250 OK\r\n";
+const CONSENSUS_ARRIVED: &str = "650 STATUS_CLIENT NOTICE CONSENSUS_ARRIVED\r\n";
