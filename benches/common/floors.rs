@@ -6,6 +6,7 @@ use std::hint::black_box;
 use base64::Engine;
 use base64::engine::general_purpose::PAD;
 use ctr::cipher::{KeyIvInit, StreamCipher};
+use curve25519_dalek::constants::X25519_BASEPOINT;
 use curve25519_dalek::{EdwardsPoint, MontgomeryPoint};
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use ed25519_dalek::{Signature, Verifier, VerifyingKey};
@@ -52,6 +53,11 @@ impl Floor {
         key.verify(&self.text, &self.descriptor_signature).unwrap();
         for _ in 0..=2 * self.points {
             key.verify(black_box(&self.text[..CERT_BODY]), &self.certificate_signature).unwrap();
+        }
+        // Each point's auth key has to be on the curve, and its encryption key is converted.
+        for _ in 0..self.points {
+            black_box(VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap());
+            black_box(black_box(X25519_BASEPOINT).to_edwards(0).unwrap().compress());
         }
         self.cipher();
     }

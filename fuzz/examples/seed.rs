@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use onionbraid::crypto::{Calendar, CertKind, ClientKey, Layer, LayerSecret, RelayId};
+use onionbraid::crypto::{Calendar, CertKind, ClientKey, Layer, LayerSecret, RelayId, x25519_as_ed25519};
 use onionbraid::descriptor::{IntroPoint, Listing};
 use onionbraid::encoding;
 use onionbraid_fuzz::{NOW, PERIOD, SIGNER, identity, period_key, rng};
@@ -18,13 +18,16 @@ fn main() {
     let key = period_key();
 
     let link_specifiers = [&[2, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[7; 20]].concat().into();
+    // The base point.
+    let mut enc_key = [0; 32];
+    enc_key[0] = 9;
     let point = IntroPoint {
-        auth_key: [1; 32],
+        auth_key: *address.as_bytes(),
         relay: RelayId([7; 20]),
         link_specifiers,
         onion_key: [2; 32],
-        enc_key: [3; 32],
-        enc_key_edwards: [4; 32],
+        enc_key,
+        enc_key_edwards: x25519_as_ed25519(&enc_key).unwrap(),
     };
     let outer = SIGNER.build(
         &Listing { points: vec![point; 2], flow_control: Some(31), single_onion: true },

@@ -48,7 +48,7 @@ impl Publication {
             slot,
             blinded,
             signer,
-            revisions: Revisions::new(service.key.revision_counter()),
+            revisions: Revisions::new(service.key.counter_of_kind(service.counter_kind, slot.period)),
             last_attempt: None,
             hsdirs: Vec::new(),
             round: None,
@@ -63,10 +63,10 @@ impl Publication {
         self.signer.is_some()
     }
 
-    /// After a change of the key file or the audience. The same key in the other format counts differently.
+    /// After a change of the key file, the audience or the kind of counter. The same key in the other format counts differently.
     pub fn rekey(&mut self, service: &WantedService, cx: &mut Context) {
         self.signer = new_signer(service, self.slot.period, cx);
-        self.revisions.counter = service.key.revision_counter();
+        self.revisions.counter = service.key.counter_of_kind(service.counter_kind, self.slot.period);
     }
 
     /// Keeps what is known of the HSDirs that stay responsible, and makes uploads due for the new ones.
@@ -181,10 +181,17 @@ impl Publication {
         self.send_upload(service, cx);
     }
 
-    fn send_upload(&mut self, service: &WantedService, cx: &mut Context) {
-        if !self.signer.as_ref().is_some_and(|signer| signer.is_good_at(cx.now.wall)) {
-            self.signer = new_signer(service, self.slot.period, cx);
+    /// An HSDir can read when the signing key's certificate expires, and tor moves that with each upload.
+    fn renew_signer(&mut self, service: &WantedService, cx: &mut Context) {
+        if self.signer.as_ref().is_some_and(|signer| signer.is_current_at(cx.now.wall)) {
+            return;
         }
+        let renewed = self.signer.as_ref().and_then(|signer| signer.renewed(&service.key, cx.now.wall));
+        self.signer = renewed.map(Arc::new).or_else(|| new_signer(service, self.slot.period, cx));
+    }
+
+    fn send_upload(&mut self, service: &WantedService, cx: &mut Context) {
+        self.renew_signer(service, cx);
         let plan = self.round.as_ref().map(|round| round.plan.clone());
         let (Some(plan), Some(signer)) = (plan, self.signer.clone()) else {
             return self.publish(None, UploadReason::Renewal, cx);

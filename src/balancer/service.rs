@@ -87,7 +87,8 @@ impl Service {
 
     pub fn reconfigure(&mut self, new: Arc<WantedService>, generation: Generation, now: Moment) {
         let old = &self.wanted;
-        let affects_signing = old.key != new.key || old.audience != new.audience;
+        let affects_signing =
+            old.key != new.key || old.audience != new.audience || old.counter_kind != new.counter_kind;
         let affects_selection = old.backends != new.backends
             || old.max_points != new.max_points
             || old.health_check != new.health_check;

@@ -133,7 +133,9 @@ impl Scaffold {
                 let address = address.map_or(PLACEHOLDER.to_owned(), |address| address.to_string());
                 instances.push(json!({ "address": address, "name": format!("{}{number}", service.tag) }));
             }
-            services.push(json!({ "instances": instances, "key": service.key.file_name() }));
+            services.push(
+                json!({ "instances": instances, "key": service.key.file_name(), "revision-counter": "tor" }),
+            );
         }
         serde_yaml::to_string(&json!({ "services": services })).expect("it is all lists, mappings and text")
     }

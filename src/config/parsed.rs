@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::wanted::{AdminState, CheckAddress, HealthCheck, WantedBackend};
-use crate::crypto::{ClientKey, FrontendKey, OnionAddress};
+use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -37,6 +37,7 @@ pub struct ServiceOptions {
     pub health_check: Option<Arc<HealthCheck>>,
     /// The folder of authorized clients. Without one the service is public.
     pub clients_from: Option<PathBuf>,
+    pub counter_kind: CounterKind,
     /// For backends whose source gives only a name and an address.
     pub by_backend_name: Vec<NamedOptions>,
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
 use super::wanted::{DEFAULT_REFRESH_INTERVAL, Generation, Via, WantedBackend, WantedService, WantedState};
-use crate::crypto::OnionAddress;
+use crate::crypto::{CounterKind, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
 /// The last good answer for each source and each folder of clients. What is not known yet is absent.
@@ -41,6 +41,7 @@ pub fn resolve(
             continue;
         };
         warn_of_unchecked(&service, warnings);
+        warn_of_missing_counter_keys(&service, warnings);
         match before {
             Some(before) if **before == service => services.push(before.clone()),
             _ => services.push(Arc::new(service)),
@@ -85,6 +86,7 @@ fn resolve_service(
         max_points: config.options.max_points.unwrap_or(MAX_POINTS),
         health_check: config.options.health_check.clone(),
         audience,
+        counter_kind: config.options.counter_kind,
     })
 }
 
@@ -161,6 +163,18 @@ fn warn_of_unchecked(service: &WantedService, warnings: &mut Warnings) {
     for backend in service.backends.iter().filter(|backend| backend.check_address.is_none()) {
         let name = label(backend);
         warnings.push(format!("backend {name} is not checked; give it a `check-address`, or use `via: tor`"));
+    }
+}
+
+/// It is no error, since a site that HSDirs can recognize is better than one that is down.
+fn warn_of_missing_counter_keys(service: &WantedService, warnings: &mut Warnings) {
+    let Some(delegation) = service.key.delegation() else { return };
+    if service.counter_kind == CounterKind::Tor && !delegation.has_tors_counter_keys() {
+        warnings.push(format!(
+            "service {}: `revision-counter: tor` has no effect, since the delegation is in format 1, which lacks \
+             the keys for it; make a new one with this version's `onionbraid delegate`",
+            service.frontend()
+        ));
     }
 }
 

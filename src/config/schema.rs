@@ -34,6 +34,8 @@ pub(super) struct Service {
     pub health_check: Setting<Mapping<HealthCheck>>,
     /// The path of a folder of `.auth` files.
     pub authorized_clients: Setting<Text>,
+    /// `onionbalance` or `tor`.
+    pub revision_counter: Setting<Text>,
 }
 
 overlay!(Service {
@@ -43,7 +45,8 @@ overlay!(Service {
     instances_from,
     max_intro_points,
     health_check,
-    authorized_clients
+    authorized_clients,
+    revision_counter
 });
 
 #[derive(Default, Deserialize)]
@@ -124,6 +127,7 @@ pub(super) struct Annotation {
     pub max_intro_points: Setting<Number>,
     pub health_check: Setting<Mapping<HealthCheck>>,
     pub authorized_clients: Setting<Text>,
+    pub revision_counter: Setting<Text>,
     /// By the backend's name in the status.
     pub backends: Setting<Entries<Mapping<NamedBackend>>>,
     pub refresh_interval: Setting<Number>,
@@ -135,6 +139,7 @@ overlay!(Annotation {
     max_intro_points,
     health_check,
     authorized_clients,
+    revision_counter,
     backends,
     refresh_interval,
     status_configmap

@@ -7,7 +7,9 @@ use super::parsed::ServiceOptions;
 use super::problems::ConfigError;
 use super::schema;
 use super::scope::Scope;
-use super::values::{clean_name, parse_http_path, parse_interval, parse_via, parse_whole};
+use super::values::{
+    clean_name, parse_counter_kind, parse_http_path, parse_interval, parse_via, parse_whole,
+};
 use super::wanted::{HealthCheck, Via};
 use super::yaml::{Mapping, Number, RESTRICTION, Setting, Text, Value};
 use crate::descriptor::MAX_POINTS;
@@ -17,19 +19,34 @@ pub(super) struct ServiceSettings<'d> {
     max_intro_points: &'d Setting<Number>,
     health_check: &'d Setting<Mapping<schema::HealthCheck>>,
     authorized_clients: &'d Setting<Text>,
+    revision_counter: &'d Setting<Text>,
 }
 
 impl<'d> From<&'d schema::Service> for ServiceSettings<'d> {
     fn from(service: &'d schema::Service) -> Self {
-        let schema::Service { name, max_intro_points, health_check, authorized_clients, .. } = service;
-        Self { name, max_intro_points, health_check, authorized_clients }
+        let schema::Service {
+            name,
+            max_intro_points,
+            health_check,
+            authorized_clients,
+            revision_counter,
+            ..
+        } = service;
+        Self { name, max_intro_points, health_check, authorized_clients, revision_counter }
     }
 }
 
 impl<'d> From<&'d schema::Annotation> for ServiceSettings<'d> {
     fn from(annotation: &'d schema::Annotation) -> Self {
-        let schema::Annotation { name, max_intro_points, health_check, authorized_clients, .. } = annotation;
-        Self { name, max_intro_points, health_check, authorized_clients }
+        let schema::Annotation {
+            name,
+            max_intro_points,
+            health_check,
+            authorized_clients,
+            revision_counter,
+            ..
+        } = annotation;
+        Self { name, max_intro_points, health_check, authorized_clients, revision_counter }
     }
 }
 
@@ -55,7 +72,16 @@ impl<'d> ServiceSettings<'d> {
             let cure = "name a folder of .auth files, or remove it to make the service public";
             return Err(scope.missing(RESTRICTION, self.authorized_clients, cure));
         }
-        Ok(ServiceOptions { name, max_points, health_check, clients_from, by_backend_name: Vec::new() })
+        let counter_kind =
+            scope.value("revision-counter", self.revision_counter, parse_counter_kind)?.unwrap_or_default();
+        Ok(ServiceOptions {
+            name,
+            max_points,
+            health_check,
+            clients_from,
+            counter_kind,
+            by_backend_name: Vec::new(),
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::wanted::{CheckAddress, Via};
+use crate::crypto::CounterKind;
 use crate::encoding::is_disruptive;
 
 /// A name that is fit for a log line.
@@ -59,6 +60,14 @@ pub(super) fn parse_via(text: &str) -> Result<Via, String> {
         "tor" => Ok(Via::Tor),
         "direct" => Ok(Via::Direct),
         _ => Err(format!("`via` is {text:?}; give `tor` or `direct`")),
+    }
+}
+
+pub(super) fn parse_counter_kind(text: &str) -> Result<CounterKind, String> {
+    match text.to_lowercase().as_str() {
+        "tor" => Ok(CounterKind::Tor),
+        "onionbalance" => Ok(CounterKind::Onionbalance),
+        _ => Err(format!("`revision-counter` is {text:?}; give `tor` or `onionbalance`")),
     }
 }
 

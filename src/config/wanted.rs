@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::crypto::{ClientKey, FrontendKey, OnionAddress};
+use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +44,7 @@ pub struct WantedService {
     pub max_points: usize,
     pub health_check: Option<Arc<HealthCheck>>,
     pub audience: Audience,
+    pub counter_kind: CounterKind,
 }
 
 impl WantedService {
@@ -55,6 +56,7 @@ impl WantedService {
             max_points: MAX_POINTS,
             health_check: None,
             audience: Audience::Everyone,
+            counter_kind: CounterKind::default(),
         }
     }
 

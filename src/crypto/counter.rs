@@ -5,6 +5,17 @@ use zeroize::Zeroizing;
 
 use super::primitives::Aes256Ctr;
 
+/// Whose key the revision counter has. Only publishers with the same key carry on from each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CounterKind {
+    /// One key for all time periods. The counters of every period then come from one sparse set of values, by which
+    /// HSDirs can recognize the service.
+    #[default]
+    Onionbalance,
+    /// A key for each time period.
+    Tor,
+}
+
 /// Turns seconds into a number that grows with them but does not show the publisher's clock
 /// (rend-spec, appendix F.2): a running sum over a keystream.
 pub struct RevisionCounter {

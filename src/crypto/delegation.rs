@@ -5,6 +5,7 @@
 
 use std::fmt::{self, Write};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use data_encoding::HEXLOWER;
@@ -20,7 +21,8 @@ use super::primitives::sha3;
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
 
-/// The most time periods in one delegation: eleven years on the public network, in a file of 1 MB.
+/// The most time periods in one delegation: eleven years on the public network, in a file of 1 MB, which fits in a
+/// Kubernetes Secret.
 pub const MAX_PERIODS: u64 = 4000;
 
 /// A delegation whose every certificate has been checked.
@@ -34,12 +36,21 @@ pub struct Delegation {
     periods: Vec<DelegatedPeriod>,
 }
 
-/// A `period` line: the seed of one period's descriptor signing key, and the blinded key's certificate for it.
+/// One period's descriptor signing key, and the blinded key's certificate for it.
 struct DelegatedPeriod {
     number: u64,
     blinded: BlindedId,
     seed: Zeroizing<[u8; 32]>,
     cert: SignedCert,
+    tors_counter_key: Option<Zeroizing<[u8; 32]>>,
+}
+
+/// The version of a file, which says what the secret in a `period` line is.
+enum Format {
+    /// The seed of the signing key.
+    One,
+    /// The key of tor's revision counter. The seeds all follow from one secret, which keeps the lines as short.
+    Two { signing_secret: Zeroizing<[u8; 32]> },
 }
 
 /// When a network's periods begin. A machine with no tor has to be told.
@@ -85,17 +96,24 @@ impl IdentityKey {
         let mut text = Zeroizing::new(String::with_capacity(512 + 300 * periods.clone().count()));
         _ = writeln!(
             text,
-            "{MAGIC} 1\naddress {}\nperiod-minutes {minutes}\nruns-out {runs_out}",
+            "{MAGIC} 2\naddress {}\nperiod-minutes {minutes}\nruns-out {runs_out}",
             self.address()
         );
         _ = writeln!(text, "counter-key {}", *base64(&self.counter_key));
+        let mut signing_secret = Zeroizing::new([0; 32]);
+        rng.fill_bytes(&mut *signing_secret);
+        _ = writeln!(text, "signing-secret {}", *base64(&signing_secret));
         for number in periods {
-            let mut seed = Zeroizing::new([0; 32]);
-            rng.fill_bytes(&mut *seed);
+            let blinded = self.blind(TimePeriod { number, minutes });
             let expires = runs_out.min(calendar.end_of(number) + LATE_CLIENTS);
             let cert =
-                self.blind(TimePeriod { number, minutes }).certify(&DescriptorKey::from_seed(&seed), expires);
-            _ = writeln!(text, "period {number} {} {}", *base64(&seed), encoding::padded(&cert));
+                blinded.certify(&DescriptorKey::from_seed(&signing_seed(&signing_secret, number)), expires);
+            _ = writeln!(
+                text,
+                "period {number} {} {}",
+                *base64(&blinded.counter_key()),
+                encoding::padded(&cert)
+            );
         }
         let checksum = checksum(&lines(text.as_bytes()));
         _ = writeln!(text, "checksum {}", HEXLOWER.encode(&checksum));
@@ -110,7 +128,7 @@ impl Delegation {
 
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, DelegationError> {
         let lines = lines(bytes);
-        if field(lines.first(), MAGIC, number::<u32>).is_ok_and(|version| version != 1) {
+        if field(lines.first(), MAGIC, number::<u32>).is_ok_and(|version| !matches!(version, 1 | 2)) {
             return Err(DelegationError::Version);
         }
         let (claimed, body) = lines.split_last().ok_or(DelegationError::Checksum)?;
@@ -119,19 +137,26 @@ impl Delegation {
             return Err(DelegationError::Checksum);
         }
         let mut body = body.iter();
-        field(body.next(), MAGIC, number::<u32>)?;
+        let version = field(body.next(), MAGIC, number::<u32>)?;
         let address: OnionAddress =
             field(body.next(), "address", |text| str::from_utf8(text).ok()?.parse().ok())?;
         let period_minutes = field(body.next(), "period-minutes", number)?;
         let runs_out = field(body.next(), "runs-out", UnixTime::parse)?;
         let counter_key = Zeroizing::new(field(body.next(), "counter-key", encoding::decode_array)?);
+        let format = if version == 1 {
+            Format::One
+        } else {
+            let secret = field(body.next(), "signing-secret", encoding::decode_array)?;
+            Format::Two { signing_secret: Zeroizing::new(secret) }
+        };
         if !(1..=MAX_PERIODS).contains(&(body.len() as u64)) {
             return Err(DelegationError::Line("period"));
         }
         let mut periods = Vec::<DelegatedPeriod>::with_capacity(body.len());
         for line in body {
-            let delegated =
-                field(Some(line), "period", |text| DelegatedPeriod::parse(text, &address, period_minutes))?;
+            let delegated = field(Some(line), "period", |text| {
+                DelegatedPeriod::parse(text, &format, &address, period_minutes)
+            })?;
             let is_next =
                 periods.last().is_none_or(|last| last.number.checked_add(1) == Some(delegated.number));
             if !is_next {
@@ -142,13 +167,30 @@ impl Delegation {
         Ok(Self { address, period_minutes, runs_out, counter_key, checksum, periods })
     }
 
-    pub(super) fn for_period(&self, period: TimePeriod, now: UnixTime) -> Option<PeriodKey> {
-        if period.minutes != self.period_minutes || now >= self.runs_out {
+    /// A file in format 1 has none.
+    pub fn has_tors_counter_keys(&self) -> bool {
+        self.periods.first().is_some_and(|delegated| delegated.tors_counter_key.is_some())
+    }
+
+    pub(super) fn tors_counter_key(&self, period: TimePeriod) -> Option<Zeroizing<[u8; 32]>> {
+        self.find(period)?.tors_counter_key.clone()
+    }
+
+    fn find(&self, period: TimePeriod) -> Option<&DelegatedPeriod> {
+        if period.minutes != self.period_minutes {
             return None;
         }
-        let delegated = self.periods.iter().find(|delegated| delegated.number == period.number)?;
-        let signing = DescriptorKey::from_seed(&delegated.seed);
+        self.periods.iter().find(|delegated| delegated.number == period.number)
+    }
+
+    pub(super) fn for_period(&self, period: TimePeriod, now: UnixTime) -> Option<PeriodKey> {
+        if now >= self.runs_out {
+            return None;
+        }
+        let delegated = self.find(period)?;
+        let signing = Arc::new(DescriptorKey::from_seed(&delegated.seed));
         Some(PeriodKey {
+            period,
             blinded: delegated.blinded,
             cert: delegated.cert,
             shared_secret: signing.0.shared_secret(),
@@ -164,19 +206,28 @@ impl fmt::Debug for Delegation {
 }
 
 impl DelegatedPeriod {
-    fn parse(text: &[u8], address: &OnionAddress, minutes: u64) -> Option<Self> {
-        let [period, seed, cert] = encoding::words(text).collect::<Vec<_>>()[..] else { return None };
+    fn parse(text: &[u8], format: &Format, address: &OnionAddress, minutes: u64) -> Option<Self> {
+        let [period, secret, cert] = encoding::words(text).collect::<Vec<_>>()[..] else { return None };
         let number = number(period)?;
+        let secret = Zeroizing::new(encoding::decode_array(secret)?);
         let delegated = Self {
             number,
             blinded: address.blind(TimePeriod { number, minutes }),
-            seed: Zeroizing::new(encoding::decode_array(seed)?),
+            seed: match format {
+                Format::One => secret.clone(),
+                Format::Two { signing_secret } => signing_seed(signing_secret, number),
+            },
             cert: encoding::decode_array(cert)?,
+            tors_counter_key: matches!(format, Format::Two { .. }).then_some(secret),
         };
         let certified = delegated.blinded.check(&delegated.cert, UnixTime(0)).ok()?.subject;
         let certifies_seed = certified.0.as_bytes() == DescriptorKey::from_seed(&delegated.seed).0.public();
         certifies_seed.then_some(delegated)
     }
+}
+
+fn signing_seed(signing_secret: &[u8; 32], period: u64) -> Zeroizing<[u8; 32]> {
+    Zeroizing::new(sha3(&[b"onionbraid signing seed", signing_secret, &period.to_be_bytes()]))
 }
 
 fn field<T>(
@@ -209,11 +260,16 @@ mod tests {
     use rand::SeedableRng;
 
     use super::*;
+    use crate::crypto::FrontendKey;
 
     const PUBLIC: Calendar = Calendar { period_minutes: 1440, offset_minutes: 720 };
 
     fn text(key: &IdentityKey) -> String {
-        key.delegate(PUBLIC, 16_903..=16_905, &mut rand::rngs::StdRng::seed_from_u64(1)).to_string()
+        text_with_seed(key, 1)
+    }
+
+    fn text_with_seed(key: &IdentityKey, seed: u64) -> String {
+        key.delegate(PUBLIC, 16_903..=16_905, &mut rand::rngs::StdRng::seed_from_u64(seed)).to_string()
     }
 
     #[test]
@@ -248,13 +304,36 @@ mod tests {
     #[test]
     fn a_good_checksum_does_not_excuse_a_wrong_period_line() {
         let [ours, theirs] = [1, 2].map(|seed| text(&IdentityKey::from_seed(&[seed; 32])));
-        let [ours, theirs] = [&ours, &theirs].map(|text| lines(text.as_bytes()));
-        let other_seed = [&ours[5][..13], &ours[6][13..57], &ours[5][57..]].concat();
-        for periods in [&[theirs[5]][..], &[ours[5], ours[7]], &[&other_seed], &[]] {
-            let body = [&ours[..5], periods].concat();
+        let other_secret = text_with_seed(&IdentityKey::from_seed(&[1; 32]), 2);
+        let [ours, theirs, other_secret] = [&ours, &theirs, &other_secret].map(|text| lines(text.as_bytes()));
+        let open = |periods: &[&[u8]]| {
+            let body = [&ours[..6], periods].concat();
             let last = format!("\nchecksum {}", HEXLOWER.encode(&checksum(&body)));
-            let text = [body.join(&b'\n'), last.into()].concat();
-            assert_eq!(Delegation::from_file_bytes(&text).unwrap_err(), DelegationError::Line("period"));
+            Delegation::from_file_bytes(&[body.join(&b'\n'), last.into()].concat())
+        };
+        assert!(open(&[ours[6]]).is_ok());
+        for periods in [&[theirs[6]][..], &[ours[6], ours[8]], &[other_secret[6]], &[]] {
+            assert_eq!(open(periods).unwrap_err(), DelegationError::Line("period"));
         }
+    }
+
+    #[test]
+    fn each_period_has_a_signing_key_of_its_own_which_the_identity_key_does_not_renew() {
+        let key = IdentityKey::from_seed(&[1; 32]);
+        let delegation = FrontendKey::from_file_bytes(text(&key).as_bytes()).unwrap();
+        let now = PUBLIC.end_of(16_902);
+        let [first, second] = [16_903, 16_904].map(|number| {
+            delegation.for_period(TimePeriod { number, minutes: 1440 }, now, &mut rand::rng()).unwrap()
+        });
+        assert_ne!(first.signing.0.public(), second.signing.0.public());
+        assert_eq!(delegation.renew(&first, now + Duration::from_hours(2)).unwrap().cert, first.cert);
+        assert!(FrontendKey::from(key).renew(&first, now).is_none());
+    }
+
+    #[test]
+    fn the_longest_fits_in_a_kubernetes_secret() {
+        let key = IdentityKey::from_seed(&[1; 32]);
+        let text = key.delegate(PUBLIC, 20_000..=20_000 + MAX_PERIODS - 1, &mut rand::rng());
+        assert!(text.len() < 1 << 20, "{} bytes", text.len());
     }
 }

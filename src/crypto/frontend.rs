@@ -5,7 +5,7 @@ use subtle::ConstantTimeEq;
 
 use super::address::OnionAddress;
 use super::blinding::TimePeriod;
-use super::counter::RevisionCounter;
+use super::counter::{CounterKind, RevisionCounter};
 use super::delegation::{Delegation, DelegationError};
 use super::keyfile::KeyFileError;
 use super::keys::IdentityKey;
@@ -48,11 +48,22 @@ impl FrontendKey {
         }
     }
 
+    /// onionbalance's, which is the same in every period.
     pub fn revision_counter(&self) -> RevisionCounter {
         match self {
             Self::Identity(key) => key.revision_counter(),
             Self::Delegation(delegation) => RevisionCounter::new(&delegation.counter_key),
         }
+    }
+
+    /// A delegation without [tor's keys](Delegation::has_tors_counter_keys) can only count as onionbalance does.
+    pub fn counter_of_kind(&self, kind: CounterKind, period: TimePeriod) -> RevisionCounter {
+        let tors_key = match (kind, self) {
+            (CounterKind::Onionbalance, _) => None,
+            (CounterKind::Tor, Self::Identity(key)) => Some(key.blind(period).counter_key()),
+            (CounterKind::Tor, Self::Delegation(delegation)) => delegation.tors_counter_key(period),
+        };
+        tors_key.map_or_else(|| self.revision_counter(), |key| RevisionCounter::new(&key))
     }
 
     /// `None` if a delegation does not cover `period`, or has run out.
@@ -66,6 +77,19 @@ impl FrontendKey {
             Self::Identity(key) => Some(key.for_period(period, now, rng)),
             Self::Delegation(delegation) => delegation.for_period(period, now),
         }
+    }
+
+    /// The same signing key, certified from `now` on, as tor does at each upload. A delegation cannot sign a
+    /// certificate, and gives the one that it has.
+    ///
+    /// `None` if a delegation has run out, or `earlier` is from another key file. A key from a delegation must not
+    /// get a longer life, since the delegation may have been stolen.
+    pub fn renew(&self, earlier: &PeriodKey, now: UnixTime) -> Option<PeriodKey> {
+        let renewed = match self {
+            Self::Identity(key) => key.certify(earlier.period, earlier.signing.clone(), now),
+            Self::Delegation(delegation) => delegation.for_period(earlier.period, now)?,
+        };
+        renewed.has_source_of(earlier).then_some(renewed)
     }
 }
 

@@ -58,6 +58,7 @@ impl IdentityKey {
         BlindedKey(self.pair.blind(self.address().blinding_factor(period)))
     }
 
+    /// onionbalance's, which is the same in every period.
     pub fn revision_counter(&self) -> RevisionCounter {
         RevisionCounter::new(&self.counter_key)
     }
@@ -88,6 +89,12 @@ pub struct BlindedKey(pub(super) KeyPair);
 impl BlindedKey {
     pub fn id(&self) -> BlindedId {
         BlindedId(self.0.public.to_bytes())
+    }
+
+    /// The key of tor's revision counter in this period. It is a hash, so the blinded key does not follow from it.
+    pub(super) fn counter_key(&self) -> Zeroizing<[u8; 32]> {
+        let ExpandedSecretKey { scalar, hash_prefix } = &self.0.secret;
+        Zeroizing::new(sha3(&[b"rev-counter-generation\0", scalar.as_bytes(), hash_prefix]))
     }
 }
 
@@ -243,6 +250,14 @@ mod tests {
     }
 
     #[test]
+    fn tors_counter_has_the_key_of_the_blinded_secret() {
+        let key = IdentityKey::from_expanded(&EXPANDED).unwrap().blind(PERIOD).counter_key();
+        let mut counter = RevisionCounter::new(&key);
+        // Worked out apart from this code. The private network checks the counter against tor itself.
+        assert_eq!([counter.at(0), counter.at(86_400)], [10_921, 2_834_377_851]);
+    }
+
+    #[test]
     fn a_delegation_holds_no_secret_that_leads_to_the_identity() {
         let key = IdentityKey::from_seed(&SEED);
         let rng = &mut rand::rngs::StdRng::seed_from_u64(1);
@@ -262,6 +277,7 @@ mod tests {
                 .any(|part| contents.iter().any(|content| content.windows(8).any(|found| found == part)))
         };
         assert!(holds(&*key.counter_key) && holds(key.pair.public()), "the search finds what is there");
+        assert!(holds(&*key.blind(PERIOD).counter_key()));
         assert!(!holds(&SEED) && !holds(&expand(&SEED)));
         let blinded = (1230..=1240).map(|number| key.blind(TimePeriod { number, minutes: 1440 }).0);
         for pair in blinded.chain([KeyPair::from_seed(&SEED)]) {

@@ -1,8 +1,10 @@
 //! The keys that sign a service's descriptors in one time period.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::CryptoRng;
+use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::blinding::{BlindedId, TimePeriod};
@@ -17,8 +19,9 @@ pub const CERT_LIFETIME: Duration = Duration::from_hours(54);
 
 /// All that it takes to sign a service's descriptors in one period.
 pub struct PeriodKey {
+    pub(super) period: TimePeriod,
     pub blinded: BlindedId,
-    pub signing: DescriptorKey,
+    pub signing: Arc<DescriptorKey>,
     pub cert: SignedCert,
     /// The same for every daemon that has the same key file, and of no use in another period.
     pub(super) shared_secret: Zeroizing<[u8; 32]>,
@@ -26,9 +29,18 @@ pub struct PeriodKey {
 
 impl IdentityKey {
     pub fn for_period(&self, period: TimePeriod, now: UnixTime, rng: &mut impl CryptoRng) -> PeriodKey {
+        self.certify(period, Arc::new(DescriptorKey::generate(rng)), now)
+    }
+
+    pub(super) fn certify(
+        &self,
+        period: TimePeriod,
+        signing: Arc<DescriptorKey>,
+        now: UnixTime,
+    ) -> PeriodKey {
         let blinded = self.blind(period);
-        let signing = DescriptorKey::generate(rng);
         PeriodKey {
+            period,
             blinded: blinded.id(),
             cert: blinded.certify(&signing, now + CERT_LIFETIME),
             signing,
@@ -38,6 +50,10 @@ impl IdentityKey {
 }
 
 impl PeriodKey {
+    pub(super) fn has_source_of(&self, other: &Self) -> bool {
+        self.shared_secret.ct_eq(&*other.shared_secret).into()
+    }
+
     /// The descriptor cookie. tor draws one at random. Ours is derived, so that two daemons for one service can read
     /// each other's descriptors. Any change to `clients` gives a new one.
     pub fn cookie(&self, clients: &[ClientId]) -> Cookie {

@@ -1,8 +1,7 @@
 //! Writes a descriptor from the inner layer outwards, and signs it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rand::CryptoRng;
 use rand::seq::SliceRandom;
@@ -15,23 +14,27 @@ use super::listing::Listing;
 use super::point::{IntroPoint, PointCerts};
 use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use crate::crypto::{
-    BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, Layer, LayerSecret, OnionAddress, PeriodKey,
-    Subcredential,
+    BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, FrontendKey, Layer, LayerSecret,
+    OnionAddress, PeriodKey, Subcredential,
 };
 use crate::encoding;
 use crate::time::UnixTime;
 
+/// The unit of a certificate's expiry, in seconds.
+const HOUR: u64 = 3600;
+
 /// Writes the descriptors of one service for one period and one audience, laid out as tor does.
 ///
 /// The client lines and the certificates of each point are made once and reused, so a new revision of the same
-/// points costs a single signature. Threads may share it.
+/// points costs a single signature. Certificates are dated to the hour, so each hour has a [renewed](Self::renewed)
+/// signer. Threads may share it.
 pub struct DescriptorSigner {
     key: PeriodKey,
     subcredential: Subcredential,
     made: UnixTime,
     audience: Audience,
     cookie: Option<Cookie>,
-    client_auth: OnceLock<ClientAuth>,
+    client_auth: Arc<OnceLock<ClientAuth>>,
     point_certs: Mutex<BTreeMap<CertifiedKeys, Box<PointCerts>>>,
 }
 
@@ -70,7 +73,7 @@ impl DescriptorSigner {
             key,
             made: now,
             audience,
-            client_auth: OnceLock::new(),
+            client_auth: Arc::default(),
             point_certs: Mutex::default(),
         }
     }
@@ -83,12 +86,25 @@ impl DescriptorSigner {
         &self.audience
     }
 
-    /// Whether its certificates would outlast a descriptor uploaded now. They do for a whole ordinary period;
-    /// a stalled consensus, a long `hsdir_interval` or a jump of the clock calls for a new signer.
-    pub fn is_good_at(&self, now: UnixTime) -> bool {
-        let lasts_long_enough = now + LIFETIME + Duration::from_hours(2) <= self.made + CERT_LIFETIME;
-        let is_from_the_future = self.made > now + LIFETIME;
-        lasts_long_enough && !is_from_the_future
+    /// Whether its certificates expire when those of an upload by tor would, if that were made now.
+    pub fn is_current_at(&self, now: UnixTime) -> bool {
+        let is_same_hour = self.made.0 / HOUR == now.0 / HOUR;
+        let rounds_up_alike = self.made.0.div_ceil(HOUR) == now.0.div_ceil(HOUR);
+        is_same_hour && rounds_up_alike
+    }
+
+    /// A signer with the same keys and client lines, whose certificates are dated from `now`. `None` if `frontend`
+    /// [cannot renew](FrontendKey::renew) the signing key.
+    pub fn renewed(&self, frontend: &FrontendKey, now: UnixTime) -> Option<Self> {
+        Some(Self {
+            key: frontend.renew(&self.key, now)?,
+            subcredential: self.subcredential,
+            made: now,
+            audience: self.audience.clone(),
+            cookie: self.cookie.clone(),
+            client_auth: self.client_auth.clone(),
+            point_certs: Mutex::default(),
+        })
     }
 
     /// `listing` must keep to [`points_that_fit`](super::points_that_fit).
@@ -102,7 +118,7 @@ impl DescriptorSigner {
             write(&mut inner, &["flow-control 1-2 ", &increment.to_string(), "\n"]);
         }
         // tor rounds these down to the hour, and the signing key's certificate up.
-        let expires = UnixTime(self.made.0 - self.made.0 % 3600) + CERT_LIFETIME;
+        let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
         let mut known = self.point_certs.lock().unwrap_or_else(PoisonError::into_inner);
         for point in listing.points.iter().take(MAX_POINTS) {
             let certs = known

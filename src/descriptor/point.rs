@@ -2,7 +2,9 @@
 
 use super::error::DescriptorError;
 use super::items::{self, CERT_LABEL, Item, write, write_block};
-use crate::crypto::{CertChecker, CertKind, DescriptorKey, RelayId, SignedCert};
+use crate::crypto::{
+    CertChecker, CertKind, DescriptorKey, RelayId, SignedCert, is_ed25519_key, x25519_as_ed25519,
+};
 use crate::encoding;
 use crate::time::UnixTime;
 
@@ -31,6 +33,10 @@ pub(super) struct PointCerts {
 impl IntroPoint {
     /// Reads the items from one `introduction-point` line up to the next. Also returns when the earlier of
     /// its certificates expires.
+    ///
+    /// tor skips a faulty point, but Arti rejects the whole descriptor for it. So all that we pass on is checked
+    /// here by Arti's rules too: the framing of the link specifiers, and that both of the backend's keys are on the
+    /// curve.
     pub(super) fn parse(
         items: &[Item<'_>],
         signer: &CertChecker<'_>,
@@ -52,14 +58,13 @@ impl IntroPoint {
         };
         let auth = certified("auth-key", CertKind::AuthKey)?;
         let enc = certified("enc-key-cert", CertKind::EncKey)?;
-        let point = Self {
-            auth_key: auth.subject,
-            relay,
-            link_specifiers,
-            onion_key,
-            enc_key,
-            enc_key_edwards: enc.subject,
-        };
+        let auth_key = auth.subject;
+        if !is_ed25519_key(&auth_key) {
+            return Err(DescriptorError::Field("auth-key"));
+        }
+        // Arti compares the certified key with `enc-key`. tor does not, and stem certifies another.
+        let enc_key_edwards = x25519_as_ed25519(&enc_key).ok_or(DescriptorError::Field("enc-key"))?;
+        let point = Self { auth_key, relay, link_specifiers, onion_key, enc_key, enc_key_edwards };
         Ok((point, auth.expires.min(enc.expires)))
     }
 

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agreement;
 mod authentication;
 mod availability;
 mod health_checks;
@@ -19,6 +20,8 @@ use support::network::Network;
 
 fn main() -> ExitCode {
     let mut scenarios = scenarios![Network:
+        agreement::both_of_tors_revision_counters_are_ours,
+        agreement::tor_survives_a_fetch_from_a_relay_outside_its_consensus,
         availability::every_backend_is_reached_across_a_period_change,
         availability::restarts_of_backend_tor_and_daemon_are_survived,
         authentication::every_way_of_authenticating_works,

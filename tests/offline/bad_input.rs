@@ -56,6 +56,10 @@ fn a_missing_or_malformed_config() {
             &["line 3", "same key as service 1"],
         ),
         ("services:\n- {key: k, instances: [], max-intro-points: 21}\n", &["line 2", "from 1 to 20"]),
+        (
+            "services:\n- {key: k, instances: [], revision-counter: arti}\n",
+            &["line 2", "`tor` or `onionbalance`"],
+        ),
         ("refresh-interval: soon\nservices: []\n", &["line 1", "like 60s"]),
         (&with(&mistyped), &["line 5", "service 1, instance 2", "mistyped", "`hostname` file"]),
         (&with(&good[1..]), &["line 5", "55 characters"]),

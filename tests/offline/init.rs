@@ -15,7 +15,7 @@ use crate::support::synthetic::identity;
 /// What two runs with different random keys must agree on.
 #[derive(Debug, PartialEq)]
 struct Written {
-    /// With the names of its key files blanked.
+    /// With the names of its key files blanked, and without the settings that only onionbraid has.
     config: Value,
     key_modes: Vec<u32>,
     key_sizes: Vec<u64>,
@@ -26,6 +26,7 @@ fn written_in(folder: &Path) -> Written {
     let mut key_modes = Vec::new();
     let mut key_sizes = Vec::new();
     for service in config["services"].as_array_mut().unwrap() {
+        service.as_object_mut().unwrap().remove("revision-counter");
         let name = service["key"].take();
         assert_eq!(name.as_str().unwrap().len(), 60);
         let file = fs::metadata(folder.join(name.as_str().unwrap())).unwrap();

@@ -25,6 +25,7 @@ mod packaging;
 mod promises;
 mod real_tor_fixtures;
 mod reloads;
+mod revision_counter;
 mod soak_verdict;
 mod stalled_output;
 mod status;

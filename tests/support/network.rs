@@ -280,7 +280,7 @@ fn fingerprint(dir: &Path) -> String {
     fs::read_to_string(dir.join("fingerprint")).unwrap().split_whitespace().nth(1).unwrap().to_owned()
 }
 
-fn relay_torrc(port: u16) -> String {
+pub fn relay_torrc(port: u16) -> String {
     format!("Nickname r{port}\nORPort 127.0.0.1:{port}\n{RELAY}")
 }
 

@@ -134,6 +134,45 @@ pub fn point(number: u64) -> IntroPoint {
     IntroPoint { auth_key, relay, link_specifiers: link.concat().into(), onion_key, enc_key, enc_key_edwards }
 }
 
+/// A point for which Arti rejects the whole descriptor.
+pub struct OddPoint {
+    pub fault: &'static str,
+    pub point: IntroPoint,
+    /// Only its `enc-key-cert` is at fault. With that put right it is `point(0)`.
+    pub is_usable: bool,
+}
+
+pub fn odd_points() -> Vec<OddPoint> {
+    // No point of the curve has 2 as its y coordinate, or as its u coordinate.
+    let mut two = [0; 32];
+    two[0] = 2;
+    let mut minus_one = [0xff; 32];
+    minus_one[0] = 0xec;
+    minus_one[31] = 0x7f;
+    let mut with_sign_bit = point(0).enc_key_edwards;
+    with_sign_bit[31] |= 0x80;
+    let links = point(0).link_specifiers;
+
+    let certifying = |fault, enc_key_edwards| OddPoint {
+        fault,
+        point: IntroPoint { enc_key_edwards, ..point(0) },
+        is_usable: true,
+    };
+    let unusable = |fault, point| OddPoint { fault, point, is_usable: false };
+    let linked_by = |bytes: &[u8]| IntroPoint { link_specifiers: bytes.into(), ..point(0) };
+    vec![
+        certifying("an enc-key-cert for another key", point(1).enc_key_edwards),
+        certifying("an enc-key-cert with the sign bit set", with_sign_bit),
+        certifying("an enc-key-cert off the curve", two),
+        unusable("an auth key off the curve", IntroPoint { auth_key: two, ..point(0) }),
+        unusable("an enc-key on the twist", IntroPoint { enc_key: two, ..point(0) }),
+        unusable("an enc-key of -1", IntroPoint { enc_key: minus_one, ..point(0) }),
+        unusable("link specifiers that are cut short", linked_by(&links[..links.len() - 1])),
+        unusable("a byte after the link specifiers", linked_by(&[&links[..], &[0]].concat())),
+        unusable("no link specifiers", linked_by(&[])),
+    ]
+}
+
 pub fn identity(number: u64) -> IdentityKey {
     IdentityKey::from_seed(&bytes("identity", number))
 }

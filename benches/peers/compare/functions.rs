@@ -1,20 +1,20 @@
 //! Each operation on equal work, with the implementations taking turns so that a noisy machine hits them alike.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
 use onionbraid::descriptor::Audience;
 
 use crate::Effort;
-use crate::common::cases::{self, NOW, PERIOD, Work};
+use crate::arti_judges::{arti, have_arti_judge, ours, save};
+use crate::common::cases::{self, Work};
 use crate::common::median;
 use crate::results::{Row, Unit};
 use crate::support::process::run;
-use crate::support::recorded::{Sample, restricted_key};
+use crate::support::recorded::Sample;
 use crate::support::scripted::ScriptedTor;
-use crate::support::{in_project, scratch, synthetic};
+use crate::support::{in_project, scratch};
 
 pub fn compare(effort: Effort) -> Vec<Row> {
     let folder = scratch();
@@ -86,38 +86,4 @@ fn time(seconds: f64, work: &mut Work) -> f64 {
         times.push(batch(calls));
     }
     median(times)
-}
-
-fn have_arti_judge(folder: &Path) {
-    let verdict = |sample: &Sample| run(arti().arg("judge").arg(save(&folder.join("judged"), sample)));
-    let only = |secret| Audience::Clients([restricted_key(secret).id()].into());
-    for points in 1..=20 {
-        let keys: Vec<_> = cases::listing(points).points.iter().map(|point| point.auth_key).collect();
-        for audience in [Audience::Everyone, only([7; 32])] {
-            assert_eq!(verdict(&ours(points, audience)).trim(), format!("{keys:?}"));
-        }
-    }
-    let mut damaged = ours(3, Audience::Everyone);
-    damaged.text[3000] = if damaged.text[3000] == b'A' { b'B' } else { b'A' };
-    assert!([damaged, ours(3, only([8; 32]))].iter().all(|sample| verdict(sample).starts_with("refused")));
-    eprintln!(
-        "Arti read every point of 40 descriptors, and refused a damaged one and one for another client."
-    );
-}
-
-fn ours(points: u64, audience: Audience) -> Sample {
-    let key = synthetic::key(1);
-    let rng = &mut rand::rng();
-    let text = synthetic::signer(&key, audience, PERIOD, NOW, rng).build(&cases::listing(points), 1, rng);
-    Sample { address: key.address(), period: PERIOD, fetched: NOW, text }
-}
-
-fn save(path: &Path, Sample { address, period, fetched, text }: &Sample) -> PathBuf {
-    let head = format!("{address} {} {} {}\n", period.number, period.minutes, fetched.0);
-    std::fs::write(path, [head.as_bytes(), text].concat()).unwrap();
-    path.to_owned()
-}
-
-fn arti() -> Command {
-    Command::new(std::env::var_os("ARTI_PEER").expect("run this through benches/peers/run"))
 }

@@ -5,6 +5,7 @@ mod common;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 
+mod arti_judges;
 mod functions;
 mod network;
 mod process;

@@ -1,13 +1,18 @@
 //! Sizes, reuse of signatures, and what the reader makes of validly signed but faulty contents.
 //! Agreement with real tor is tested on the fixtures and on the private network.
 
+use std::time::Duration;
+
+use curve25519_dalek::EdwardsPoint;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::*;
-use crate::crypto::{CertError, ClientKey, DescriptorKey, IdentityKey, RelayId, TimePeriod};
+use crate::crypto::{
+    CertError, ClientKey, DescriptorKey, IdentityKey, RelayId, TimePeriod, x25519_as_ed25519,
+};
 use crate::descriptor::{DEFAULT_SIZE_LIMIT, Descriptor, most_clients, points_that_fit, size};
 
 const PERIOD: TimePeriod = TimePeriod { number: 20_000, minutes: 1440 };
@@ -39,15 +44,17 @@ fn lines_of(point: &IntroPoint, signer: &DescriptorKey) -> String {
 }
 
 fn point(n: u8) -> IntroPoint {
+    let key = EdwardsPoint::mul_base_clamped([n; 32]);
+    let enc_key = key.to_montgomery().0;
     IntroPoint {
-        auth_key: [n; 32],
+        auth_key: key.compress().0,
         relay: RelayId([n; 20]),
         link_specifiers: [&[3, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[n; 20], &[3, 32], &[n; 32]]
             .concat()
             .into(),
         onion_key: [1; 32],
-        enc_key: [2; 32],
-        enc_key_edwards: [3; 32],
+        enc_key,
+        enc_key_edwards: x25519_as_ed25519(&enc_key).unwrap(),
     }
 }
 
@@ -125,19 +132,36 @@ fn each_audience_has_a_cookie_of_its_own() {
 #[test]
 fn unchanged_points_are_not_signed_again() {
     let (signer, _, mut rng) = setup();
-    let certs =
-        || signer.point_certs.lock().unwrap().values().map(|certs| &raw const **certs).collect::<Vec<_>>();
+    let certs_of = |n| &raw const *signer.point_certs.lock().unwrap()[&CertifiedKeys::of(&point(n))];
     signer.build(&listing(2), 1, &mut rng);
-    let kept = certs()[1];
+    let kept = certs_of(1);
     let next = Listing { points: vec![point(1), point(7)], ..listing(0) };
     signer.keep_only(next.points.iter());
     signer.build(&next, 2, &mut rng);
-    assert_eq!((certs().len(), certs()[0]), (2, kept));
-    assert!(
-        signer.is_good_at(NOW + Duration::from_hours(48)),
-        "a period's descriptor is served for two days"
-    );
-    assert!(!signer.is_good_at(NOW + Duration::from_hours(51)));
+    assert_eq!(signer.point_certs.lock().unwrap().len(), 2);
+    assert_eq!(certs_of(1), kept);
+}
+
+#[test]
+fn a_signer_is_current_for_the_hour_in_which_it_was_made() {
+    let (signer, ..) = setup();
+    let hour = NOW.0 - NOW.0 % 3600;
+    let times = [hour - 1, hour, hour + 1, hour + 3599, hour + 3600];
+    assert_eq!(times.map(|time| signer.is_current_at(UnixTime(time))), [false, false, true, true, false]);
+}
+
+#[test]
+fn a_renewed_signer_serves_the_same_clients_with_later_certificates() {
+    let (signer, reader, mut rng) = setup_for(clients(3));
+    let reader = reader.with_client_key(Some(client(2).into()));
+    signer.build(&listing(2), 1, &mut rng);
+    let later = NOW + Duration::from_hours(60);
+    let renewed = signer.renewed(&IdentityKey::from_seed(&[1; 32]).into(), later).unwrap();
+    let read = reader.verify(&renewed.build(&listing(2), 2, &mut rng), later).unwrap();
+    let hour = UnixTime(later.0 - later.0 % 3600);
+    assert_eq!(read.listing, listing(2));
+    assert_eq!(read.expires, hour + Duration::from_hours(54));
+    assert_eq!(read.signing_key_expires, hour + Duration::from_hours(55));
 }
 
 #[test]

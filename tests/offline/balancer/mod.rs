@@ -5,6 +5,7 @@ mod delegations;
 mod fetches;
 mod generations;
 mod health_checks;
+mod like_tor;
 mod publication;
 mod replicas;
 mod restricted_discovery;

@@ -1,0 +1,101 @@
+//! The `revision-counter` setting, from the files to what the real binary publishes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use onionbraid::clock;
+use onionbraid::config::{Annotation, Discovered, KeyFiles, Source, Warnings, resolve};
+use onionbraid::crypto::{ClientKey, CounterKind, FrontendKey};
+use onionbraid::time::UnixTime;
+
+use crate::support::samples::Samples;
+use crate::support::scene::Scene;
+use crate::support::synthetic;
+
+/// Runs the daemon, and checks that it gives both descriptors a counter of this kind for the scene's identity key.
+#[track_caller]
+fn assert_publishes_with(scene: &Scene, kind: CounterKind) {
+    let started = clock::wall();
+    let _daemon = scene.start();
+    scene.await_published();
+    let key = FrontendKey::from_file_bytes(&scene.key.bytes).unwrap();
+    let state = scene.tor.state();
+    for ring in &state.view.rings {
+        let blinded = scene.key.address.blind(ring.slot.period);
+        let hsdir = ring.store_set(&blinded)[0];
+        let revision = synthetic::revision(&state.stores.0[&(blinded, hsdir)]);
+        let mut counter = key.counter_of_kind(kind, ring.slot.period);
+        let mut counter_at = |time| counter.at(UnixTime(time).since(ring.slot.counter_origin).as_secs());
+        assert!((started.0..=clock::wall().0).any(|time| counter_at(time) == revision), "{kind:?}");
+    }
+}
+
+#[test]
+fn the_setting_chooses_the_counter_with_the_identity_key_and_with_a_delegation() {
+    for (line, kind) in [
+        ("name: unset", CounterKind::Onionbalance),
+        ("revision-counter: onionbalance", CounterKind::Onionbalance),
+        ("revision-counter: tor", CounterKind::Tor),
+    ] {
+        for is_delegated in [false, true] {
+            let scene = Scene::new(1);
+            scene.install.set(line);
+            if is_delegated {
+                scene.install.delegate(&scene.key, &["--days", "3"]);
+            }
+            assert_publishes_with(&scene, kind);
+        }
+    }
+}
+
+#[test]
+fn init_chooses_tors() {
+    let scene = Scene::new(1);
+    scene.key.write(&scene.install.path("old.key"));
+    std::fs::remove_file(scene.install.path("config.yaml")).unwrap();
+    let backend = scene.addresses()[0].to_string();
+    let (code, output) = scene.install.run(&["init", "--key", "old.key", "--output", ".", &backend]);
+    assert_eq!(code, 0, "{output}");
+    assert_publishes_with(&scene, CounterKind::Tor);
+}
+
+#[test]
+fn a_delegation_in_format_1_is_named_as_the_reason_why_it_has_no_effect() {
+    let samples = Samples::of("0.1.0");
+    let check = |counter: &str| {
+        let service =
+            format!("{{key: throwaway/frontend.delegation, instances: [], revision-counter: {counter}}}");
+        samples.install.write("counter.yaml", &format!("services: [{service}]"));
+        samples.install.run(&["check", "-c", "counter.yaml"]).1
+    };
+    let output = check("tor");
+    assert!(
+        output.contains("`revision-counter: tor` has no effect, since the delegation is in format 1"),
+        "{output}"
+    );
+    assert!(!check("onionbalance").contains("revision-counter"));
+}
+
+struct NoKeyFiles;
+
+impl KeyFiles for NoKeyFiles {
+    fn frontend_key(&mut self, _: &Path, _: &mut Warnings) -> Result<Arc<FrontendKey>, String> {
+        Err("there is none".to_owned())
+    }
+
+    fn client_key(&mut self, _: &Path) -> Result<Arc<ClientKey>, String> {
+        Err("there is none".to_owned())
+    }
+}
+
+#[test]
+fn the_annotation_has_it_too() {
+    let warnings = &mut Warnings::default();
+    let annotation =
+        Annotation::parse("revision-counter: tor", Path::new(""), &mut NoKeyFiles, warnings).unwrap();
+    let discovered =
+        Discovered { backends: [(&Source::BalancedService, &[][..])].into(), ..Discovered::default() };
+    let wanted = resolve(&annotation.config(synthetic::key(1), "shop"), &discovered, None, warnings);
+    assert_eq!(wanted.services[0].counter_kind, CounterKind::Tor);
+    assert!(warnings.of_settings().is_empty());
+}
