@@ -108,6 +108,13 @@ impl<'a> ServiceBackends<'a> {
         offers
     }
 
+    /// What the other backends have in their descriptors.
+    fn left_out(self) -> Vec<&'a Listing> {
+        let class = self.class_to_list();
+        let others = self.all().filter(|each| Some(each.status.class()) != class);
+        others.filter_map(|each| each.backend.listing()).collect()
+    }
+
     /// `None` if there is nothing to list yet, but a lookup that is under way may change that. Until it ends, the
     /// last selection is better than an empty one.
     pub fn select(self, network: &NetworkView, previous: Option<&Plan>, now: UnixTime) -> Option<Selection> {
@@ -122,7 +129,7 @@ impl<'a> ServiceBackends<'a> {
             increment: network.params.flow_control,
             turn: now.0 / TURN.as_secs(),
         };
-        match Plan::new(offers, limits, previous) {
+        match Plan::new(offers, &self.left_out(), limits, previous) {
             Some(plan) => Some(Selection::Points { plan: Arc::new(plan), usable }),
             None if points_that_fit == 0 => Some(Selection::TooLarge { limit: size_limit }),
             None if self.are_all_looked_up() => Some(Selection::NoPoints),
@@ -134,11 +141,14 @@ impl<'a> ServiceBackends<'a> {
     /// would list, and unless it is one of several distinct descriptors, it leaves out nobody.
     pub fn is_as_good(self, theirs: &Listing, ours: &Plan) -> bool {
         let offers = self.offers();
-        let owner_of = |point: &IntroPoint| offers.iter().find(|offer| offer.listing.points.contains(point));
         let mut owners = BTreeSet::new();
         for point in &theirs.points {
-            let Some(owner) = owner_of(point) else { return false };
-            owners.insert(owner.address);
+            // A point that one backend has copied from another may stand for either.
+            let mut claimants = offers.iter().filter(|offer| offer.listing.points.contains(point)).peekable();
+            if claimants.peek().is_none() {
+                return false;
+            }
+            owners.extend(claimants.map(|offer| offer.address));
         }
         let lists_everyone = owners.iter().eq(ours.listed.keys());
         !owners.is_empty() && (ours.is_distinct() || lists_everyone)

@@ -32,6 +32,14 @@ pub fn forty_backends_are_all_reached(network: &Network) {
         service["descriptors"] == 6 && (0..40).all(|index| service["instances"][index]["share"] != 0.0)
     });
     let clients = [(); 3].map(|()| network.client());
+    // The revision counter is the only part whose length varies.
+    let size_without_revision = |text: String| -> usize {
+        text.lines().filter(|line| !line.starts_with("revision-counter ")).map(str::len).sum()
+    };
+    let plain_size = size_without_revision(clients[0].await_descriptor(&sites[0].address));
+    for client in &clients {
+        assert_eq!(size_without_revision(client.await_descriptor(&key.address)), plain_size);
+    }
     assert_eq!(reach_all(&clients.each_ref(), &key.address, &sites).len(), 40);
 }
 

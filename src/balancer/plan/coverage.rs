@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::candidate::Candidate;
-use super::layout::{Entry, Layout};
+use super::layout::{Clash, Entry, Layout};
 use super::offer::Limits;
 use crate::crypto::RelayId;
 use crate::descriptor::IntroPoint;
@@ -33,7 +33,9 @@ pub fn first_layout<'a>(
     let first = first_in_turn(limits.turn, count);
     let mut trial = empty.clone();
     list_each(&mut trial, (first..count).chain(0..first));
-    layout_of(empty, previous, |backend| trial.entry_counts[backend] > 0)
+    let layout = layout_of(empty, previous, |backend| trial.entry_counts[backend] > 0);
+    // Entries of the previous plan that have a backend's relays and its auth keys between them can keep it out.
+    if layout.backend_count() < trial.backend_count() { trial } else { layout }
 }
 
 /// Steps of the golden ratio spread the turns evenly, however many backends there are.
@@ -131,10 +133,10 @@ fn replacements<'a>(layout: &Layout<'a>, backend: usize, tried: &BTreeSet<EntryK
     let mut found = Vec::new();
     for (descriptor, entries) in layout.descriptors.iter().enumerate() {
         for &point in &layout.candidates[backend].points {
-            // If the descriptor uses the point's relay already, that is the entry that has to go.
-            let indices = match layout.entry_on_relay(descriptor, &point.relay) {
-                Some(index) => index..index + 1,
-                None => 0..entries.len(),
+            let indices = match layout.clash(descriptor, point) {
+                Clash::None => 0..entries.len(),
+                Clash::With { index } => index..index + 1,
+                Clash::WithTwo => continue,
             };
             for index in indices {
                 if !tried.contains(&EntryKey::at(layout, descriptor, index)) {

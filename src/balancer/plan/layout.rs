@@ -1,14 +1,13 @@
 //! The descriptors while they are being filled, and the changes that the search can make to them.
 //!
-//! Every change keeps to one rule: a descriptor lists at most one introduction point on each relay. A client finds
-//! a point by its relay and always gets the first, so a second point on that relay would get no clients and could
-//! keep them from ever fetching a newer descriptor.
+//! Every change keeps to one rule: no two points of a descriptor are on the same relay or have the same auth key. A
+//! client finds a point by either and always gets the first, so the second would get no clients and could keep them
+//! from ever fetching a newer descriptor.
 //!
 //! In the search, a `backend` is an index into [`Layout::candidates`], a `descriptor` is an index into
 //! [`Layout::descriptors`], and an `index` is the position of an entry within its descriptor.
 
 use super::candidate::Candidate;
-use crate::crypto::RelayId;
 use crate::descriptor::IntroPoint;
 
 /// A descriptor should list at least as many points as an ordinary onion service does.
@@ -19,6 +18,17 @@ pub const MIN_POINTS: usize = 3;
 pub struct Entry<'a> {
     pub backend: usize,
     pub point: &'a IntroPoint,
+}
+
+/// Which entries of a descriptor have the relay or the auth key of a point, and so keep it out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clash {
+    None,
+    With {
+        index: usize,
+    },
+    /// One has its relay and another its auth key, which happens only if a backend has copied an auth key.
+    WithTwo,
 }
 
 #[derive(Clone)]
@@ -71,9 +81,17 @@ impl<'a> Layout<'a> {
         self.descriptors[descriptor].iter().filter(|entry| entry.backend == backend).count()
     }
 
-    /// The index of the descriptor's entry on `relay`, if it has one.
-    pub fn entry_on_relay(&self, descriptor: usize, relay: &RelayId) -> Option<usize> {
-        self.descriptors[descriptor].iter().position(|entry| entry.point.relay == *relay)
+    pub fn clash(&self, descriptor: usize, point: &IntroPoint) -> Clash {
+        let mut clash = Clash::None;
+        for (index, entry) in self.descriptors[descriptor].iter().enumerate() {
+            if entry.point.relay == point.relay || entry.point.auth_key == point.auth_key {
+                if clash != Clash::None {
+                    return Clash::WithTwo;
+                }
+                clash = Clash::With { index };
+            }
+        }
+        clash
     }
 
     /// The descriptors, starting with the one that best suits another point of `backend`.
@@ -94,43 +112,45 @@ impl<'a> Layout<'a> {
     }
 
     /// Gives `backend` another entry in the descriptor, even if that is full. Returns false, and changes nothing,
-    /// if no relay can be freed for it.
+    /// if no place can be freed for it.
     pub fn add(&mut self, descriptor: usize, backend: usize) -> bool {
-        let added = self.find_relay(descriptor, backend, &mut Vec::new());
+        let added = self.find_place(descriptor, backend, &mut Vec::new());
         if added {
             self.entry_counts[backend] += 1;
         }
         added
     }
 
-    /// Lists a point of `backend` whose relay the descriptor does not use yet. Failing that, it takes a relay from
-    /// another backend, which must find one in the same way. This is the augmenting path of bipartite matching.
-    fn find_relay(&mut self, descriptor: usize, backend: usize, tried: &mut Vec<RelayId>) -> bool {
+    /// Lists a point of `backend` that clashes with no entry. Failing that, it takes the place of another backend,
+    /// which must find one in the same way. This is the augmenting path of bipartite matching. `tried` has the
+    /// indices of the entries that are not to be replaced again.
+    fn find_place(&mut self, descriptor: usize, backend: usize, tried: &mut Vec<usize>) -> bool {
         let points = &self.candidates[backend].points;
         // Starting one further on each time spreads the backend's points over the descriptors.
         let in_turn = points.iter().cycle().skip(self.entry_counts[backend]).take(points.len());
         for point in in_turn.clone() {
-            if self.entry_on_relay(descriptor, &point.relay).is_none() {
+            if self.clash(descriptor, point) == Clash::None {
                 self.descriptors[descriptor].push(Entry { backend, point });
                 return true;
             }
         }
         for point in in_turn {
-            let Some(index) = self.entry_on_relay(descriptor, &point.relay) else { continue };
-            let other_backend = self.descriptors[descriptor][index].backend;
-            if other_backend == backend || tried.contains(&point.relay) {
+            let Clash::With { index } = self.clash(descriptor, point) else { continue };
+            let other = self.descriptors[descriptor][index];
+            if other.backend == backend || tried.contains(&index) {
                 continue;
             }
-            tried.push(point.relay);
-            if self.find_relay(descriptor, other_backend, tried) {
-                self.descriptors[descriptor][index] = Entry { backend, point };
+            tried.push(index);
+            self.descriptors[descriptor][index] = Entry { backend, point };
+            if self.find_place(descriptor, other.backend, tried) {
                 return true;
             }
+            self.descriptors[descriptor][index] = other;
         }
         false
     }
 
-    /// Appends an entry whose relay the descriptor is known not to use.
+    /// Appends an entry that is known to clash with none of the descriptor's.
     pub fn push(&mut self, descriptor: usize, entry: Entry<'a>) {
         self.entry_counts[entry.backend] += 1;
         self.descriptors[descriptor].push(entry);
@@ -141,7 +161,7 @@ impl<'a> Layout<'a> {
         self.entry_counts[removed.backend] -= 1;
     }
 
-    /// Returns the entry that was there. No other entry of the descriptor may be on the new one's relay.
+    /// Returns the entry that was there. No other entry of the descriptor may clash with the new one.
     pub fn replace(&mut self, descriptor: usize, index: usize, entry: Entry<'a>) -> Entry<'a> {
         let replaced = std::mem::replace(&mut self.descriptors[descriptor][index], entry);
         self.entry_counts[entry.backend] += 1;

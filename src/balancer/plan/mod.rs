@@ -12,13 +12,17 @@
 //! 2. [`coverage`] keeps what the previous plan listed, and gives every backend at least one point.
 //! 3. [`resize`] adds and removes points, so that each backend has the number that [`quota`] allots to it.
 //! 4. [`refine`] tries single changes if the shares are still too far from the weights.
+//! 5. [`contested`] avoids points that one backend may have copied from another.
 //!
-//! [`search`] runs steps 2 to 4, which all work on a [`layout`] and are judged by its [`shares`].
+//! [`search`] runs steps 2 to 4, which all work on a [`layout`] and are judged by its [`shares`]. [`length`] decides
+//! how many points a descriptor may have in that search.
 
 mod candidate;
 mod content;
+mod contested;
 mod coverage;
 mod layout;
+mod length;
 mod offer;
 mod quota;
 mod refine;
@@ -35,7 +39,7 @@ pub(super) use self::offer::{Limits, Offer};
 pub use self::shares::Remedy;
 use self::shares::Shares;
 use crate::crypto::OnionAddress;
-use crate::descriptor::IntroPoint;
+use crate::descriptor::{IntroPoint, Listing};
 
 /// The introduction points that one service publishes, descriptor by descriptor.
 #[derive(Debug)]
@@ -44,7 +48,7 @@ pub(super) struct Plan {
     pub descriptors: Vec<Arc<DescriptorContent>>,
     /// The backends that have a point in some descriptor.
     pub listed: BTreeMap<OnionAddress, Allotment>,
-    /// If some share is more than a tenth from its target: the backend to tell the operator about, and the cure.
+    /// If some share is too far from its target: the backend to tell the operator about, and the cure.
     pub misfit: Option<(OnionAddress, Remedy)>,
 }
 
@@ -61,17 +65,23 @@ pub struct Allotment {
 
 impl Plan {
     /// Returns `None` if no point can be listed. As much of `previous` is kept as the weights allow, so that a
-    /// change to an unlisted point causes no upload.
-    pub fn new(mut offers: Vec<Offer<'_>>, limits: Limits, previous: Option<&Self>) -> Option<Self> {
+    /// change to an unlisted point causes no upload. `left_out` has the listings of the service's backends that are
+    /// not on offer, such as drained ones.
+    pub fn new(
+        mut offers: Vec<Offer<'_>>,
+        left_out: &[&Listing],
+        limits: Limits,
+        previous: Option<&Self>,
+    ) -> Option<Self> {
         // The order of the config must not matter, or two daemons for one service would disagree.
         offers.sort_by_key(|offer| offer.address);
-        let was_listed = |owner: &_, point: &_| previous.is_some_and(|plan| plan.lists(owner, point));
-        let candidates = candidate::from_offers(&offers, was_listed);
+        let candidates = candidate::from_offers(&offers, left_out);
         let previous_entries = |place| previous.map_or(Vec::new(), |plan| plan.entries_at(place, &offers));
-        let layout = search::best_layout(&candidates, previous_entries, limits);
+        let mut layout = length::shortest_layout(&candidates, previous_entries, limits);
         if layout.backend_count() == 0 {
             return None;
         }
+        contested::prefer_uncontested(&mut layout);
         Some(Self::from_layout(&layout, &offers, limits.increment))
     }
 
@@ -110,11 +120,6 @@ impl Plan {
 
         let misfit = shares.most_uneven(layout).map(|(backend, remedy)| (offers[backend].address, remedy));
         Self { descriptors, listed, misfit }
-    }
-
-    fn lists(&self, owner: &OnionAddress, point: &IntroPoint) -> bool {
-        let mut listed = self.descriptors.iter().flat_map(|descriptor| descriptor.points_with_owners());
-        listed.any(|(listed_owner, listed_point)| listed_owner == owner && listed_point == point)
     }
 
     /// What the descriptor for `place` lists of the backends that are among `offers`, which are sorted by address.

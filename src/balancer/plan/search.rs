@@ -25,7 +25,7 @@ pub fn best_layout<'a>(
         let previous: Vec<_> = (0..count).map(&previous_entries).collect();
         fairest_layout(candidates, &previous, limits)
     };
-    let hsdirs = limits.hsdirs.clamp(1, MAX_DESCRIPTORS);
+    let hsdirs = most_descriptors(limits);
     if hsdirs == 1 || candidates.len() > limits.max_points {
         return with_descriptors(hsdirs);
     }
@@ -38,6 +38,10 @@ pub fn best_layout<'a>(
     if is_clearly_better(&distinct, &single) { distinct } else { single }
 }
 
+pub fn most_descriptors(limits: Limits) -> usize {
+    limits.hsdirs.clamp(1, MAX_DESCRIPTORS)
+}
+
 /// One descriptor for all HSDirs is the more robust, so distinct ones must list more backends or be much fairer.
 fn is_clearly_better(distinct: &Layout<'_>, single: &Layout<'_>) -> bool {
     if distinct.backend_count() > single.backend_count() {
@@ -48,7 +52,7 @@ fn is_clearly_better(distinct: &Layout<'_>, single: &Layout<'_>) -> bool {
         return false;
     }
     let distinct_shares = Shares::of(distinct);
-    distinct_shares.are_fair() || distinct_shares.unfairness() < 0.5 * single_shares.unfairness()
+    distinct_shares.are_fair() || distinct_shares.are_much_fairer_than(&single_shares)
 }
 
 /// `previous` has the previous plan's entries for each descriptor that is wanted.
@@ -104,8 +108,8 @@ fn totals_to_try(first: &Layout<'_>, previous: &[Vec<Entry<'_>>]) -> Vec<usize> 
     let points_offered: usize = first.listed().map(|backend| first.candidates[backend].points.len()).sum();
     let most = descriptor_count * points_offered.min(first.max_points);
     let fewest = backend_count.max(descriptor_count * MIN_POINTS).min(most);
-    let usual =
-        if backend_count * USUAL_ENTRIES <= most { backend_count * USUAL_ENTRIES } else { backend_count };
+    let usual_entries = if descriptor_count > 1 { USUAL_ENTRIES_IF_DISTINCT } else { USUAL_ENTRIES };
+    let usual = backend_count * usual_entries.min(most / backend_count);
 
     let mut totals = Vec::new();
     let unchanged = total_that_keeps_entries(first, previous);
@@ -128,5 +132,7 @@ fn total_that_keeps_entries(first: &Layout<'_>, previous: &[Vec<Entry<'_>>]) -> 
 
 /// How many entries each backend gets where they fit and the weights ask for nothing else.
 const USUAL_ENTRIES: usize = 2;
+/// The same over distinct descriptors, where a client has only the backends of one to fall back on.
+const USUAL_ENTRIES_IF_DISTINCT: usize = 3;
 /// Twice as many HSDirs as clients of the public network fetch from. It bounds the work that a consensus can cause.
 const MAX_DESCRIPTORS: usize = 12;

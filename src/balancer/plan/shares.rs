@@ -8,6 +8,9 @@ use super::layout::Layout;
 
 /// A tenth, and a little for rounding.
 pub const TOLERANCE: f64 = 0.100_000_001;
+/// Some numbers of backends cannot be divided evenly among six short descriptors. The worst is 29, where the four in
+/// the shortest get 21% more than their part.
+const TOLERANCE_FOR_EQUAL_WEIGHTS: f64 = 0.25;
 
 /// One backend's part of the new clients, from 0 to 1. Both fields are zero if it is not listed.
 #[derive(Clone, Copy, Default)]
@@ -61,7 +64,23 @@ impl Shares {
     }
 
     pub fn are_fair(&self) -> bool {
-        self.of_listed().all(|share| (share.ratio() - 1.0).abs() <= TOLERANCE)
+        self.are_within(TOLERANCE)
+    }
+
+    /// Whether they are no reason for longer descriptors, or for a word to the operator. One who sets weights has
+    /// asked for those shares. Equal weights ask only that the load is spread.
+    pub fn are_close_enough(&self) -> bool {
+        let first_target = self.of_listed().next().map(|share| share.target);
+        let has_equal_weights = self.of_listed().all(|share| Some(share.target) == first_target);
+        self.are_within(if has_equal_weights { TOLERANCE_FOR_EQUAL_WEIGHTS } else { TOLERANCE })
+    }
+
+    pub fn are_much_fairer_than(&self, other: &Self) -> bool {
+        self.unfairness() < 0.5 * other.unfairness()
+    }
+
+    fn are_within(&self, tolerance: f64) -> bool {
+        self.of_listed().all(|share| (share.ratio() - 1.0).abs() <= tolerance)
     }
 
     /// What the search makes as small as it can. The fourth power makes the worst share count for most, while
@@ -70,10 +89,10 @@ impl Shares {
         self.of_listed().map(|share| share.deviation().powi(4)).sum()
     }
 
-    /// Returns `None` if the shares are fair. Otherwise it returns the backend that is furthest from its target
-    /// among those that lack points, or among all if none does.
+    /// Returns `None` if the shares are close enough. Otherwise it returns the backend that is furthest from its
+    /// target among those that lack points, or among all if none does.
     pub fn most_uneven(&self, layout: &Layout<'_>) -> Option<(usize, Remedy)> {
-        if self.are_fair() {
+        if self.are_close_enough() {
             return None;
         }
         let below_target = layout.listed().filter(|&backend| self.of_backend(backend).ratio() < 1.0);

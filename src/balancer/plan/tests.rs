@@ -7,6 +7,8 @@ use super::*;
 use crate::crypto::{IdentityKey, RelayId};
 use crate::descriptor::Listing;
 
+mod copies;
+
 const LIMITS: Limits = Limits { hsdirs: 6, max_points: 20, increment: Some(31), turn: 0 };
 
 #[derive(Clone, Debug)]
@@ -46,7 +48,7 @@ fn plan(backends: &[Backend], limits: Limits, previous: Option<&Plan>) -> Plan {
         weight: *weight,
         listing,
     });
-    Plan::new(offers.collect(), limits, previous).unwrap()
+    Plan::new(offers.collect(), &[], limits, previous).unwrap()
 }
 
 /// Worked out from the descriptors alone, as a client meets them.
@@ -58,9 +60,24 @@ fn share(plan: &Plan, backend: &Backend) -> f64 {
     (0..6).map(|place| on(&plan.descriptor_for(place).listing) / 6.0).sum()
 }
 
-fn is_fair(plan: &Plan, backends: &[Backend]) -> bool {
+/// How far the worst share is from its target, as a part of that target.
+fn worst_error(plan: &Plan, backends: &[Backend]) -> f64 {
     let total: u32 = backends.iter().map(|backend| backend.weight).sum();
-    backends.iter().all(|b| (share(plan, b) * f64::from(total) / f64::from(b.weight) - 1.0).abs() < 0.100_01)
+    let error = |backend: &Backend| share(plan, backend) * f64::from(total) / f64::from(backend.weight) - 1.0;
+    backends.iter().map(|backend| error(backend).abs()).fold(0.0, f64::max)
+}
+
+fn is_fair(plan: &Plan, backends: &[Backend]) -> bool {
+    worst_error(plan, backends) < 0.100_01
+}
+
+fn is_close_enough(plan: &Plan, backends: &[Backend]) -> bool {
+    let has_equal_weights = backends.iter().all(|backend| backend.weight == backends[0].weight);
+    is_fair(plan, backends) || (has_equal_weights && worst_error(plan, backends) <= 0.25)
+}
+
+fn longest(plan: &Plan) -> usize {
+    plan.descriptors.iter().map(|descriptor| descriptor.listing.points.len()).max().unwrap()
 }
 
 /// How many descriptors there are, and how many points each backend has listed.
@@ -84,8 +101,8 @@ fn disturbed(before: &Plan, after: &Plan, except: &Backend) -> usize {
 }
 
 #[test]
-fn one_descriptor_has_two_points_of_each_backend_at_least_three_and_at_most_twenty() {
-    for (count, each) in [(1, 3), (2, 2), (10, 2), (11, 1), (20, 1)] {
+fn one_descriptor_has_two_points_of_each_backend_at_least_three_and_at_most_eight() {
+    for (count, each) in [(1, 3), (2, 2), (4, 2), (5, 1), (8, 1)] {
         assert_eq!(shape(&apart(&vec![1; count], 3), LIMITS), (1, vec![each; count]));
     }
     assert_eq!(shape(&apart(&[1], 3), Limits { max_points: 2, ..LIMITS }), (1, vec![2]));
@@ -98,13 +115,51 @@ fn one_descriptor_has_two_points_of_each_backend_at_least_three_and_at_most_twen
 }
 
 #[test]
-fn any_number_of_equal_backends_up_to_120_is_listed_fairly() {
+fn equal_backends_get_eight_points_up_to_48_and_then_the_fewest_that_list_them_all() {
+    let mut beyond_a_tenth = Vec::new();
+    let mut grown = None;
     for count in 1..=120 {
         let backends = apart(&vec![1; count], 3);
-        let plan = plan(&backends, LIMITS, None);
-        assert!(is_fair(&plan, &backends) && plan.misfit.is_none(), "{count}");
-        assert_eq!(plan.is_distinct(), count > 20);
+        let fresh = plan(&backends, LIMITS, None);
+        let next = plan(&backends, LIMITS, grown.as_ref());
+        for plan in [&fresh, &next] {
+            assert!(longest(plan) <= count.div_ceil(6).max(8), "{count}");
+            assert!(worst_error(plan, &backends) < 0.21 && plan.misfit.is_none(), "{count}");
+            assert_eq!(plan.is_distinct(), count > 8);
+        }
+        if !is_fair(&fresh, &backends) {
+            beyond_a_tenth.push(count);
+        }
+        grown = Some(next);
     }
+    // These have one entry each, in descriptors whose lengths differ by one.
+    assert_eq!(beyond_a_tenth, [25, 26, 27, 28, 29, 31, 32, 34, 35, 37, 40, 41, 43, 47, 53]);
+}
+
+#[test]
+fn descriptors_shrink_again_with_the_fleet() {
+    let backends = apart(&[1; 120], 3);
+    let mut last = plan(&backends, LIMITS, None);
+    for count in (1..120).rev() {
+        last = plan(&backends[..count], LIMITS, Some(&last));
+        assert!(longest(&last) <= count.div_ceil(6).max(8), "{count}");
+        assert!(worst_error(&last, &backends[..count]) < 0.21, "{count}");
+    }
+}
+
+#[test]
+fn weights_make_descriptors_longer_only_as_far_as_they_need_and_the_limit_allows() {
+    for weights in [&[2, 1][..], &[1, 2, 3, 4], &[10, 1], &[3, 3, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1]] {
+        let backends = apart(weights, 3);
+        let plan = plan(&backends, LIMITS, None);
+        assert!(longest(&plan) <= 8 && is_fair(&plan, &backends), "{weights:?}");
+    }
+    // The weights add up to 60, which six descriptors of ten points can express.
+    let backends = apart(&[1, 2].repeat(20), 3);
+    let unlimited = plan(&backends, LIMITS, None);
+    assert!(longest(&unlimited) == 10 && is_fair(&unlimited, &backends));
+    let limited = plan(&backends, Limits { max_points: 8, ..LIMITS }, None);
+    assert!(longest(&limited) == 8 && limited.listed.len() == 40 && limited.misfit.is_some());
 }
 
 #[test]
@@ -177,19 +232,6 @@ fn options_are_forwarded_only_if_every_backend_in_the_descriptor_agrees() {
     for increment in [None, Some(32)] {
         assert_eq!(with(Some(31), true, Limits { increment, ..LIMITS }), [(None, true)].into());
     }
-}
-
-#[test]
-fn a_backend_cannot_take_over_anothers_auth_key() {
-    let mut backends = apart(&[1, 1], 2);
-    let before = plan(&backends, LIMITS, None);
-    let honest = backends[1].listing.points[0].clone();
-    backends[0].listing.points[0].auth_key = honest.auth_key;
-    let copies = |plan: Plan| {
-        BTreeSet::from_iter(plan.points().filter(|p| p.auth_key == honest.auth_key).map(|p| p.relay))
-    };
-    assert_eq!(copies(plan(&backends, LIMITS, Some(&before))), [honest.relay].into());
-    assert_eq!(copies(plan(&backends, LIMITS, None)), [].into());
 }
 
 #[test]
@@ -311,7 +353,7 @@ proptest! {
             prop_assert!((relays.len().min(max_points).min(3)..=max_points).contains(&points.len()));
         }
         prop_assert!(listed.iter().all(|backend| (plan.listed[&backend.address].share - share(&plan, backend)).abs() < 1e-9));
-        prop_assert_eq!(plan.misfit.is_none(), is_fair(&plan, &listed));
+        prop_assert_eq!(plan.misfit.is_none(), is_close_enough(&plan, &listed));
     }
 
     #[test]
@@ -324,7 +366,7 @@ proptest! {
         for previous in [None, Some(plan(&equal, LIMITS, None))] {
             let made = plan(&backends, LIMITS, previous.as_ref());
             if fair_shares_exist(&weights, points) {
-                prop_assert!(is_fair(&made, &backends), "{:?}", made.listed);
+                prop_assert!(is_close_enough(&made, &backends), "{:?}", made.listed);
                 prop_assert_eq!(&plan(&backends, LIMITS, Some(&made)).descriptors, &made.descriptors);
             }
         }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use onionbraid::config::AdminState;
-use onionbraid::descriptor::DescriptorReader;
+use onionbraid::descriptor::{DescriptorReader, IntroPoint};
 
+use crate::support::recorded::Sample;
 use crate::support::synthetic;
 use crate::world::{Fault, World};
 
@@ -19,7 +20,7 @@ fn revisions(world: &World) -> BTreeSet<u64> {
 
 #[test]
 fn the_six_hsdirs_that_clients_ask_cover_up_to_120_backends_under_one_revision() {
-    for count in [21, 40, 120] {
+    for count in [9, 21, 48, 49, 120] {
         let world = World::steady(count);
         let fetched: Vec<_> = world.read(None).map(Result::unwrap).collect();
         assert_eq!(fetched.len(), 6);
@@ -40,6 +41,38 @@ fn the_six_hsdirs_that_clients_ask_cover_up_to_120_backends_under_one_revision()
             );
         }
     }
+}
+
+#[test]
+fn up_to_48_backends_every_descriptor_has_the_size_of_a_plain_services() {
+    /// The revision counter is the only part whose length varies.
+    fn size_without_revision(text: &[u8]) -> usize {
+        text.len() - synthetic::revision(text).to_string().len()
+    }
+
+    let recorded_from_tor = size_without_revision(&Sample::named("plain").text);
+    for count in [1, 4, 5, 8, 9, 20, 29, 48] {
+        let mut world = World::new(count);
+        for backend in 0..count {
+            world.edit_points(backend, |points| {
+                for point in points {
+                    add_ipv6_address(point);
+                }
+            });
+        }
+        world.run(300);
+        assert!(world.shares().iter().all(|share| *share > 0.0), "{count}");
+        for upload in &world.uploads {
+            assert_eq!(size_without_revision(upload.document.text()), recorded_from_tor, "{count}");
+        }
+    }
+}
+
+/// It makes a point as long as any that tor writes.
+fn add_ipv6_address(point: &mut IntroPoint) {
+    let mut specifiers = [&point.link_specifiers[..], &[1, 18], &[0; 18]].concat();
+    specifiers[0] += 1;
+    point.link_specifiers = specifiers.into();
 }
 
 #[test]
