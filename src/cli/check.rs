@@ -18,6 +18,11 @@ use crate::report::Printable;
 use crate::report::log::{self, Format, Level};
 use crate::report::words::condition_words;
 
+const COST_OF_NO_HEALTH_CHECK: &str = "\
+    Without a health check, a backend keeps its share of new visitors for up to 150 minutes after its tor dies,\n\
+    and for ever after its application dies. To add one, give the service `health-check: {port: 80}`, with the\n\
+    port that its visitors use.\n";
+
 #[derive(Args)]
 pub struct CheckArgs {
     #[command(flatten)]
@@ -48,12 +53,19 @@ pub fn run(args: &CheckArgs) -> Outcome {
             }
             print(format_args!("  delegation until {end} UTC\n"));
         }
+        if service.health_check.is_none() {
+            print("  no health check\n");
+        }
         for backend in &service.backends {
             print(format_args!("  backend {}\n", Printable(backend.named())));
         }
         if service.backends.is_empty() {
             print("  no backends yet; the daemon will wait for some\n");
         }
+    }
+    // This is advice and no warning, since a config without a health check is correct.
+    if settings.services.iter().any(|service| service.health_check.is_none()) {
+        print(COST_OF_NO_HEALTH_CHECK);
     }
     print("The config and keys are valid.\n");
     if !args.live {

@@ -57,7 +57,7 @@ pub fn run(args: &ClientKeyArgs) -> Outcome {
     print(format_args!(
         "{public} is public.\n  \
            For a frontend, put it in the service's `authorized-clients` folder.\n  \
-           For a backend, put it in authorized_clients/ in its HiddenServiceDir, and reload its tor.\n\
+           For a backend, put it in authorized_clients/ in its HiddenServiceDir, and restart its tor.\n\
          {secret} is secret. {purpose}\n  \
            For a frontend, give it to the visitor, for tor's ClientOnionAuthDir. Tor Browser asks for its last field.\n  \
            For a backend, name it as that instance's `client-key`.\n"

@@ -133,9 +133,13 @@ impl Scaffold {
                 let address = address.map_or(PLACEHOLDER.to_owned(), |address| address.to_string());
                 instances.push(json!({ "address": address, "name": format!("{}{number}", service.tag) }));
             }
-            services.push(
-                json!({ "instances": instances, "key": service.key.file_name(), "revision-counter": "tor" }),
-            );
+            services.push(json!({
+                // It has no path, since what listens on the port need not speak plain HTTP.
+                "health-check": { "port": self.port },
+                "instances": instances,
+                "key": service.key.file_name(),
+                "revision-counter": "tor",
+            }));
         }
         serde_yaml::to_string(&json!({ "services": services })).expect("it is all lists, mappings and text")
     }

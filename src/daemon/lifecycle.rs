@@ -76,5 +76,5 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
     if let Some(supervisor) = own_tor {
         supervisor.stop().await;
     }
-    result.inspect(|()| info!("stopped; published descriptors stay valid for up to three hours"))
+    result.inspect(|()| info!("stopped; HSDirs keep the published descriptors for up to three hours"))
 }

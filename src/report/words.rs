@@ -87,7 +87,7 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
         }
         ServiceCondition::AllDrained => {
             "every backend is drained, so nothing is published; HSDirs keep the last descriptor for up to three \
-             hours"
+             hours, and clients for up to 24"
                 .to_owned()
         }
         ServiceCondition::TakingTurns { listed, usable } => format!(

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use onionbraid::clock;
 
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::scene::Scene;
 use crate::support::scripted::OK;
 
@@ -33,6 +35,27 @@ fn offline_it_prints_the_addresses_or_the_fault() {
     scene.install.write("bad.yaml", "services:\n- key: absent\n  instances: []\n");
     let (code, output) = scene.install.run(&["check", "-c", "bad.yaml"]);
     assert!(code == 1 && output.contains("bad.yaml, line 2"));
+}
+
+#[test]
+fn offline_it_says_once_what_having_no_health_check_costs() {
+    let install = Install::empty();
+    let mut config = "services:\n".to_owned();
+    for name in ["shop", "forum", "wiki"] {
+        KeyFile::new(KeyFormat::Pem).write(&install.path(name));
+        config += &format!("- {{key: {name}, name: {name}, instances: []}}\n");
+    }
+    install.write("config.yaml", &config);
+    for unchecked in [3, 2, 1] {
+        let (code, output) = install.run(&["check"]);
+        assert!(code == 0 && !output.contains("warning"), "{output}");
+        assert_eq!(output.matches("  no health check\n").count(), unchecked, "{output}");
+        assert_eq!(output.matches("Without a health check").count(), 1, "{output}");
+        config = config.replacen("[]}", "[], health-check: {}}", 1);
+        install.write("config.yaml", &config);
+    }
+    let (code, output) = install.run(&["check"]);
+    assert!(code == 0 && !output.contains("health check"), "{output}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use onionbraid::config::{HealthCheck, Via};
 use serde_json::Value;
 
 use crate::support::daemon::{Install, binary};
@@ -26,6 +27,7 @@ fn written_in(folder: &Path) -> Written {
     let mut key_modes = Vec::new();
     let mut key_sizes = Vec::new();
     for service in config["services"].as_array_mut().unwrap() {
+        service.as_object_mut().unwrap().remove("health-check");
         service.as_object_mut().unwrap().remove("revision-counter");
         let name = service["key"].take();
         assert_eq!(name.as_str().unwrap().len(), 60);
@@ -89,6 +91,21 @@ fn with_addresses_it_writes_a_complete_setup_around_an_adopted_key() {
     );
     let (code, output) = install.run(&["check", "-c", "config/config.yaml"]);
     assert!(code == 0 && output.contains(&format!("node2 ({two})")) && !output.contains("warning"));
+}
+
+#[test]
+fn it_writes_a_health_check_for_the_port_that_its_backends_offer() {
+    let backend = identity(1).address().to_string();
+    for (flags, port) in [("", 80), ("--service-virtual-port 443 --service-target 127.0.0.1:8443", 443)] {
+        let install = Install::empty();
+        run(install.command().args(["init", &backend]).args(flags.split_whitespace()));
+        let torrc = fs::read_to_string(install.path("config/backends/node1/torrc")).unwrap();
+        assert!(torrc.contains(&format!("HiddenServicePort {port} ")), "{torrc}");
+        let loaded = onionbraid::discovery::files::load(&install.path("config/config.yaml")).unwrap();
+        // It has no path, since the backends need not speak plain HTTP.
+        let expected = HealthCheck { port, path: None, ..HealthCheck::new(Via::Tor) };
+        assert_eq!(loaded.wanted.services[0].health_check.as_deref(), Some(&expected));
+    }
 }
 
 #[test]

@@ -23,7 +23,10 @@ backends:
   # Its name, in the release's namespace. Settings then come from its annotation onionbraid/config.
   onionBalancedService: ""
 
-# Further keys of the service block, such as name or health-check. Not with onionBalancedService.
+# Further keys of the service block. Not with onionBalancedService. Give a health check, or a dead backend goes on
+# getting visitors. For a web server on port 80:
+#   settings:
+#     health-check: {path: /}
 settings: {}
 refreshInterval: ""
 # A ConfigMap for the daemon to keep. Only with onionBalancedService.
