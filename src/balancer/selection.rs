@@ -11,7 +11,7 @@ use super::health::HealthChecks;
 use super::plan::{Limits, Offer, Plan};
 use super::status::{BackendState, BackendStatus, Class, Health, HealthState, class_to_list};
 use crate::config::{AdminState, WantedBackend, WantedService};
-use crate::descriptor::{IntroPoint, Listing, points_that_fit};
+use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
 use crate::time::UnixTime;
 

@@ -2,9 +2,11 @@
 //!
 //! An entry in a short descriptor brings more clients than one in a long descriptor, so descriptors of uneven
 //! length give shares that even ones cannot. For each backend and descriptor in turn, the search tries to add,
-//! remove or move one entry, and keeps the change if it makes the shares fairer.
+//! remove or move one entry, or to let other backends take its place. It keeps the change if that makes the shares
+//! fairer.
 
 use super::layout::{Layout, MIN_POINTS};
+use super::resize::add_least_served_backend;
 use super::shares::Shares;
 
 pub fn refined(mut layout: Layout<'_>) -> Layout<'_> {
@@ -25,6 +27,7 @@ fn try_every_change(layout: &mut Layout<'_>, mut unfairness: f64) -> f64 {
     let descriptor_count = layout.descriptors.len();
     let mut changes = vec![Change::Add, Change::Remove];
     changes.extend((0..descriptor_count).map(Change::MoveTo));
+    changes.push(Change::GiveWay);
     let backends: Vec<_> = layout.listed().collect();
 
     let mut trial = layout.clone();
@@ -54,6 +57,8 @@ enum Change {
     Add,
     Remove,
     MoveTo(usize),
+    /// Stands in for `Remove` in a descriptor with no entry to spare: other backends take the place.
+    GiveWay,
 }
 
 impl Change {
@@ -73,8 +78,28 @@ impl Change {
                 let Some(index) = spare_entry(layout, backend, descriptor) else { return false };
                 other != descriptor && layout.move_entry(descriptor, index, other)
             }
+            Self::GiveWay => {
+                layout.descriptors[descriptor].len() <= MIN_POINTS && give_way(layout, backend, descriptor)
+            }
         }
     }
+}
+
+/// Removes entries of `backend` until other backends can make the descriptor long enough.
+fn give_way(layout: &mut Layout<'_>, backend: usize, descriptor: usize) -> bool {
+    let others: Vec<_> = layout.listed().filter(|&other| other != backend).collect();
+    let mut trial = layout.clone();
+    while trial.entry_counts[backend] > 1
+        && let Some(index) = trial.descriptors[descriptor].iter().position(|entry| entry.backend == backend)
+    {
+        trial.remove(descriptor, index);
+        while trial.is_too_short(descriptor) && add_least_served_backend(&mut trial, descriptor, &others) {}
+        if !trial.is_too_short(descriptor) {
+            *layout = trial;
+            return true;
+        }
+    }
+    false
 }
 
 /// The index of an entry of `backend` that the descriptor can lose without becoming too short.

@@ -28,8 +28,9 @@ pub fn resized<'a>(first: &Layout<'a>, total: usize) -> Option<Layout<'a>> {
     }
 
     while move_one_to_a_shorter_descriptor(&mut layout) {}
+    let listed: Vec<_> = layout.listed().collect();
     for descriptor in 0..layout.descriptors.len() {
-        while layout.is_too_short(descriptor) && add_least_served_backend(&mut layout, descriptor) {}
+        while layout.is_too_short(descriptor) && add_least_served_backend(&mut layout, descriptor, &listed) {}
     }
     let fits = layout.descriptors.iter().all(|entries| entries.len() <= layout.max_points);
     fits.then_some(layout)
@@ -82,9 +83,9 @@ fn move_any_entry(layout: &mut Layout<'_>, from: usize, to: usize) -> bool {
     false
 }
 
-/// Adds an entry for the backend that is furthest below its target, among those that have a point to add.
-fn add_least_served_backend(layout: &mut Layout<'_>, descriptor: usize) -> bool {
-    let mut backends: Vec<_> = layout.listed().collect();
+/// Adds an entry for the one of `backends` that is furthest below its target, among those that have a point to add.
+pub fn add_least_served_backend(layout: &mut Layout<'_>, descriptor: usize, backends: &[usize]) -> bool {
+    let mut backends = backends.to_vec();
     backends
         .sort_by_key(|&backend| Load::new(layout.entry_counts[backend], layout.candidates[backend].weight));
     for backend in backends {

@@ -198,7 +198,7 @@ fn beyond_120_everyone_gets_a_like_number_of_turns() {
 
 #[test]
 fn one_backends_change_hardly_disturbs_the_others() {
-    for count in [3, 9, 15, 25, 40, 55, 70, 119] {
+    for count in [3, 7, 10, 15, 25, 40, 55, 70, 119] {
         let all = apart(&vec![1; count + 1], 3);
         let last = count - 1;
         let before = plan(&all[..count], LIMITS, None);

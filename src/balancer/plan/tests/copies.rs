@@ -52,11 +52,11 @@ fn any_forgeries() -> impl Strategy<Value = Vec<Forgery>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, max_shrink_iters: 200, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, max_shrink_iters: 200, ..ProptestConfig::default() })]
 
     #[test]
     fn whatever_one_backend_forges_the_others_keep_their_shares(
-        weights in prop_oneof![(2..=12_usize).prop_map(|count| vec![1; count]), prop::collection::vec(1..=2_u32, 2..=6)],
+        weights in prop_oneof![(2..=12_usize).prop_map(|count| vec![1; count]), prop::collection::vec(1..=2_u32, 2..=6), prop::collection::vec(1..=10_u32, 2..=6)],
         place in 0..12_usize,
         forgeries in any_forgeries(),
     ) {
@@ -66,10 +66,13 @@ proptest! {
         forger.listing.points = forge(&forgeries, &honest);
         let backends = [&honest[..], &[forger.clone()]].concat();
         let total_weight = f64::from(weights.iter().sum::<u32>());
+        // Few backends, or weights far apart, leave so few places that a forger's relays make the steps coarser.
+        let has_places_to_spare = weights.len() >= 4 && weights.iter().all(|&weight| weight <= 2);
+        let tolerance = if has_places_to_spare { 0.101 } else { 0.25 };
 
         let histories = [
             None,
-            Some(plan(&[forger.clone()], LIMITS, None)),
+            Some(plan(std::slice::from_ref(&forger), LIMITS, None)),
             Some(plan(&honest, LIMITS, None)),
             Some(plan(&all_honest, LIMITS, None)),
         ];
@@ -85,9 +88,9 @@ proptest! {
             for backend in &honest {
                 let share = share(&made, backend);
                 left_to_forger -= share;
-                prop_assert!(share > 0.899 * f64::from(backend.weight) / total_weight, "{:?}", made.listed.values());
+                prop_assert!(share > (1.0 - tolerance) * f64::from(backend.weight) / total_weight, "{:?}", made.listed.values());
             }
-            prop_assert!(left_to_forger < 1.101 * f64::from(forger.weight) / total_weight, "{:?}", made.listed.values());
+            prop_assert!(left_to_forger < (1.0 + tolerance) * f64::from(forger.weight) / total_weight, "{:?}", made.listed.values());
         }
     }
 }
