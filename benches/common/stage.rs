@@ -92,7 +92,9 @@ impl Stage {
             let text = &state.stores.0[&(*reader.blinded(), state.stores.holders(reader.blinded())[0])];
             let listing = reader.verify(text, clock::wall()).unwrap().listing;
             let own = &self.backends[..self.backends.len() / self.keys.len()];
-            assert!(own.iter().all(|backend| backend.points_in(&listing) == 2));
+            // onionbalance lists two points of each backend, and onionbraid one where two would make more than eight.
+            let each = if listing.points.len() == 8 { 8 / own.len() } else { 2 };
+            assert!(own.iter().all(|backend| backend.points_in(&listing) == each));
         }
     }
 }

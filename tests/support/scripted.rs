@@ -148,13 +148,15 @@ impl ScriptedTor {
         self.state().commands.iter().filter(|line| line.starts_with(command)).count()
     }
 
-    /// Waits until every responsible HSDir of both periods lists two or more points of each backend, and no others.
+    /// Waits until every responsible HSDir of both periods lists points of each backend, and no others. Each must have
+    /// two or more, if eight points have room for that.
     #[track_caller]
     pub fn await_published(&self, frontend: &OnionAddress, backends: &[Backend]) -> Listing {
+        let fewest = if backends.len() <= 4 { 2 } else { 1 };
         super::wait_for("complete publication", 30, || {
             let listing = self.state().published(frontend)?;
             let counts: Vec<_> = backends.iter().map(|backend| backend.points_in(&listing)).collect();
-            let lists_each = counts.iter().all(|count| *count >= 2);
+            let lists_each = counts.iter().all(|count| *count >= fewest);
             let lists_no_other = counts.iter().sum::<usize>() == listing.points.len();
             (lists_each && lists_no_other).then_some(listing)
         })

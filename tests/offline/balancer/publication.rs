@@ -51,9 +51,9 @@ fn a_new_revision_is_no_change_but_a_new_key_on_the_same_relay_is() {
 
 #[test]
 fn constant_churn_is_held_to_an_upload_per_30_seconds_and_the_last_change_gets_out() {
-    let mut world = World::steady(10);
+    let mut world = World::steady(8);
     for _ in 0..600 {
-        for index in 0..10 {
+        for index in 0..8 {
             world.restart_backend(index);
         }
         world.run(1);
@@ -61,7 +61,7 @@ fn constant_churn_is_held_to_an_upload_per_30_seconds_and_the_last_change_gets_o
     let uploads = world.upload_times(&world.responsible(0).blinded).len();
     assert!((18..=22).contains(&uploads), "{uploads}");
     world.run(100);
-    assert_eq!(world.listed(), [2; 10]);
+    assert_eq!(world.listed(), [1; 8]);
 }
 
 #[test]

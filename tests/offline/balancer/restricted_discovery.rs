@@ -56,7 +56,7 @@ fn with_no_clients_the_descriptor_is_replaced_by_one_that_nobody_reads() {
 
 #[test]
 fn many_clients_leave_space_for_fewer_points() {
-    let mut world = World::new(10);
+    let mut world = World::new(120);
     let keys = keys(most_clients());
     let mut most_points_with = |clients: usize| {
         world.edit(|service| service.audience = audience(&keys[..clients]));
