@@ -1,6 +1,7 @@
 //! What can be amiss with a service. A condition holds now, and is worked out from the service's state whenever
 //! it is asked for. The status, its exit code, the metrics and Kubernetes Events all follow from conditions.
 
+use super::failure::Obstacle;
 use super::plan::Remedy;
 use crate::config::Named;
 use crate::time::UnixTime;
@@ -19,6 +20,8 @@ pub enum ServiceCondition {
     AllUnhealthy,
     /// Every backend looks dead, so they all stay listed.
     AllStale,
+    /// `fall` probes in a row of some backend could not be made, so its verdict stays as it was.
+    ChecksImpossible(Obstacle),
     /// Not every backend with a usable descriptor can be listed at once.
     TakingTurns {
         listed: usize,
@@ -78,6 +81,7 @@ impl ServiceCondition {
             | Self::TooLarge { .. }
             | Self::AllUnhealthy
             | Self::AllStale
+            | Self::ChecksImpossible(_)
             | Self::NoClients
             | Self::DelegationEnding { .. }
             | Self::DelegationOver { .. }

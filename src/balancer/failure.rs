@@ -75,5 +75,42 @@ pub enum ProbeFailure {
     NotHttp,
     /// A fault on our side, which says nothing about the backend.
     #[error("the probe could not be made")]
-    NotMade,
+    NotMade(Obstacle),
+}
+
+impl ProbeFailure {
+    /// It came from the backend, so another circuit would bring the same.
+    pub fn is_answer(&self) -> bool {
+        matches!(self, Self::Refused | Self::Status(_) | Self::NotHttp)
+    }
+}
+
+/// What keeps a probe from being made. Those that only the operator can remove come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    /// tor's SOCKS listener closes the connection, as it does under a `SocksPolicy` that rejects us.
+    SocksHangsUp,
+    NoOnionTraffic,
+    /// tor can have no SOCKS listener in this mode.
+    SingleOnionMode,
+    /// tor has no SOCKS listener that we can connect to, and opens none.
+    NoSocksListener,
+    ClientKeyRefused,
+    /// The path cannot be put into a request.
+    BadPath,
+    /// This process or machine is out of file descriptors, memory or ports.
+    OutOfResources,
+    /// This machine has no route to the `check-address`, or forbids the connection.
+    NoRoute,
+    ResolverDown,
+    /// tor says that it has no network.
+    TorOffline,
+    /// tor does not answer on its control port.
+    TorSilent,
+    /// HSDirs are as slow to answer as the backend.
+    TorSlow,
+    /// There was no room for the attempts that a verdict takes.
+    TooManyAttempts,
+    /// The daemon was stopped, or got no processor time.
+    Paused,
 }

@@ -43,13 +43,14 @@ mod timers;
 
 pub use condition::{ServiceCondition, Severity};
 pub use event::{BackendEvent, Event, ServiceEvent, UploadReason};
-pub use failure::{FetchFailure, ProbeFailure, UploadFailure};
+pub use failure::{FetchFailure, Obstacle, ProbeFailure, UploadFailure};
+pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
 pub use plan::{Allotment, Remedy};
-pub use protocol::{Action, Input, Probe, ProbeId, Target, UnsignedUpload, Upload};
+pub use protocol::{Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload};
 pub use recently_removed::REMOVED_BACKEND_RETENTION;
 pub use snapshot::{
     BackendSnapshot, DescriptorSnapshot, PeriodSnapshot, ServiceSnapshot, Snapshot, TorStatus,
 };
 pub use state_machine::Balancer;
-pub use status::{BackendState, BackendStatus, DescriptorState, Health, HealthState};
+pub use status::{BackendState, BackendStatus, DescriptorState, HealthState};
 pub use survey::{Survey, SurveyAnswers};

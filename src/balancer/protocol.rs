@@ -1,9 +1,11 @@
 //! What passes between the balancer and whoever drives it.
 
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use rand::SeedableRng;
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use zeroize::Zeroizing;
 
 use super::event::Event;
@@ -88,15 +90,17 @@ pub struct Upload {
     pub text: Vec<u8>,
 }
 
-/// Answer it with [`Input::Probed`] within the rule's timeout.
+/// One attempt to reach a backend. Answer it with [`Input::Probed`] within its time limit.
 #[derive(Debug)]
 pub struct Probe {
     pub id: ProbeId,
     pub target: Target,
+    /// For the whole attempt. Once it is connected, the answer may take no longer than the rule's timeout either.
+    pub time_limit: Duration,
     pub rule: Arc<HealthCheck>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ProbeId {
     pub service: OnionAddress,
     pub backend: OnionAddress,
@@ -105,6 +109,23 @@ pub struct ProbeId {
 
 #[derive(Debug)]
 pub enum Target {
-    Onion(OnionAddress, Option<Arc<ClientKey>>),
+    Onion { address: OnionAddress, client_key: Option<Arc<ClientKey>>, login: Login },
     Direct(Arc<CheckAddress>),
+}
+
+/// The password to give tor's SOCKS listener. Connections with the same one share a circuit, and a new one gets a
+/// new circuit. It is random, since tor and its circuits may outlive the daemon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Login(u64);
+
+impl Login {
+    pub fn random(rng: &mut StdRng) -> Self {
+        Self(rng.random())
+    }
+}
+
+impl fmt::Display for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
 }

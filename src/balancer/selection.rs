@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::backend::Backend;
 use super::backends::Backends;
 use super::condition::ServiceCondition;
-use super::health::HealthChecks;
+use super::health::{Health, HealthChecks};
 use super::plan::{Limits, Offer, Plan};
-use super::status::{BackendState, BackendStatus, Class, Health, HealthState, class_to_list};
+use super::status::{BackendState, BackendStatus, Class, HealthState, class_to_list};
 use crate::config::{AdminState, WantedBackend, WantedService};
 use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
@@ -158,6 +158,8 @@ impl<'a> ServiceBackends<'a> {
     pub fn conditions(self, selection: &Selection) -> Vec<ServiceCondition> {
         let mut conditions = Vec::new();
         conditions.extend(self.supply_condition(selection));
+        let obstacles = self.active().filter_map(|each| each.health?.obstacle);
+        conditions.extend(obstacles.min().map(ServiceCondition::ChecksImpossible));
         conditions.extend(self.share_condition(selection));
         if let Some(clients) = self.service.audience.clients() {
             if clients.is_empty() {

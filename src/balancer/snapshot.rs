@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::condition::ServiceCondition;
 use super::failure::FetchFailure;
+use super::health::Health;
 use super::plan::Allotment;
-use super::status::{BackendState, BackendStatus, Health};
+use super::status::{BackendState, BackendStatus};
 use crate::config::{AdminState, Generation, Named};
 use crate::time::UnixTime;
 

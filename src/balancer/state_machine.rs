@@ -12,7 +12,7 @@ use super::backends::{Backends, ServiceChange};
 use super::context::Context;
 use super::event::Event;
 use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
-use super::health::HealthChecks;
+use super::health::{HealthChecks, ProbeOutcome};
 use super::pace::{Refresh, Urgency};
 use super::protocol::{Action, Input, ProbeId};
 use super::requests::{Fetch, FetchPurpose, Open, Queue, Requests, Turn, UploadToHsDir};
@@ -171,7 +171,11 @@ impl Balancer {
                 break;
             }
         }
-        self.cx.actions.pop_front()
+        let action = self.cx.actions.pop_front();
+        if let Some(Action::Fetch { .. }) = action {
+            self.checks.fetch_sent(now.moment);
+        }
+        action
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -221,7 +225,9 @@ impl Balancer {
             self.fetch_ended(&fetch, Err(&FetchFailure::Unanswered));
         } else if let Some(turn) = self.cx.requests.next_turn(now) {
             self.give_turn(turn, &network);
-        } else if !self.checks.step(&self.backends, &mut self.cx) {
+        } else if let Some(outcome) = self.checks.step(&self.backends, &mut self.cx) {
+            self.follow_check(outcome);
+        } else {
             let Some(address) = self.service_timers.pop_due(now) else { return false };
             self.wake_service(address, &network);
         }
@@ -249,6 +255,9 @@ impl Balancer {
 
     fn fetch_ended(&mut self, open: &Open<Fetch>, answer: Result<&[u8], &FetchFailure>) {
         let fetch = &open.request;
+        if !answer.is_err_and(FetchFailure::is_silence) {
+            self.checks.fetch_answered(open.sent, self.cx.now.moment);
+        }
         match fetch.purpose {
             FetchPurpose::Backend => {
                 let ended = |backend: &mut Backend, cx: &mut Context| backend.fetch_ended(open, answer, cx);
@@ -275,6 +284,7 @@ impl Balancer {
             {
                 service.reselect_soon(urgency, now);
             }
+            self.checks.backend_looked_up(address, backend, now);
             // It may have been waiting for this backend, changed or not.
             self.service_timers.set(address, Some(now));
         }
@@ -286,13 +296,19 @@ impl Balancer {
     }
 
     fn probe_ended(&mut self, probe: ProbeId, result: Result<(), ProbeFailure>) {
+        let outcome = self.checks.attempt_ended(probe, result, &mut self.cx);
+        self.follow_check(outcome);
+    }
+
+    fn follow_check(&mut self, outcome: ProbeOutcome) {
         let now = self.cx.now.moment;
-        let outcome = self.checks.probe_ended(probe, result, &mut self.cx);
-        if outcome.needs_lookup {
-            self.backends.update(probe.backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
+        if let Some(backend) = outcome.backend_to_look_up {
+            self.backends.update(backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
         }
-        if outcome.has_new_verdict {
-            self.update_service(probe.service, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
+        if let Some(address) = outcome.service_to_reselect {
+            self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
+            // It may have been waiting for this result.
+            self.service_timers.set(address, Some(now));
         }
     }
 

@@ -1,6 +1,5 @@
 //! The four independent facts about a backend of a service, and what follows from them.
 
-use super::failure::ProbeFailure;
 use crate::config::{AdminState, Tier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,33 +28,10 @@ pub enum DescriptorState {
 pub enum HealthState {
     /// It has no health check.
     Unchecked,
-    /// No probe has ended yet, or the last could not be made.
+    /// No probe has passed yet, or the last could not be made.
     Unknown,
     Passing,
     Failing,
-}
-
-/// The record of one health check.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Health {
-    /// It has failed `fall` times running, and not passed `rise` times running since. A new backend is trusted.
-    pub is_failing: bool,
-    /// The result of the latest probe that said anything about the backend.
-    pub last: Option<Result<(), ProbeFailure>>,
-    /// The latest probe could not be made.
-    pub is_blind: bool,
-}
-
-impl Health {
-    pub fn state(&self) -> HealthState {
-        if self.is_failing {
-            HealthState::Failing
-        } else if self.is_blind || self.last.is_none() {
-            HealthState::Unknown
-        } else {
-            HealthState::Passing
-        }
-    }
 }
 
 /// A status in one word, as every report shows it.

@@ -108,6 +108,12 @@ impl Client {
         self.value(&format!("GETINFO {key}")).await
     }
 
+    /// Every value of an option; none if tor refuses the command.
+    pub async fn option(&self, name: &str) -> Result<Vec<String>, SessionError> {
+        let reply = self.request(&format!("GETCONF {name}"), Values(Vec::new())).await?;
+        Ok(if reply.code == OK { reply.collected.0 } else { Vec::new() })
+    }
+
     /// The value in a reply of the form `key=value`; `None` if tor refuses the command.
     pub(super) async fn value(&self, command: &str) -> Result<Option<String>, SessionError> {
         let Reply { code: OK, collected: FirstLine(Some(line)) } =
@@ -142,6 +148,19 @@ struct FirstLine(Option<String>);
 impl Collector for FirstLine {
     fn line(&mut self, text: &str) {
         self.0.get_or_insert_with(|| text.to_owned());
+    }
+}
+
+/// What follows the `=` in each line.
+struct Values(Vec<String>);
+
+impl Collector for Values {
+    fn line(&mut self, text: &str) {
+        if let Some((_name, value)) = text.split_once('=')
+            && self.0.len() < MAX_VALUES
+        {
+            self.0.push(value.to_owned());
+        }
     }
 }
 
@@ -181,3 +200,4 @@ impl<F: FnOnce(u16) -> Input + Send> Recipient for OnRefusal<F> {
 }
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(45);
+const MAX_VALUES: usize = 256;

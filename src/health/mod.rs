@@ -2,16 +2,19 @@
 
 mod direct;
 mod http;
+mod listeners;
+mod own_faults;
 mod socks;
+mod timer;
 
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, timeout_at};
 
-use self::socks::Socks;
-use crate::balancer::{Input, Probe, ProbeFailure, Target};
-use crate::control::Client;
+use self::socks::{Socks, Visit};
+use self::timer::Timer;
+use crate::balancer::{Input, Obstacle, Probe, ProbeFailure, Target};
+use crate::control::{Client, Stream};
 
 pub struct Prober {
     results: mpsc::Sender<Input>,
@@ -41,20 +44,35 @@ impl Prober {
 }
 
 async fn run_probe(
-    Probe { id, target, rule }: &Probe,
+    probe: &Probe,
     socks: Option<&Socks>,
     lookups: Arc<Semaphore>,
 ) -> Result<(), ProbeFailure> {
-    let deadline = Instant::now() + rule.timeout;
-    let stream = match target {
-        Target::Direct(address) => direct::connect(address, rule.port, lookups, deadline).await?,
-        Target::Onion(address, key) => {
-            socks.ok_or(ProbeFailure::NotMade)?.connect(address, rule.port, key.as_deref(), deadline).await?
+    let timer = Timer::start(probe.time_limit);
+    let port = probe.rule.port;
+    match &probe.target {
+        Target::Direct(address) => {
+            let stream = direct::connect(address, port, lookups, &timer).await?;
+            ask(stream, probe, &timer).await
         }
-    };
-    let Some(path) = &rule.path else { return Ok(()) };
-    // The application is asked for what visitors ask for.
-    timeout_at(deadline, http::expect_success(stream, &id.service, path))
-        .await
-        .unwrap_or(Err(ProbeFailure::Timeout))
+        Target::Onion { address, client_key, login } => {
+            let socks = socks.ok_or(ProbeFailure::NotMade(Obstacle::TorSilent))?;
+            let visit = Visit { address, port, client_key: client_key.as_deref(), login: *login };
+            let result = match socks.connect(&visit, &timer).await {
+                Ok(stream) => ask(stream, probe, &timer).await,
+                Err(failure) => Err(failure),
+            };
+            // A tor that is cut off, frozen or gone gives the same results as a dead backend.
+            if let Err(ProbeFailure::Timeout | ProbeFailure::Unreachable | ProbeFailure::NotHttp) = result {
+                socks.confirm_tor_works().await.map_err(ProbeFailure::NotMade)?;
+            }
+            result
+        }
+    }
+}
+
+/// The application is asked for what visitors ask for.
+async fn ask(stream: Stream, probe: &Probe, timer: &Timer) -> Result<(), ProbeFailure> {
+    let Some(path) = &probe.rule.path else { return Ok(()) };
+    timer.shorten_to(probe.rule.timeout).run(http::expect_success(stream, &probe.id.service, path)).await?
 }

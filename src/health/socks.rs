@@ -1,164 +1,164 @@
-//! Connections through tor's SOCKS listener, which is opened if there is none.
+//! Connections through tor, by whichever of its SOCKS listeners lets them through.
 
-use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::time::Duration;
 
-use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 use tokio_socks::tcp::Socks5Stream;
-use tracing::{info, warn};
 
-use crate::balancer::ProbeFailure;
-use crate::control::{Client, Stream};
+use super::listeners::{self, Listener};
+use super::own_faults::is_out_of_resources;
+use super::timer::Timer;
+use crate::balancer::{Login, Obstacle, ProbeFailure};
+use crate::control::{Client, SessionError, Stream};
 use crate::crypto::{ClientKey, OnionAddress};
+
+/// With the password, it keeps probes off the circuits of tor's other users.
+const USER: &str = "onionbraid";
+/// Less than the balancer waits for a result beyond its time limit.
+const TIME_FOR_TORS_STATE: Duration = Duration::from_secs(3);
 
 pub(super) struct Socks {
     tor: Client,
-    known: Mutex<Known>,
+    /// The one that last worked comes first.
+    listeners: Mutex<Vec<Listener>>,
 }
 
-#[derive(Default)]
-struct Known {
-    listeners: Vec<Listener>,
-    last_warning: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Listener {
-    Tcp(SocketAddr),
-    Unix(PathBuf),
+pub(super) struct Visit<'a> {
+    pub address: &'a OnionAddress,
+    pub port: u16,
+    pub client_key: Option<&'a ClientKey>,
+    pub login: Login,
 }
 
 impl Socks {
     pub fn new(tor: Client) -> Self {
-        Self { tor, known: Mutex::default() }
+        Self { tor, listeners: Mutex::default() }
     }
 
-    pub async fn connect(
-        &self,
-        address: &OnionAddress,
-        port: u16,
-        key: Option<&ClientKey>,
-        deadline: Instant,
-    ) -> Result<Stream, ProbeFailure> {
-        let Ok(Some(to_tor)) = timeout_at(deadline, self.reach_tor(address, key)).await else {
-            return Err(ProbeFailure::NotMade);
-        };
-        // The name keeps probes off the circuits of tor's other users, and lets the next probe reuse this one's.
-        let through = Socks5Stream::connect_with_password_and_socket(
-            to_tor,
-            (address.to_string(), port),
-            "onionbraid",
-            "health",
-        );
-        match timeout_at(deadline, through).await.map_err(|_| ProbeFailure::Timeout)? {
-            Ok(stream) => Ok(stream.into_inner()),
-            Err(tokio_socks::Error::ConnectionRefused) => Err(ProbeFailure::Refused),
-            // Our tor has gone away.
-            Err(tokio_socks::Error::Io(_)) => Err(ProbeFailure::NotMade),
-            Err(_) => Err(ProbeFailure::Unreachable),
-        }
-    }
-
-    /// Opens a connection to tor's SOCKS listener. A failure is logged, unless it is the same as the last.
-    async fn reach_tor(&self, address: &OnionAddress, key: Option<&ClientKey>) -> Option<Stream> {
-        let mut known = self.known.lock().await;
-        match self.open_listener(&mut known.listeners, address, key).await {
-            Ok(stream) => {
-                known.last_warning = None;
-                Some(stream)
-            }
-            Err(why) => {
-                if known.last_warning.as_ref() != Some(&why) {
-                    warn!("health checks through tor cannot be made, so no verdict changes: {why}");
-                }
-                known.last_warning = Some(why);
-                None
-            }
-        }
-    }
-
-    async fn open_listener(
-        &self,
-        listeners: &mut Vec<Listener>,
-        address: &OnionAddress,
-        key: Option<&ClientKey>,
-    ) -> Result<Stream, String> {
+    pub async fn connect(&self, visit: &Visit<'_>, timer: &Timer) -> Result<Stream, ProbeFailure> {
         // The key is given each time, since another controller's NEWNYM makes tor forget it.
-        if let Some(key) = key {
-            self.tor.add_client_key(address, key).await.map_err(|error| error.to_string())?;
-        }
-        if let Some(stream) = open_any(listeners).await {
-            return Ok(stream);
-        }
-        // A reload closes a listener that was opened through the control port.
-        *listeners = self.find_listeners().await?;
-        let cure = "give tor a SocksPort that this process can reach";
-        open_any(listeners).await.ok_or_else(|| format!("no connection to tor's SOCKS listener; {cure}"))
-    }
-
-    async fn find_listeners(&self) -> Result<Vec<Listener>, String> {
-        let ask = || async {
-            self.tor.info("net/listeners/socks").await.ok().flatten().ok_or("tor does not name its listeners")
-        };
-        let mut listed = ask().await?;
-        if listed.is_empty() {
-            if self.tor.remote_host.is_some() {
-                return Err("tor is on another host and has no SocksPort; give it one".to_owned());
+        if let Some(key) = visit.client_key {
+            let adding = self.tor.add_client_key(visit.address, key);
+            match timer.run_ours(adding, Obstacle::TorSilent).await? {
+                Ok(()) => {}
+                Err(SessionError::Refused(..)) => {
+                    return Err(ProbeFailure::NotMade(Obstacle::ClientKeyRefused));
+                }
+                Err(_) => return Err(ProbeFailure::NotMade(Obstacle::TorSilent)),
             }
-            self.tor.open_socks_port().await.map_err(|error| error.to_string())?;
-            listed = ask().await?;
-            info!("tor had no SOCKS listener, so it has opened {listed} for health checks");
         }
-        Ok(parse_listeners(&listed, self.tor.remote_host))
+        let known = timer.run_ours(self.listeners.lock(), Obstacle::TorSilent).await?.clone();
+        let result = self.connect_by_any(&known, visit, timer).await;
+        if !matches!(result, Err(ProbeFailure::NotMade(obstacle)) if is_about_listener(obstacle)) {
+            return result;
+        }
+        // A reload closes a listener that was opened through the control port, and the operator may have added one.
+        let found = timer.run_ours(self.find_listeners(), Obstacle::TorSilent).await?;
+        let found = found.map_err(ProbeFailure::NotMade)?;
+        if found == known {
+            return result;
+        }
+        self.connect_by_any(&found, visit, timer).await
     }
-}
 
-async fn open_any(listeners: &[Listener]) -> Option<Stream> {
-    for listener in listeners {
-        let opened = match listener {
-            Listener::Tcp(address) => {
-                TcpStream::connect(address).await.map(|stream| Box::new(stream) as Stream)
+    /// The lock is held meanwhile, so that only one probe has tor open a listener.
+    async fn find_listeners(&self) -> Result<Vec<Listener>, Obstacle> {
+        let mut known = self.listeners.lock().await;
+        *known = listeners::find(&self.tor).await?;
+        Ok(known.clone())
+    }
+
+    async fn connect_by_any(
+        &self,
+        listeners: &[Listener],
+        visit: &Visit<'_>,
+        timer: &Timer,
+    ) -> Result<Stream, ProbeFailure> {
+        let mut most_telling = Obstacle::NoSocksListener;
+        for listener in listeners {
+            match self.connect_by(listener, visit, timer).await {
+                Err(ProbeFailure::NotMade(obstacle)) if is_about_listener(obstacle) => {
+                    most_telling = most_telling.min(obstacle);
+                }
+                result => {
+                    if let Ok(mut known) = self.listeners.try_lock() {
+                        known.sort_by_key(|other| other != listener);
+                    }
+                    return result;
+                }
             }
-            Listener::Unix(path) => UnixStream::connect(path).await.map(|stream| Box::new(stream) as Stream),
-        };
-        if let Ok(stream) = opened {
-            return Some(stream);
         }
+        Err(ProbeFailure::NotMade(most_telling))
     }
-    None
+
+    async fn connect_by(
+        &self,
+        listener: &Listener,
+        visit: &Visit<'_>,
+        timer: &Timer,
+    ) -> Result<Stream, ProbeFailure> {
+        use tokio_socks::Error;
+
+        let to_tor = match timer.run_ours(listener.connect(), Obstacle::NoSocksListener).await? {
+            Ok(stream) => stream,
+            Err(error) if is_out_of_resources(&error) => {
+                return Err(ProbeFailure::NotMade(Obstacle::OutOfResources));
+            }
+            Err(_) => return Err(ProbeFailure::NotMade(Obstacle::NoSocksListener)),
+        };
+        let target = (visit.address.to_string(), visit.port);
+        let password = visit.login.to_string();
+        let through = Socks5Stream::connect_with_password_and_socket(to_tor, target, USER, &password);
+        let obstacle = match timer.run(through).await? {
+            Ok(stream) => return Ok(stream.into_inner()),
+            Err(Error::ConnectionRefused) => return Err(ProbeFailure::Refused),
+            Err(Error::Io(error)) if is_out_of_resources(&error) => Obstacle::OutOfResources,
+            Err(Error::Io(_)) => Obstacle::SocksHangsUp,
+            Err(
+                Error::InvalidResponseVersion
+                | Error::NoAcceptableAuthMethods
+                | Error::PasswordAuthFailure(_),
+            ) => Obstacle::NoSocksListener,
+            // A backend can bring this reply about too, and must not escape its check by that.
+            Err(Error::ConnectionNotAllowedByRuleset) => {
+                if !timer.run_ours(self.bars_onions(), Obstacle::TorSilent).await? {
+                    return Err(ProbeFailure::Unreachable);
+                }
+                Obstacle::NoOnionTraffic
+            }
+            Err(_) => return Err(ProbeFailure::Unreachable),
+        };
+        Err(ProbeFailure::NotMade(obstacle))
+    }
+
+    /// Whether any of tor's listeners has `NoOnionTraffic`.
+    async fn bars_onions(&self) -> bool {
+        let lines = self.tor.option("SocksPort __SocksPort").await.unwrap_or_default();
+        lines.iter().any(|line| line.to_ascii_lowercase().contains("nooniontraffic"))
+    }
+
+    /// Asks tor whether it is in a state to reach anybody. A tor that does not know a question passes it.
+    pub async fn confirm_tor_works(&self) -> Result<(), Obstacle> {
+        let asking = async {
+            tokio::try_join!(
+                self.tor.info("network-liveness"),
+                self.tor.info("status/circuit-established"),
+                self.tor.info("status/enough-dir-info"),
+            )
+        };
+        let Ok(Ok(answers)) = timeout(TIME_FOR_TORS_STATE, asking).await else {
+            return Err(Obstacle::TorSilent);
+        };
+        let answers: [Option<String>; 3] = answers.into();
+        if answers.iter().flatten().any(|answer| answer == "down" || answer == "0") {
+            return Err(Obstacle::TorOffline);
+        }
+        Ok(())
+    }
 }
 
-/// The listeners in tor's list of quoted names that this process can use.
-fn parse_listeners(listed: &str, remote_host: Option<IpAddr>) -> Vec<Listener> {
-    let names = listed.split('"').skip(1).step_by(2);
-    names.filter_map(|name| parse_listener(name, remote_host)).collect()
-}
-
-fn parse_listener(name: &str, remote_host: Option<IpAddr>) -> Option<Listener> {
-    if let Some(path) = name.strip_prefix("unix:") {
-        return remote_host.is_none().then(|| Listener::Unix(path.into()));
-    }
-    let address: SocketAddr = name.parse().ok()?;
-    match remote_host {
-        Some(host) if address.ip().is_unspecified() => Some(Listener::Tcp((host, address.port()).into())),
-        // A remote tor's loopback is not ours, and whatever listens on ours must not be told the backends' addresses.
-        Some(_) if address.ip().is_loopback() => None,
-        _ => Some(Listener::Tcp(address)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_listeners_that_lead_to_that_tor_are_used() {
-        let listed = r#""127.0.0.1:9050" "unix:/run/my tor/socks" "0.0.0.0:9150" "junk""#;
-        let tcp = |text: &str| Listener::Tcp(text.parse().unwrap());
-        let local = [tcp("127.0.0.1:9050"), Listener::Unix("/run/my tor/socks".into()), tcp("0.0.0.0:9150")];
-        assert_eq!(parse_listeners(listed, None), local);
-        assert_eq!(parse_listeners(listed, Some([192, 0, 2, 1].into())), [tcp("192.0.2.1:9150")]);
-    }
+/// Whether another listener might do better.
+fn is_about_listener(obstacle: Obstacle) -> bool {
+    matches!(obstacle, Obstacle::SocksHangsUp | Obstacle::NoOnionTraffic | Obstacle::NoSocksListener)
 }

@@ -133,6 +133,7 @@ fn condition_level(condition: &ServiceCondition) -> Level {
         | ServiceCondition::TakingTurns { .. }
         | ServiceCondition::Uneven { .. }
         | ServiceCondition::PublicBackends
+        | ServiceCondition::ChecksImpossible(_)
         | ServiceCondition::DelegationEnding { .. }
         | ServiceCondition::BackendsDown { .. } => Level::Warning,
         ServiceCondition::NothingToList

@@ -66,7 +66,7 @@ impl Metrics {
                 let outcome = match result {
                     Ok(()) => "ok",
                     Err(ProbeFailure::Timeout) => "timeout",
-                    Err(ProbeFailure::NotMade) => "not_made",
+                    Err(ProbeFailure::NotMade(_)) => "not_made",
                     Err(_) => "failed",
                 };
                 self.probes.count(outcome, *took);

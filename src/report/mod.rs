@@ -10,6 +10,7 @@ pub mod kubernetes;
 pub mod log;
 mod log_queue;
 pub mod metrics;
+mod obstacles;
 mod printable;
 mod reporter;
 mod server;

@@ -8,12 +8,19 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use rustix::process::{Resource, getrlimit};
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-const MAX_CONNECTIONS: usize = 256;
+const MOST_CONNECTIONS: usize = 256;
+const FEWEST_CONNECTIONS: usize = 4;
+/// File descriptors that peers must leave for the daemon's work: 128 for probes, and the rest for tor, the resolver
+/// and files.
+const RESERVED_FILES: usize = 192;
+/// The HTTP port and the status socket.
+const SERVERS: usize = 2;
 /// Several answers about 10,000 services.
 const MAX_UNREAD_BYTES: usize = 128 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -33,14 +40,22 @@ impl Server {
         A: Future<Output = io::Result<S>> + Send,
         C: Future<Output = ()> + Send + 'static,
     {
-        let connections = Connections::shared(name);
+        let limit = connection_limit(getrlimit(Resource::Nofile).current);
+        let connections = Connections::shared(name, limit);
+        // An evicted connection keeps its file descriptor until its task has run. One more is for its successor.
+        let files = Arc::new(Semaphore::new(limit + 1));
         Self(tokio::spawn(async move {
-            loop {
-                match accept().await {
-                    Ok(stream) => _ = tokio::spawn(serve(stream, Permit::take(connections.clone()))),
+            while let Ok(file) = files.clone().acquire_owned().await {
+                let Ok(stream) = accept().await else {
                     // Out of file descriptors, most likely.
-                    Err(_) => sleep(Duration::from_millis(100)).await,
-                }
+                    sleep(Duration::from_millis(100)).await;
+                    continue;
+                };
+                let serving = serve(stream, Permit::take(connections.clone()));
+                tokio::spawn(async move {
+                    serving.await;
+                    drop(file);
+                });
             }
         }))
     }
@@ -50,6 +65,12 @@ impl Server {
         self.0.abort();
         _ = (&mut self.0).await;
     }
+}
+
+/// For one server, in a process that may open so many files.
+fn connection_limit(open_files: Option<u64>) -> usize {
+    let open_files = open_files.and_then(|files| usize::try_from(files).ok()).unwrap_or(usize::MAX);
+    (open_files.saturating_sub(RESERVED_FILES) / SERVERS).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS)
 }
 
 impl Drop for Server {
@@ -110,6 +131,7 @@ impl Drop for Permit {
 
 struct Connections {
     server_name: &'static str,
+    limit: usize,
     /// By their number of arrival.
     open: BTreeMap<u64, Connection>,
     arrivals: u64,
@@ -122,12 +144,18 @@ struct Connection {
 }
 
 impl Connections {
-    fn shared(server_name: &'static str) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { server_name, open: BTreeMap::new(), arrivals: 0, last_warning: None }))
+    fn shared(server_name: &'static str, limit: usize) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self {
+            server_name,
+            limit,
+            open: BTreeMap::new(),
+            arrivals: 0,
+            last_warning: None,
+        }))
     }
 
     fn add(&mut self, evicted: Arc<Notify>) -> u64 {
-        if self.open.len() == MAX_CONNECTIONS
+        if self.open.len() == self.limit
             && let Some(&oldest) = self.open.keys().next()
         {
             self.evict(oldest);
@@ -147,9 +175,10 @@ impl Connections {
         if self.last_warning.is_none_or(|at| at.elapsed() > Duration::from_mins(10)) {
             self.last_warning = Some(Instant::now());
             warn!(
-                "{} has over {MAX_CONNECTIONS} connections or {} MiB of unread answers, so the oldest are closed; look \
+                "{} has over {} connections or {} MiB of unread answers, so the oldest are closed; look \
                  for a client that stalls",
                 self.server_name,
+                self.limit,
                 MAX_UNREAD_BYTES >> 20
             );
         }
@@ -166,7 +195,7 @@ mod tests {
 
     #[tokio::test]
     async fn unread_answers_past_the_limit_close_the_oldest_connection_that_has_one() {
-        let connections = Connections::shared("");
+        let connections = Connections::shared("", MOST_CONNECTIONS);
         let [idle, first, second, third] = [(); 4].map(|()| Permit::take(connections.clone()));
         for permit in [&first, &second, &third] {
             permit.count_unread(MAX_UNREAD_BYTES / 2);

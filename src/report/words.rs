@@ -1,9 +1,10 @@
 //! The words for each event, condition and state, shared by the log, the status, the metrics and Kubernetes Events.
 
 use super::conditions::DaemonCondition;
+use super::obstacles::obstacle_words;
 use crate::balancer::{
-    BackendEvent, BackendSnapshot, BackendState, FetchFailure, Remedy, ServiceCondition, ServiceEvent,
-    UploadFailure, UploadReason,
+    BackendEvent, BackendSnapshot, BackendState, FetchFailure, ProbeFailure, Remedy, ServiceCondition,
+    ServiceEvent, UploadFailure, UploadReason,
 };
 use crate::time::Roughly;
 
@@ -29,6 +30,9 @@ pub fn backend_event_words(event: &BackendEvent) -> String {
             Roughly(*unrenewed)
         ),
         BackendEvent::Probe { result: Ok(()), took } => format!("passed its check in {took:.1?}"),
+        BackendEvent::Probe { result: Err(ProbeFailure::NotMade(obstacle)), .. } => {
+            format!("could not be checked: {}", obstacle_words(*obstacle))
+        }
         BackendEvent::Probe { result: Err(why), .. } => format!("did not pass its check: {why}"),
         BackendEvent::Unhealthy(why) => {
             format!("fails its health check: {why}; check its tor and its application")
@@ -84,6 +88,9 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
             "every backend fails its health check, so they all stay listed; check the backends, and the check \
              itself"
                 .to_owned()
+        }
+        ServiceCondition::ChecksImpossible(obstacle) => {
+            format!("health checks cannot be made, so no verdict changes: {}", obstacle_words(*obstacle))
         }
         ServiceCondition::AllDrained => {
             "every backend is drained, so nothing is published; HSDirs keep the last descriptor for up to three \
@@ -148,6 +155,7 @@ pub fn condition_name(condition: &ServiceCondition) -> &'static str {
         ServiceCondition::TooLarge { .. } => "descriptor_too_large",
         ServiceCondition::AllUnhealthy => "all_unhealthy",
         ServiceCondition::AllStale => "all_stale",
+        ServiceCondition::ChecksImpossible(_) => "checks_impossible",
         ServiceCondition::TakingTurns { .. } => "taking_turns",
         ServiceCondition::Uneven { .. } => "uneven_shares",
         ServiceCondition::NoClients => "no_clients",
@@ -221,7 +229,7 @@ pub fn reason(backend: &BackendSnapshot) -> Option<String> {
             if let Some(failure) = &backend.failure {
                 format!("last fetch: {failure}")
             } else if health.is_some_and(|health| health.is_blind) {
-                "it cannot be checked; see the log".to_owned()
+                "its last check could not be made".to_owned()
             } else if let Some(why) = probe_failure {
                 format!("last check: {why}")
             } else if backend.status.state() == BackendState::Up && backend.allotment.points == 0 {

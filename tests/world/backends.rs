@@ -16,6 +16,8 @@ use crate::support::synthetic::{self, Backend};
 pub struct BackendTor {
     /// While it is false, the backend uploads nothing and answers at none of its points.
     pub is_running: bool,
+    /// While it is false, circuits that are open go on working, and no introduction succeeds.
+    pub takes_new_visitors: bool,
     pub audience: Audience,
     /// Seconds by which its clock is off.
     pub skew: i64,
@@ -55,6 +57,7 @@ impl BackendTor {
         let number = index as u64 + 1;
         Self {
             is_running: true,
+            takes_new_visitors: true,
             audience: Audience::Everyone,
             skew: 0,
             points: BTreeMap::new(),

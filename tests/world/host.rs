@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use onionbraid::balancer::Balancer;
+use onionbraid::balancer::{Balancer, Login};
 use onionbraid::config::WantedState;
 use onionbraid::directory::NetworkView;
 use onionbraid::time::Moment;
@@ -35,14 +36,17 @@ pub struct Connection {
 
 pub struct Tor {
     pub circuits: Circuits,
-    /// By backend index. Probes reuse these.
-    rendezvous: BTreeMap<usize, Rendezvous>,
+    /// By backend index, and then by the SOCKS login whose connections share the circuit.
+    rendezvous: BTreeMap<usize, BTreeMap<Login, Rendezvous>>,
 }
 
 struct Rendezvous {
     /// tor goes on building the circuit after the probe that asked for it has given up.
     open_from: Moment,
+    last_used: Moment,
     backend_starts: u32,
+    /// It carries nothing, and tor goes on using it.
+    is_stalled: bool,
 }
 
 impl Host {
@@ -56,23 +60,50 @@ impl Tor {
         Self { circuits, rendezvous: BTreeMap::new() }
     }
 
-    /// Connects to a backend's onion address, on the circuit that tor has to it or else on a new one.
-    pub fn probe(&mut self, index: usize, backend: &BackendTor, now: Moment) -> Outcome {
-        if !backend.is_running {
-            // The attempt takes a slot all the same.
-            self.rendezvous.remove(&index);
-            self.circuits.request(now);
-            return Outcome::Silent;
-        }
-        let existing = self.rendezvous.get(&index).filter(|circuit| circuit.backend_starts == backend.starts);
-        if let Some(circuit) = existing {
+    /// Connects to a backend's onion address, on the circuit that tor has for this login or else on a new one.
+    pub fn probe(&mut self, index: usize, backend: &BackendTor, login: Login, now: Moment) -> Outcome {
+        let open = self.rendezvous.entry(index).or_default();
+        open.retain(|_, circuit| {
+            let is_idle = now.since(circuit.last_used) > MAX_CIRCUIT_DIRTINESS;
+            backend.is_running && circuit.backend_starts == backend.starts && !is_idle
+        });
+        if let Some(circuit) = open.get_mut(&login) {
+            circuit.last_used = now;
+            if circuit.is_stalled {
+                return Outcome::Silent;
+            }
             return Outcome::Answered(circuit.open_from.since(now) + self.circuits.probe_time());
         }
+        // The attempt takes a slot whether or not the backend comes.
         let outcome = self.circuits.request(now);
+        if !backend.is_running || !backend.takes_new_visitors {
+            return Outcome::Silent;
+        }
         if let Outcome::Answered(time) = outcome {
-            self.rendezvous
-                .insert(index, Rendezvous { open_from: now + time, backend_starts: backend.starts });
+            let circuit = Rendezvous {
+                open_from: now + time,
+                last_used: now,
+                backend_starts: backend.starts,
+                is_stalled: false,
+            };
+            open.insert(login, circuit);
         }
         outcome
     }
+
+    /// Every circuit that is open to this backend stalls for good.
+    pub fn stall_circuits_to(&mut self, index: usize, now: Moment) {
+        for circuit in self.rendezvous.entry(index).or_default().values_mut() {
+            circuit.is_stalled |= circuit.open_from <= now;
+        }
+    }
+
+    /// tor has fetched this backend's descriptor, and so closes the introductions to it that are under way. Returns
+    /// the logins that they were for.
+    pub fn cut_introductions_to(&mut self, index: usize, now: Moment) -> Vec<Login> {
+        let Some(open) = self.rendezvous.get_mut(&index) else { return Vec::new() };
+        open.extract_if(.., |_, circuit| circuit.open_from > now).map(|(login, _)| login).collect()
+    }
 }
+
+const MAX_CIRCUIT_DIRTINESS: Duration = Duration::from_mins(10);

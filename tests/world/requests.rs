@@ -99,20 +99,26 @@ impl World {
         let index = self.backend_index(probe.id.backend).expect("a probe of no backend");
         let backend = &self.backends[index];
         let outcome = match probe.target {
-            Target::Onion(..) => self.hosts[sender.host].tor.probe(index, backend, self.moment),
+            Target::Onion { login, .. } => {
+                self.hosts[sender.host].tor.probe(index, backend, login, self.moment)
+            }
             Target::Direct(_) if backend.is_running => Outcome::Answered(ROUND_TRIP),
             Target::Direct(_) => Outcome::Silent,
         };
-        let mut time = probe.rule.timeout;
+        let mut time = probe.time_limit;
         let mut result = Err(ProbeFailure::Timeout);
         let set_failure = self.probe_failures.get(&index).cloned();
         match outcome {
             _ if set_failure == Some(ProbeFailure::Timeout) => {}
-            Outcome::Answered(taken) if taken <= probe.rule.timeout => {
+            _ if matches!(set_failure, Some(ProbeFailure::NotMade(_))) => {
+                time = Duration::ZERO;
+                result = set_failure.map_or(Ok(()), Err);
+            }
+            Outcome::Answered(taken) if taken <= probe.time_limit => {
                 time = taken;
                 result = set_failure.map_or(Ok(()), Err);
             }
-            Outcome::Failed(taken) if taken <= probe.rule.timeout => {
+            Outcome::Failed(taken) if taken <= probe.time_limit => {
                 time = taken;
                 result = Err(ProbeFailure::Unreachable);
             }
@@ -233,7 +239,33 @@ impl World {
         if let Some(record) = record {
             self.answers.push(AnswerRecord { at: self.seconds(), ..record });
         }
+        if let Input::Fetched { address, result: Ok(_), .. } = &input {
+            self.cut_introductions(sender, address);
+        }
         self.tell_host(sender.host, input);
+    }
+
+    /// The probes that were waiting for an introduction to the fetched address hear nothing until their time is up.
+    fn cut_introductions(&mut self, sender: Sender, address: &[u8; 32]) {
+        let Some(index) = self.backends.iter().position(|backend| backend.address().as_bytes() == address)
+        else {
+            return;
+        };
+        for cut in self.hosts[sender.host].tor.cut_introductions_to(index, self.moment) {
+            let is_on_it = |record: &&ProbeRecord| matches!(record.probe.target, Target::Onion { login, .. } if login == cut);
+            let Some(record) = self.probes.iter().rev().find(is_on_it) else { continue };
+            let id = record.probe.id;
+            let time_left = (record.at + record.probe.time_limit.as_secs_f64() - self.seconds()).max(0.0);
+            let steps_before = self.steps.len();
+            self.steps.retain(|_, step| {
+                !matches!(step, Step::Answer(to, Input::Probed { id: other, .. }, _)
+                    if *other == id && to.connection == sender.connection)
+            });
+            if self.steps.len() < steps_before {
+                let silence = || Input::Probed { id, result: Err(ProbeFailure::Timeout) };
+                self.answer(sender, Duration::from_secs_f64(time_left), None, silence);
+            }
+        }
     }
 
     /// What the message faults add to the delay of each copy of a message. There may be no copy, or two.

@@ -141,6 +141,7 @@ fn of_condition(condition: &ServiceCondition) -> Option<ClusterEvent> {
         ServiceCondition::NothingToList | ServiceCondition::TooLarge { .. } => "PublishFailed",
         ServiceCondition::NoBackends | ServiceCondition::AllDrained => "NoBackends",
         ServiceCondition::AllStale | ServiceCondition::AllUnhealthy => "AllBackendsDown",
+        ServiceCondition::ChecksImpossible(_) => "ChecksImpossible",
         ServiceCondition::TakingTurns { .. } => "BackendsTakeTurns",
         ServiceCondition::Uneven { backend, .. } => {
             message = message.replace(&backend.to_string(), backend.name.as_deref().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use onionbraid::balancer::{BackendState, ProbeFailure};
+use onionbraid::balancer::{BackendState, Obstacle, ProbeFailure};
 use onionbraid::config::{CheckAddress, HealthCheck, Via};
 
 use crate::world::World;
@@ -106,7 +106,7 @@ fn when_every_backend_fails_all_stay_listed_and_the_alarm_is_raised() {
 #[test]
 fn a_probe_that_cannot_be_made_counts_against_nobody() {
     let mut world = checked(2, Via::Tor);
-    world.probe_failures.insert(0, ProbeFailure::NotMade);
+    world.probe_failures.insert(0, ProbeFailure::NotMade(Obstacle::SocksHangsUp));
     world.run(300);
     assert_eq!(world.listed(), [2, 2]);
     assert!(world.status().backends[0].health.as_ref().unwrap().is_blind);

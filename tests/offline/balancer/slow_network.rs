@@ -83,7 +83,7 @@ fn a_checked_backend_that_dies_is_unlisted_and_is_listed_again_after_its_restart
 }
 
 #[test]
-fn probes_through_tor_reuse_their_circuit_until_the_backend_restarts() {
+fn probes_through_tor_reuse_a_young_circuit_until_the_backend_restarts() {
     let mut world = World::with(Setup { backends_each: 1, profile: Profile::Mild, ..Setup::default() });
     world.edit(|service| service.health_check = Some(Arc::new(HealthCheck::new(Via::Tor))));
     let circuits_for_probes = |world: &World| {
@@ -93,12 +93,13 @@ fn probes_through_tor_reuse_their_circuit_until_the_backend_restarts() {
             - world.fetches.len()
             - world.frontend_fetches.len()
     };
-    world.run(300);
+    world.run(100);
     let at_first = circuits_for_probes(&world);
     assert!(at_first > 0);
 
-    world.run(600);
-    assert!(world.probes.len() > 60);
+    // Less than the age at which a circuit is renewed.
+    world.run(180);
+    assert!(world.probes.len() > 24);
     assert_eq!(circuits_for_probes(&world), at_first);
 
     world.restart_backend(0);
