@@ -102,6 +102,20 @@ tests:
           - {labels: '{alertname="OnionbraidConsensusOld"}', value: 1}
           - {labels: '{alertname="OnionbraidDown"}', value: 1}
           - {labels: '{alertname="OnionbraidTorDisconnected"}', value: 1}
+  - name: checks that stay impossible are told, and a hiccup or another condition is not
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_service_condition{service="a.onion", condition="checks_impossible", severity="problem"}', values: 1x10}
+      - {series: 'onionbraid_service_condition{service="b.onion", condition="checks_impossible", severity="problem"}', values: 1x2 stale}
+      - {series: 'onionbraid_service_condition{service="c.onion", condition="public_backends", severity="note"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname, service) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidChecksImpossible", service="a.onion"}', value: 1}
   - name: a delegation's last week and lasting uneven shares are told, and a drained backend is no fault
     interval: 1m
     input_series:

@@ -38,6 +38,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some backends of {{ $labels.service }} are not up. `onionbraid status` names them.
+      - alert: OnionbraidChecksImpossible
+        expr: onionbraid_service_condition{condition="checks_impossible"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The backends of {{ $labels.service }} cannot be checked, so a dead one stays listed. `onionbraid status` names the cause and the cure.
       - alert: OnionbraidDelegationEnding
         expr: onionbraid_delegation_expiry_timestamp_seconds - time() < 7 * 86400
         labels: {severity: warning}

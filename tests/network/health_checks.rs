@@ -6,6 +6,7 @@ use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
+use crate::support::process::free_port;
 use crate::support::wait_until;
 
 /// With the default timing, and a tor that has no SOCKS listener.
@@ -39,4 +40,79 @@ pub fn a_killed_tor_and_a_stopped_application_leave_and_come_back(network: &Netw
     wait_until("every check to pass again", 300, all_pass);
     await_listed(&client, &key.address, &sites);
     client.reach_all(&key.address, &sites);
+}
+
+/// One service of one backend, checked through a tor that has `torrc`.
+fn assert_checks_are_impossible(network: &Network, torrc: &str, cause: &str) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let sites = [network.site("web1", &[key.address])];
+    let _host = network.host(&sites);
+    let tor = network.start("balancer", torrc);
+    let install = Install::new(&[(&key, &[sites[0].address])]);
+    install.set("health-check: {interval: 2s}");
+    let daemon = install.start(&tor.socket());
+    daemon.await_log(cause, 1, 300);
+    install.await_confirmed(|service| service["instances"][0]["state"] == "up");
+    let (code, table) = install.run(&["status"]);
+    assert!(code == 1 && table.contains(cause), "{table}");
+    assert!(!daemon.log().contains("fails its health check"));
+}
+
+pub fn a_socks_policy_that_rejects_the_daemon_is_named(network: &Network) {
+    assert_checks_are_impossible(network, "SocksPort auto\nSocksPolicy reject *", "`SocksPolicy`");
+}
+
+pub fn a_socks_port_without_onion_traffic_is_named(network: &Network) {
+    assert_checks_are_impossible(network, "SocksPort auto NoOnionTraffic", "`NoOnionTraffic`");
+}
+
+pub fn single_onion_mode_is_named(network: &Network) {
+    let torrc = "HiddenServiceSingleHopMode 1\nHiddenServiceNonAnonymousMode 1";
+    assert_checks_are_impossible(network, torrc, "single-onion mode");
+}
+
+fn await_passing(install: &Install, backends: usize) {
+    wait_until("every check to pass", 300, || {
+        install.status().to_string().matches(r#""check":"passing""#).count() == backends
+    });
+}
+
+/// The balancer's first listener is useless, so this also shows that the second is found.
+pub fn a_backend_that_keeps_its_circuits_and_takes_no_new_visitors_leaves(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let sites = ["web1", "web2"].map(|name| network.site(name, &[key.address]));
+    let closed = network.host(&sites[..1]);
+    let _host = network.host(&sites[1..]);
+    let listeners = format!("SocksPort {} NoOnionTraffic\nSocksPort {}", free_port(), free_port());
+    let tor = network.start("balancer", &listeners);
+    let install = Install::new(&[(&key, &sites.each_ref().map(|site| site.address))]);
+    install.set("health-check: {path: /}");
+    let _daemon = install.start(&tor.socket());
+    await_passing(&install, 2);
+
+    // With no relay for its second hop, tor builds no circuit to a rendezvous point. Those that it has stay open.
+    let reply = closed.controller().command("SETCONF HSLayer2Nodes=0123456789ABCDEF0123456789ABCDEF01234567");
+    assert!(reply.line.starts_with("250"), "{}", reply.line);
+    let start = Instant::now();
+    wait_until("the first backend to fail", 420, || install.states() == "unhealthy up");
+    eprintln!("a backend that takes no new visitors was found out in {:.1?}", start.elapsed());
+}
+
+/// A rendezvous circuit may stall when it reaches `MaxCircuitDirtiness`.
+pub fn healthy_backends_stay_though_their_circuits_are_retired_every_30_s(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let sites = ["web1", "web2", "web3"].map(|name| network.site(name, &[key.address]));
+    let torrc: String = sites.iter().map(|site| site.torrc.as_str()).collect();
+    let _host = network.start("backend", &format!("{torrc}MaxCircuitDirtiness 30"));
+    let tor = network.start("balancer", "MaxCircuitDirtiness 30");
+    let install = Install::new(&[(&key, &sites.each_ref().map(|site| site.address))]);
+    install.set("health-check: {path: /}");
+    let (daemon, http) = install.start_listening(&tor.socket());
+    await_passing(&install, 3);
+    let evictions = || daemon.log().matches("fails its health check").count();
+    let evictions_while_starting = evictions();
+    let passes = || http.metric("probes_total", "ok");
+    let enough = passes() + 90.0;
+    wait_until("90 more passes", 600, || passes() >= enough || evictions() > evictions_while_starting);
+    assert_eq!(evictions(), evictions_while_starting);
 }

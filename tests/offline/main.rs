@@ -21,6 +21,7 @@ mod keys;
 mod layers;
 mod limits;
 mod monitoring;
+mod own_faults;
 mod packaging;
 mod promises;
 mod real_tor_fixtures;

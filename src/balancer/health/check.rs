@@ -106,6 +106,25 @@ impl Check {
         self.backend.check_address.as_ref().filter(|_| self.rule.via == Via::Direct)
     }
 
+    /// Whether its next probe opens a circuit, though nothing is known to be wrong with the backend.
+    pub fn needs_routine_circuit(&self) -> bool {
+        let has_nothing_to_go_by = self.is_new || self.verdict.health.is_blind;
+        has_nothing_to_go_by && self.kept.is_none() && self.direct_address().is_none()
+    }
+
+    /// For an attempt that is about to start.
+    pub fn time_limit(&self, route: Route) -> Duration {
+        // The first attempt of a probe that can harm the backend ends with it, and says whether the fault was ours.
+        let is_first_of_race =
+            self.probe.as_ref().is_some_and(|probe| probe.race.circuits > 0 && probe.raced == 0);
+        match route {
+            Route::NewCircuit(_) if self.kept.is_some() || !is_first_of_race => {
+                timing::time_for_new_circuit(&self.rule)
+            }
+            _ => self.rule.timeout,
+        }
+    }
+
     /// Returns the route of the probe's first attempt, or `None` if that needs a new circuit.
     pub fn begin_probe(&mut self, now: Moment) -> Option<Route> {
         let lifetime = timing::circuit_lifetime(&self.rule);

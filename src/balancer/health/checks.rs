@@ -8,7 +8,6 @@ use rand::RngExt;
 
 use super::check::{Attempt, Check, Route};
 use super::load::Load;
-use super::timing;
 use super::verdict::{Health, Verdict};
 use crate::balancer::backends::{Backends, ServiceChange};
 use crate::balancer::context::Context;
@@ -29,8 +28,8 @@ const FEW_CHECKS: usize = 16;
 #[derive(Default)]
 pub(in crate::balancer) struct HealthChecks {
     all: BTreeMap<CheckId, Check>,
-    /// When the first probe through tor may start. Each needs a circuit, so these wait for room of their own.
-    first_probes: Timers<CheckId>,
+    /// When a probe may start that opens a routine circuit. These wait for room of their own.
+    opening_probes: Timers<CheckId>,
     /// When any other probe is to start.
     next_probes: Timers<CheckId>,
     /// When an open probe wants another new circuit.
@@ -163,7 +162,7 @@ impl HealthChecks {
         if check.probe.is_some() {
             check.introductions_were_cut_short();
             self.races.set(id, check.next_race_at(now));
-        } else if check.is_new && !self.first_probes.is_due(&id, now) {
+        } else if check.is_new && !self.opening_probes.is_due(&id, now) {
             self.schedule_probe(id, now);
         }
     }
@@ -173,13 +172,13 @@ impl HealthChecks {
 impl HealthChecks {
     pub fn deadline(&self) -> Option<Moment> {
         let has_room = self.load.has_room();
-        let has_room_for_first = self.load.has_room_for_routine_circuit(self.all.len());
+        let has_room_for_circuit = self.load.has_room_for_routine_circuit(self.all.len());
         let deadlines = [
             self.load.deadline(),
             self.deadlines.earliest(),
             self.races.earliest().filter(|_| has_room),
             self.next_probes.earliest().filter(|_| has_room),
-            self.first_probes.earliest().filter(|_| has_room_for_first),
+            self.opening_probes.earliest().filter(|_| has_room_for_circuit),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -187,7 +186,7 @@ impl HealthChecks {
     /// Does one thing that is due. Returns `None` if there was none.
     pub fn step(&mut self, backends: &Backends, cx: &mut Context) -> Option<ProbeOutcome> {
         let now = cx.now.moment;
-        if let Some(lost) = self.load.expire(now) {
+        if let Some(lost) = self.load.advance(now) {
             return Some(self.attempt_ended(lost, Err(ProbeFailure::NotMade(Obstacle::Paused)), cx));
         }
         if let Some(id) = self.deadlines.pop_due(now) {
@@ -203,7 +202,7 @@ impl HealthChecks {
         }
         let mut id = None;
         if self.load.has_room_for_routine_circuit(self.all.len()) {
-            id = self.first_probes.pop_due(now);
+            id = self.opening_probes.pop_due(now);
         }
         let id = id.or_else(|| self.next_probes.pop_due(now))?;
         self.start_probe(id, backends, cx);
@@ -211,7 +210,8 @@ impl HealthChecks {
     }
 
     fn clear_timers(&mut self, id: CheckId) {
-        for timers in [&mut self.first_probes, &mut self.next_probes, &mut self.races, &mut self.deadlines] {
+        for timers in [&mut self.opening_probes, &mut self.next_probes, &mut self.races, &mut self.deadlines]
+        {
             timers.set(id, None);
         }
     }
@@ -219,8 +219,8 @@ impl HealthChecks {
     fn schedule_probe(&mut self, id: CheckId, at: Moment) {
         self.clear_timers(id);
         let Some(check) = self.all.get(&id) else { return };
-        if check.is_new && check.direct_address().is_none() {
-            self.first_probes.set(id, Some(at));
+        if check.needs_routine_circuit() {
+            self.opening_probes.set(id, Some(at));
         } else {
             self.next_probes.set(id, Some(at));
         }
@@ -236,13 +236,13 @@ impl HealthChecks {
             let later = now + check.rule.interval;
             return self.schedule_probe(id, later);
         }
-        let is_first = check.is_new;
+        let is_routine = check.needs_routine_circuit();
         let route = check.begin_probe(now).unwrap_or_else(|| new_circuit(cx));
         let wants_renewal = check.wants_renewal(now);
         self.deadlines.set(id, Some(now + check.rule.timeout));
 
         let attempt = self.start_attempt(id, route, cx);
-        if is_first && route != Route::Direct {
+        if is_routine {
             self.load.count_as_routine(attempt, now);
         }
         if wants_renewal && self.load.has_room_for_routine_circuit(checks) {
@@ -286,10 +286,7 @@ impl HealthChecks {
             (Route::Direct, Some(address)) => Target::Direct(address.clone()),
             (Route::Direct, None) => return id,
         };
-        let time_limit = match route {
-            Route::NewCircuit(_) => timing::time_for_new_circuit(&check.rule),
-            Route::KeptCircuit(_) | Route::Direct => check.rule.timeout,
-        };
+        let time_limit = check.time_limit(route);
         check.add_attempt(Attempt { id, route, started: now, limit: now + time_limit });
         self.load.open(id, now + time_limit);
         self.races.set(check_id, check.next_race_at(now));

@@ -13,6 +13,8 @@ const MAX_ATTEMPTS: usize = 128;
 const LEAST_ROUTINE_CIRCUITS: usize = 16;
 /// With more checks, that limit grows so that each can still renew its circuit in time.
 const CHECKS_PER_ROUTINE_CIRCUIT: usize = 50;
+/// The limit while tor is slow. Any more would only lengthen its queue.
+const ROUTINE_CIRCUITS_WHILE_SLOW: usize = 2;
 /// Whoever makes an attempt keeps its time limit. This is for a result that gets lost.
 const GRACE: Duration = Duration::from_secs(5);
 /// A tor that has no backlog builds most circuits within this time.
@@ -26,10 +28,12 @@ const RECENT_CIRCUITS: usize = 16;
 pub(super) struct Load {
     /// The attempts under way, each with the time at which it is given up.
     open: Timers<ProbeId>,
-    /// Those on a check's first circuit or its renewal, each until tor should be done with it.
+    /// Those that open a circuit to a backend that is under no suspicion, each until tor should be done with it.
     routine: Timers<ProbeId>,
     /// When each fetch was sent that is younger than the latest circuit that tor built promptly.
     slow_fetches: VecDeque<Moment>,
+    /// Enough of those had waited for long enough, when [`Self::advance`] was last called.
+    are_hsdirs_slow: bool,
     /// Whether each of the latest new circuits to backends that are not failing brought an answer.
     recent_circuits: VecDeque<bool>,
 }
@@ -41,7 +45,11 @@ impl Load {
 
     /// Whether a circuit that nothing urgent depends on may be opened, when there are so many checks.
     pub fn has_room_for_routine_circuit(&self, checks: usize) -> bool {
-        let limit = LEAST_ROUTINE_CIRCUITS.max(checks / CHECKS_PER_ROUTINE_CIRCUIT);
+        let limit = if self.are_hsdirs_slow {
+            ROUTINE_CIRCUITS_WHILE_SLOW
+        } else {
+            LEAST_ROUTINE_CIRCUITS.max(checks / CHECKS_PER_ROUTINE_CIRCUIT)
+        };
         self.has_room() && self.routine.len() < limit
     }
 
@@ -58,8 +66,9 @@ impl Load {
         self.routine.set(attempt, None);
     }
 
-    /// Returns an attempt whose result is overdue, if there is one.
-    pub fn expire(&mut self, now: Moment) -> Option<ProbeId> {
+    /// Lets time pass. Returns an attempt whose result is overdue, if there is one.
+    pub fn advance(&mut self, now: Moment) -> Option<ProbeId> {
+        self.are_hsdirs_slow = self.are_hsdirs_slow_at(now);
         while self.routine.pop_due(now).is_some() {}
         self.open.pop_due(now)
     }
@@ -85,8 +94,11 @@ impl Load {
     /// Whether HSDirs are as slow to answer as a silent backend is. Then the fault lies with tor or its network.
     /// A check with a long `timeout` is made for such a network, and goes by its own results.
     pub fn is_tor_slow(&self, timeout: Duration, now: Moment) -> bool {
-        let is_enough = self.slow_fetches.get(SLOW_FETCHES - 1).is_some_and(|sent| now.since(*sent) > PROMPT);
-        is_enough && timeout < 6 * PROMPT
+        self.are_hsdirs_slow_at(now) && timeout < 6 * PROMPT
+    }
+
+    fn are_hsdirs_slow_at(&self, now: Moment) -> bool {
+        self.slow_fetches.get(SLOW_FETCHES - 1).is_some_and(|sent| now.since(*sent) > PROMPT)
     }
 
     pub fn count_new_circuit(&mut self, was_answered: bool) {

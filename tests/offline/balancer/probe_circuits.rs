@@ -123,7 +123,7 @@ fn passing(world: &World) -> usize {
 /// to get a circuit, but still none may count against a backend.
 #[test]
 fn many_backends_start_and_then_all_stall_at_once_and_none_is_evicted() {
-    for (profile, services) in [(Profile::Mild, 100), (Profile::Harsh, 30), (Profile::Harsh, 100)] {
+    for (profile, services) in [(Profile::Harsh, 100), (Profile::Mild, 100), (Profile::Harsh, 30)] {
         let mut world = starting(Setup { profile, services, ..Setup::default() });
         let is_overloaded = profile == Profile::Harsh && services == 100;
         for stage in ["the start", "the stall"] {
