@@ -2,6 +2,7 @@
 //! it is asked for. The status, its exit code, the metrics and Kubernetes Events all follow from conditions.
 
 use super::failure::Obstacle;
+use super::ob_config::state::ObConfigObstacle;
 use super::plan::Remedy;
 use crate::config::Named;
 use crate::time::UnixTime;
@@ -16,6 +17,12 @@ pub enum ServiceCondition {
     TooLarge {
         limit: usize,
     },
+    /// This many backends that are not drained answer at their own address, and not under the frontend's.
+    WrongObConfig {
+        backends: usize,
+    },
+    /// The `ob_config` check has long been unable to give a verdict.
+    ObConfigObstructed(ObConfigObstacle),
     /// Every backend fails its check, so they all stay listed.
     AllUnhealthy,
     /// Every backend looks dead, so they all stay listed.
@@ -75,7 +82,9 @@ impl ServiceCondition {
     pub fn severity(&self) -> Severity {
         match self {
             Self::TakingTurns { .. } | Self::Uneven { .. } | Self::PublicBackends => Severity::Note,
+            Self::ObConfigObstructed(_) => Severity::Note,
             Self::NoBackends
+            | Self::WrongObConfig { .. }
             | Self::AllDrained
             | Self::NothingToList
             | Self::TooLarge { .. }

@@ -10,6 +10,7 @@ use super::hsdir::UploadAttempt;
 use super::pace::Refresh;
 use super::protocol::{Action, UnsignedUpload};
 use super::requests::{Fetch, Requests};
+use crate::crypto::OnionAddress;
 use crate::time::Now;
 
 pub(super) struct Context {
@@ -28,13 +29,23 @@ impl Context {
 
     /// Call this only on a turn that the table has given.
     pub fn fetch(&mut self, fetch: Fetch) {
+        if self.requests.hold_back(fetch) {
+            return;
+        }
         self.requests.open_fetch(fetch, self.now.moment);
         self.actions.push_back(Action::Fetch { address: fetch.address, hsdir: fetch.hsdir });
     }
 
+    /// Sends the audits of this frontend that the table has held back.
+    pub fn release_audits(&mut self, frontend: OnionAddress) {
+        for fetch in self.requests.release_audits(frontend) {
+            self.fetch(fetch);
+        }
+    }
+
     /// Call this only on a turn that the table has given.
     pub fn upload(&mut self, attempt: UploadAttempt, upload: UnsignedUpload) {
-        self.requests.open_upload(&Arc::new(attempt), &upload.hsdirs, self.now.moment);
+        self.requests.open_upload(&Arc::new(attempt), upload.purpose, &upload.hsdirs, self.now.moment);
         self.actions.push_back(Action::Upload(upload));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::condition::ServiceCondition;
 use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
 use crate::config::Named;
-use crate::crypto::RelayId;
+use crate::crypto::{OnionAddress, RelayId};
 use crate::time::UnixTime;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +67,14 @@ pub enum BackendEvent {
     Unhealthy(ProbeFailure),
     /// It passes its check again.
     Healthy,
+    /// It answers under this frontend's address, for the first time or again.
+    ObConfigPassed {
+        frontend: OnionAddress,
+    },
+    /// It answers at its own address, and not under this frontend's.
+    ObConfigFailed {
+        frontend: OnionAddress,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -59,6 +59,16 @@ pub enum UploadFailure {
     Unanswered,
 }
 
+/// Why tor does not now hold a descriptor that a throwaway client key has decrypted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientKeyFailure {
+    /// tor has somebody else's key for the address, which was left in place.
+    ForeignKey,
+    /// tor took the key, but its cache holds some other descriptor, or none.
+    NothingDecrypted,
+    Refused,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProbeFailure {
     #[error("the connection is refused")]

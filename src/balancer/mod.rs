@@ -10,6 +10,8 @@
 //! 5. `publication` uploads it, and `hsdir` records what each responsible HSDir has confirmed.
 //! 6. `audit` checks now and then that the HSDirs still serve it.
 //!
+//! Beside them, `ob_config` visits each checked backend under the frontend's address.
+//!
 //! Every fetch and upload on the way goes through the table in `requests`. `state_machine` holds the [`Balancer`],
 //! which joins the parts.
 
@@ -24,6 +26,8 @@ mod failure;
 mod health;
 mod hsdir;
 mod lookup;
+mod ob_config;
+mod ob_config_subjects;
 mod pace;
 mod plan;
 mod protocol;
@@ -43,10 +47,11 @@ mod timers;
 
 pub use condition::{ServiceCondition, Severity};
 pub use event::{BackendEvent, Event, ServiceEvent, UploadReason};
-pub use failure::{FetchFailure, Obstacle, ProbeFailure, UploadFailure};
+pub use failure::{ClientKeyFailure, FetchFailure, Obstacle, ProbeFailure, UploadFailure};
 pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
+pub use ob_config::{ObConfigFinding, ObConfigObstacle, ObConfigState, ObConfigSurvey};
 pub use plan::{Allotment, Remedy};
-pub use protocol::{Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload};
+pub use protocol::{Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload, UploadPurpose, Visit, VisitId};
 pub use recently_removed::REMOVED_BACKEND_RETENTION;
 pub use snapshot::{
     BackendSnapshot, DescriptorSnapshot, PeriodSnapshot, ServiceSnapshot, Snapshot, TorStatus,

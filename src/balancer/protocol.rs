@@ -9,10 +9,10 @@ use rand::{RngExt, SeedableRng};
 use zeroize::Zeroizing;
 
 use super::event::Event;
-use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
+use super::failure::{ClientKeyFailure, FetchFailure, ProbeFailure, UploadFailure};
 use super::plan::DescriptorContent;
 use crate::config::{CheckAddress, HealthCheck};
-use crate::crypto::{BlindedId, ClientKey, OnionAddress, RelayId};
+use crate::crypto::{BlindedId, ClientId, ClientKey, OnionAddress, RelayId};
 use crate::descriptor::{DescriptorSigner, Listing};
 use crate::directory::NetworkView;
 
@@ -41,6 +41,15 @@ pub enum Input {
         tag: [u8; 32],
         failure: UploadFailure,
     },
+    ClientKeyAdded {
+        address: OnionAddress,
+        client: ClientId,
+        result: Result<(), ClientKeyFailure>,
+    },
+    Visited {
+        id: VisitId,
+        result: Result<(), ProbeFailure>,
+    },
     Probed {
         id: ProbeId,
         result: Result<(), ProbeFailure>,
@@ -56,11 +65,24 @@ pub enum Action {
     /// Sign it, and send `HSPOST`.
     Upload(UnsignedUpload),
     Probe(Probe),
+    /// Give tor a throwaway client key, unless it has somebody else's for the address, and answer with
+    /// [`Input::ClientKeyAdded`].
+    AddClientKey {
+        address: OnionAddress,
+        key: Arc<ClientKey>,
+    },
+    /// Take it away again if tor still has it, and with it the descriptor in tor's cache.
+    RemoveClientKey {
+        address: OnionAddress,
+        key: Arc<ClientKey>,
+    },
+    Visit(Visit),
     Report(Event),
 }
 
 /// An upload that is decided but not yet signed, so that any thread can do that.
 pub struct UnsignedUpload {
+    pub purpose: UploadPurpose,
     pub(super) tag: OnionAddress,
     pub(super) hsdirs: Vec<RelayId>,
     pub(super) signer: Arc<DescriptorSigner>,
@@ -68,6 +90,14 @@ pub struct UnsignedUpload {
     pub(super) revision: u64,
     /// For the salts of the two encrypted layers.
     pub(super) seed: Zeroizing<[u8; 32]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UploadPurpose {
+    /// For visitors to fetch.
+    Publication,
+    /// For our own tor to fetch, in order to check a backend's `ob_config`.
+    ObConfig,
 }
 
 impl UnsignedUpload {
@@ -128,4 +158,22 @@ impl fmt::Display for Login {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
     }
+}
+
+/// One connection through tor on a new circuit, with nothing sent. Answer it with [`Input::Visited`] within its
+/// timeout.
+#[derive(Debug)]
+pub struct Visit {
+    pub id: VisitId,
+    pub address: OnionAddress,
+    pub client_key: Option<Arc<ClientKey>>,
+    pub port: u16,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VisitId {
+    pub service: OnionAddress,
+    /// No other connection has it, so the visit gets a circuit of its own.
+    pub login: Login,
 }

@@ -12,7 +12,7 @@ use super::event::{ServiceEvent, UploadReason};
 use super::failure::UploadFailure;
 use super::hsdir::{HsDir, SentDescriptor, UploadAttempt, UploadState};
 use super::plan::Plan;
-use super::protocol::UnsignedUpload;
+use super::protocol::{UnsignedUpload, UploadPurpose};
 use super::requests::{Fetch, FetchPurpose, UPLOAD_RETRY};
 use super::revisions::Revisions;
 use super::round::UploadRound;
@@ -217,7 +217,8 @@ impl Publication {
         };
         let hsdirs = batch.iter().map(|&index| self.hsdirs[index].id).collect();
         let seed = cx.rng.random::<[u8; 32]>().into();
-        cx.upload(attempt, UnsignedUpload { tag, hsdirs, signer, content, revision, seed });
+        let purpose = UploadPurpose::Publication;
+        cx.upload(attempt, UnsignedUpload { purpose, tag, hsdirs, signer, content, revision, seed });
     }
 
     /// The indices of the HSDirs for one `HSPOST`. tor leaks a copy of the descriptor with each command, so it

@@ -7,10 +7,12 @@
 //! From then on the request is open. It counts against a budget until tor's answer is matched to it, its deadline
 //! passes or it is cancelled.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::hsdir::UploadAttempt;
+use super::protocol::UploadPurpose;
 use super::timers::Timers;
 use crate::crypto::{BlindedId, OnionAddress, RelayId};
 use crate::time::{Backoff, Moment};
@@ -22,19 +24,25 @@ pub(super) struct Requests {
     // The budgets keep both of these short.
     fetches: Vec<Open<Fetch>>,
     uploads: Vec<Open<UploadToHsDir>>,
+    /// The frontends with an attempt of the `ob_config` check under way.
+    ob_config_attempts: BTreeSet<OnionAddress>,
+    /// The frontends whose audits must wait, each with those that are waiting.
+    held_audits: BTreeMap<OnionAddress, Vec<Fetch>>,
 }
 
-/// Each queue has a budget of its own, so that neither can starve the other.
+/// Each queue has a budget of its own, so that none can starve another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Queue {
     /// Addresses whose descriptor is wanted.
     Lookups,
     /// Services that have something to upload, or want to see what an HSDir holds of theirs.
     Publishing,
+    /// Services with a backend whose `ob_config` is to be checked. A turn is for a whole attempt.
+    ObConfig,
 }
 
 impl Queue {
-    const BY_PRIORITY: [Self; 2] = [Self::Lookups, Self::Publishing];
+    const BY_PRIORITY: [Self; 3] = [Self::Lookups, Self::Publishing, Self::ObConfig];
 
     /// No turn is given while this many of its requests are open. An upload counts once for each HSDir, so that
     /// a silent one holds a single place.
@@ -43,6 +51,7 @@ impl Queue {
             // tor builds 32 circuits at a time.
             Self::Lookups => 32,
             Self::Publishing => 128,
+            Self::ObConfig => 8,
         }
     }
 }
@@ -72,6 +81,8 @@ pub(super) enum FetchPurpose {
     Audit,
     /// To show the operator what one HSDir holds.
     Survey,
+    /// To put a descriptor with one backend's points into tor's cache.
+    ObConfig,
 }
 
 impl FetchPurpose {
@@ -79,6 +90,7 @@ impl FetchPurpose {
         match self {
             Self::Backend | Self::Survey => Queue::Lookups,
             Self::AfterRejection | Self::Audit => Queue::Publishing,
+            Self::ObConfig => Queue::ObConfig,
         }
     }
 
@@ -87,6 +99,7 @@ impl FetchPurpose {
             Self::Backend => Duration::from_secs(40),
             Self::Survey => Duration::from_secs(30),
             Self::AfterRejection | Self::Audit => Duration::from_secs(20),
+            Self::ObConfig => OB_CONFIG_TIMEOUT,
         }
     }
 }
@@ -94,10 +107,13 @@ impl FetchPurpose {
 /// One HSDir's part of an `HSPOST` command.
 pub(super) struct UploadToHsDir {
     pub attempt: Arc<UploadAttempt>,
+    pub purpose: UploadPurpose,
     pub hsdir: RelayId,
 }
 
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(45);
+/// Any other HSDir will do as well for the `ob_config` check, so it does not wait for a slow one.
+const OB_CONFIG_TIMEOUT: Duration = Duration::from_secs(15);
 /// The wait before an HSDir that did not confirm gets the upload again.
 pub(super) const UPLOAD_RETRY: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_mins(5) };
@@ -129,19 +145,57 @@ impl Requests {
     }
 
     fn has_budget(&self, queue: Queue) -> bool {
+        if queue == Queue::ObConfig {
+            return self.ob_config_attempts.len() < queue.budget();
+        }
         let fetches = self.fetches.iter().filter(|open| open.request.purpose.queue() == queue).count();
         let uploads = if queue == Queue::Publishing { self.uploads.len() } else { 0 };
         fetches + uploads < queue.budget()
+    }
+
+    pub fn begin_ob_config_attempt(&mut self, frontend: OnionAddress) {
+        self.ob_config_attempts.insert(frontend);
+    }
+
+    pub fn end_ob_config_attempt(&mut self, frontend: OnionAddress) {
+        self.ob_config_attempts.remove(&frontend);
+    }
+
+    /// An audit would put the real descriptor into tor's cache, in place of the one that a check is using.
+    pub fn hold_audits(&mut self, frontend: OnionAddress) {
+        self.held_audits.entry(frontend).or_default();
+    }
+
+    /// Keeps the fetch for [`Self::release_audits`] if it must wait, and returns whether it must.
+    pub fn hold_back(&mut self, fetch: Fetch) -> bool {
+        let held = self.held_audits.get_mut(&fetch.address).filter(|_| fetch.purpose == FetchPurpose::Audit);
+        let Some(held) = held else { return false };
+        held.push(fetch);
+        true
+    }
+
+    pub fn release_audits(&mut self, frontend: OnionAddress) -> Vec<Fetch> {
+        self.held_audits.remove(&frontend).unwrap_or_default()
     }
 
     pub fn open_fetch(&mut self, fetch: Fetch, now: Moment) {
         self.fetches.push(Open { request: fetch, sent: now, deadline: now + fetch.purpose.timeout() });
     }
 
-    pub fn open_upload(&mut self, attempt: &Arc<UploadAttempt>, hsdirs: &[RelayId], now: Moment) {
+    pub fn open_upload(
+        &mut self,
+        attempt: &Arc<UploadAttempt>,
+        purpose: UploadPurpose,
+        hsdirs: &[RelayId],
+        now: Moment,
+    ) {
+        let timeout = match purpose {
+            UploadPurpose::Publication => UPLOAD_TIMEOUT,
+            UploadPurpose::ObConfig => OB_CONFIG_TIMEOUT,
+        };
         for &hsdir in hsdirs {
-            let request = UploadToHsDir { attempt: attempt.clone(), hsdir };
-            self.uploads.push(Open { request, sent: now, deadline: now + UPLOAD_TIMEOUT });
+            let request = UploadToHsDir { attempt: attempt.clone(), purpose, hsdir };
+            self.uploads.push(Open { request, sent: now, deadline: now + timeout });
         }
     }
 

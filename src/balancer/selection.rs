@@ -8,6 +8,7 @@ use super::backend::Backend;
 use super::backends::Backends;
 use super::condition::ServiceCondition;
 use super::health::{Health, HealthChecks};
+use super::ob_config::{ObConfigChecks, ObConfigState};
 use super::plan::{Limits, Offer, Plan};
 use super::status::{BackendState, BackendStatus, Class, HealthState, class_to_list};
 use crate::config::{AdminState, WantedBackend, WantedService};
@@ -24,12 +25,14 @@ pub(super) struct ServiceBackends<'a> {
     pub service: &'a WantedService,
     pub backends: &'a Backends,
     pub checks: &'a HealthChecks,
+    pub ob_config: &'a ObConfigChecks,
 }
 
 pub(super) struct ServiceBackend<'a> {
     pub wanted: &'a WantedBackend,
     pub backend: &'a Backend,
     pub health: Option<&'a Health>,
+    pub ob_config: ObConfigState,
     pub status: BackendStatus,
 }
 
@@ -73,13 +76,14 @@ impl<'a> ServiceBackends<'a> {
         self.service.backends.iter().filter_map(move |wanted| {
             let backend = self.backends.get(wanted.address)?;
             let health = self.checks.health(frontend, wanted.address);
+            let ob_config = self.ob_config.state(frontend, wanted.address);
             let status = BackendStatus {
                 descriptor: backend.descriptor_state(),
-                health: health.map_or(HealthState::Unchecked, Health::state),
+                health: ob_config.applied_to(health.map_or(HealthState::Unchecked, Health::state)),
                 admin: wanted.admin,
                 tier: wanted.tier,
             };
-            Some(ServiceBackend { wanted, backend, health, status })
+            Some(ServiceBackend { wanted, backend, health, ob_config, status })
         })
     }
 
@@ -157,6 +161,8 @@ impl<'a> ServiceBackends<'a> {
     /// The conditions that concern who is listed, and who can read it.
     pub fn conditions(self, selection: &Selection) -> Vec<ServiceCondition> {
         let mut conditions = Vec::new();
+        let backends = self.active().filter(|each| each.ob_config == ObConfigState::Failed).count();
+        conditions.extend((backends > 0).then_some(ServiceCondition::WrongObConfig { backends }));
         conditions.extend(self.supply_condition(selection));
         let obstacles = self.active().filter_map(|each| each.health?.obstacle);
         conditions.extend(obstacles.min().map(ServiceCondition::ChecksImpossible));

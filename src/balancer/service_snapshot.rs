@@ -40,6 +40,9 @@ pub(super) fn take(
         conditions: backends.conditions(&service.selection),
     };
     snapshot.conditions.extend(service.delegation_condition(now.wall));
+    snapshot
+        .conditions
+        .extend(backends.ob_config.obstacle(wanted.key.address()).map(ServiceCondition::ObConfigObstructed));
     add_summary_conditions(&mut snapshot);
     snapshot
 }
@@ -64,6 +67,7 @@ fn of_backend(each: &ServiceBackend<'_>, plan: Option<&Plan>, now: Now) -> Backe
         descriptor: each.backend.known.as_ref().map(|known| of_descriptor(known, now)),
         weight: each.wanted.weight,
         health: each.health.cloned(),
+        ob_config: each.ob_config,
         allotment: plan.and_then(|plan| plan.listed.get(&each.wanted.address)).copied().unwrap_or_default(),
     }
 }

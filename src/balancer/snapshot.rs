@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::condition::ServiceCondition;
 use super::failure::FetchFailure;
 use super::health::Health;
+use super::ob_config::ObConfigState;
 use super::plan::Allotment;
 use super::status::{BackendState, BackendStatus};
 use crate::config::{AdminState, Generation, Named};
@@ -81,6 +82,7 @@ pub struct BackendSnapshot {
     pub weight: u32,
     /// `None` if it is not checked.
     pub health: Option<Health>,
+    pub ob_config: ObConfigState,
     pub allotment: Allotment,
 }
 

@@ -13,14 +13,15 @@ use super::context::Context;
 use super::event::Event;
 use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
 use super::health::{HealthChecks, ProbeOutcome};
+use super::ob_config::{Answer, Consequences, ObConfigChecks};
 use super::pace::{Refresh, Urgency};
-use super::protocol::{Action, Input, ProbeId};
+use super::protocol::{Action, Input, ProbeId, UploadPurpose};
 use super::requests::{Fetch, FetchPurpose, Open, Queue, Requests, Turn, UploadToHsDir};
 use super::selection::ServiceBackends;
 use super::service::Service;
-use super::service_snapshot;
 use super::snapshot::{Snapshot, TorStatus};
 use super::timers::Timers;
+use super::{ob_config_subjects, service_snapshot};
 use crate::config::{Generation, WantedState};
 use crate::crypto::OnionAddress;
 use crate::directory::NetworkView;
@@ -52,6 +53,7 @@ pub struct Balancer {
     service_timers: Timers<OnionAddress>,
     backends: Backends,
     checks: HealthChecks,
+    ob_config: ObConfigChecks,
     network: Option<Arc<NetworkView>>,
     tor: TorStatus,
     cx: Context,
@@ -68,6 +70,7 @@ impl Balancer {
             service_timers: Timers::default(),
             backends: Backends::default(),
             checks: HealthChecks::default(),
+            ob_config: ObConfigChecks::default(),
             network: None,
             tor: TorStatus::Disconnected,
             cx: Context { now, rng, refresh, requests: Requests::default(), actions: VecDeque::new() },
@@ -85,6 +88,7 @@ impl Balancer {
         self.backends.apply(&changes, &mut self.cx);
         for change in changes {
             self.checks.apply(&change, &mut self.cx);
+            self.ob_config.apply(&change, &mut self.cx);
             self.apply_to_service(change);
         }
 
@@ -145,6 +149,9 @@ impl Balancer {
             Input::Network(network) => self.set_network(network),
             Input::Disconnected => self.suspend(TorStatus::Disconnected),
             Input::Fetched { address, hsdir, blinded, result } => {
+                if let Some(service) = self.ob_config.using_cache_of(&address) {
+                    self.update_ob_config(service, Some(Answer::CacheChanged));
+                }
                 for fetch in self.cx.requests.close_fetches(&address, hsdir, blinded) {
                     self.fetch_ended(&fetch, result.as_deref());
                 }
@@ -158,6 +165,12 @@ impl Balancer {
                 for upload in self.cx.requests.close_uploads(&tag, None) {
                     self.upload_ended(&upload, Err(failure));
                 }
+            }
+            Input::ClientKeyAdded { address, client, result } => {
+                self.update_ob_config(address, Some(Answer::ClientKeyAdded { client, result }));
+            }
+            Input::Visited { id, result } => {
+                self.update_ob_config(id.service, Some(Answer::Visited { id, result: &result }));
             }
             Input::Probed { id, result } => self.probe_ended(id, result),
         }
@@ -183,8 +196,12 @@ impl Balancer {
             TorStatus::Disconnected => None,
             TorStatus::Outdated => Some(self.cx.now.moment + CLOCK_RECHECK),
             TorStatus::Ready => {
-                let deadlines =
-                    [self.cx.requests.deadline(), self.checks.deadline(), self.service_timers.earliest()];
+                let deadlines = [
+                    self.cx.requests.deadline(),
+                    self.checks.deadline(),
+                    self.ob_config.deadline(),
+                    self.service_timers.earliest(),
+                ];
                 deadlines.into_iter().flatten().min()
             }
         }
@@ -195,8 +212,12 @@ impl Balancer {
         let current_period = usable_network.map(|network| network.current_ring().slot.period.number);
         let mut services = Vec::with_capacity(self.order.len());
         for service in self.order.iter().filter_map(|address| self.services.get(address)) {
-            let backends =
-                ServiceBackends { service: &service.wanted, backends: &self.backends, checks: &self.checks };
+            let backends = ServiceBackends {
+                service: &service.wanted,
+                backends: &self.backends,
+                checks: &self.checks,
+                ob_config: &self.ob_config,
+            };
             services.push(service_snapshot::take(service, backends, current_period, now));
         }
         let first_unconfirmed =
@@ -223,6 +244,8 @@ impl Balancer {
             self.upload_ended(&upload, Err(UploadFailure::Unanswered));
         } else if let Some(fetch) = self.cx.requests.close_overdue_fetch(now) {
             self.fetch_ended(&fetch, Err(&FetchFailure::Unanswered));
+        } else if let Some(service) = self.ob_config.pop_overdue(now) {
+            self.update_ob_config(service, Some(Answer::Overdue));
         } else if let Some(turn) = self.cx.requests.next_turn(now) {
             self.give_turn(turn, &network);
         } else if let Some(outcome) = self.checks.step(&self.backends, &mut self.cx) {
@@ -246,11 +269,40 @@ impl Balancer {
                 self.wake_service(requester, network);
             }
             Queue::Publishing => self.update_service(requester, |service, _, cx| service.send_request(cx)),
+            Queue::ObConfig => {
+                let Some(service) = self.services.get(&requester) else { return };
+                let subjects = ob_config_subjects::of(service, &self.backends, &self.checks);
+                let ring = network.current_ring();
+                let consequences = self.ob_config.start_attempt(requester, &subjects, ring, &mut self.cx);
+                self.follow_ob_config(requester, consequences);
+            }
         }
     }
 
     fn wake_service(&mut self, address: OnionAddress, network: &Arc<NetworkView>) {
         self.update_service(address, |service, backends, cx| service.wake(backends, network, cx));
+        self.update_ob_config(address, None);
+    }
+
+    /// Lets a service's `ob_config` checks see its backends as they are now, and passes on an answer if there is one.
+    fn update_ob_config(&mut self, address: OnionAddress, answer: Option<Answer<'_>>) {
+        let Some(service) = self.services.get(&address).filter(|_| self.ob_config.covers(address)) else {
+            return;
+        };
+        let subjects = ob_config_subjects::of(service, &self.backends, &self.checks);
+        let consequences = self.ob_config.update(address, &subjects, answer, &mut self.cx);
+        self.follow_ob_config(address, consequences);
+    }
+
+    fn follow_ob_config(&mut self, address: OnionAddress, consequences: Consequences) {
+        let now = self.cx.now.moment;
+        if let Some(backend) = consequences.needs_lookup {
+            self.backends.update(backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
+        }
+        if consequences.has_new_state {
+            self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
+            self.service_timers.set(address, Some(now));
+        }
     }
 
     fn fetch_ended(&mut self, open: &Open<Fetch>, answer: Result<&[u8], &FetchFailure>) {
@@ -271,6 +323,9 @@ impl Balancer {
             FetchPurpose::Audit => self.update_service(fetch.address, |service, backends, cx| {
                 service.audit_ended(backends, fetch, answer, cx);
             }),
+            FetchPurpose::ObConfig => {
+                self.update_ob_config(fetch.address, Some(Answer::Fetched(answer.map(|_| ()))));
+            }
             // A survey has a table of its own.
             FetchPurpose::Survey => {}
         }
@@ -292,7 +347,17 @@ impl Balancer {
 
     fn upload_ended(&mut self, upload: &Open<UploadToHsDir>, result: Result<(), UploadFailure>) {
         let address = upload.request.attempt.service;
-        self.update_service(address, |service, _, cx| service.upload_ended(upload, result, cx));
+        match upload.request.purpose {
+            UploadPurpose::Publication => {
+                self.update_service(address, |service, _, cx| service.upload_ended(upload, result, cx));
+            }
+            UploadPurpose::ObConfig => {
+                self.update_ob_config(
+                    address,
+                    Some(Answer::Uploaded { tag: upload.request.attempt.tag, result }),
+                );
+            }
+        }
     }
 
     fn probe_ended(&mut self, probe: ProbeId, result: Result<(), ProbeFailure>) {
@@ -307,7 +372,8 @@ impl Balancer {
         }
         if let Some(address) = outcome.service_to_reselect {
             self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
-            // It may have been waiting for this result.
+        }
+        if let Some(address) = outcome.service_to_wake {
             self.service_timers.set(address, Some(now));
         }
     }
@@ -320,7 +386,12 @@ impl Balancer {
     ) {
         let Some(service) = self.services.get_mut(&address) else { return };
         let wanted = service.wanted.clone();
-        let backends = ServiceBackends { service: &wanted, backends: &self.backends, checks: &self.checks };
+        let backends = ServiceBackends {
+            service: &wanted,
+            backends: &self.backends,
+            checks: &self.checks,
+            ob_config: &self.ob_config,
+        };
         change(service, backends, &mut self.cx);
         // A timer that is due stays so, since it may stand for a change that the service has yet to see.
         if !self.service_timers.is_due(&address, self.cx.now.moment) {
@@ -336,6 +407,7 @@ impl Balancer {
         if self.network.as_ref().is_some_and(|old| period_of(old) != period_of(&network)) {
             self.backends.update_all(&mut self.cx, Backend::start_over);
         }
+        self.ob_config.end_attempts(Some(period_of(&network)), &mut self.cx);
         self.network = Some(network);
         if self.tor == TorStatus::Disconnected {
             self.tor = TorStatus::Ready;
@@ -346,6 +418,7 @@ impl Balancer {
         // The hourly consensus is often enough for this.
         self.backends.forget_expired(now);
         self.checks.forget_expired(now);
+        self.ob_config.forget_expired(now);
     }
 
     fn check_consensus(&mut self) {
@@ -366,6 +439,7 @@ impl Balancer {
     fn suspend(&mut self, tor: TorStatus) {
         let now = self.cx.now.moment;
         self.tor = tor;
+        self.ob_config.end_attempts(None, &mut self.cx);
         self.cx.actions.retain(|action| matches!(action, Action::Report(_)));
         self.cx.requests.cancel_open_requests();
         self.checks.repeat_open_probes(now);

@@ -1,4 +1,4 @@
-//! `onionbraid check --live`: goes the way of a client, step by step, and uploads nothing.
+//! `onionbraid check --live`: goes the way of a client, step by step, and changes nothing that visitors fetch.
 
 use std::fmt::Display;
 use std::process::ExitCode;
@@ -8,8 +8,9 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+use super::check_ob_config;
 use super::output::print;
-use crate::balancer::{Action, FetchFailure, Input, Survey, SurveyAnswers};
+use crate::balancer::{Action, FetchFailure, Input, ObConfigFinding, ObConfigSurvey, Survey, SurveyAnswers};
 use crate::clock::{self, Clock};
 use crate::config::{AdminState, WantedBackend, WantedService, WantedState};
 use crate::control::{Access, Client, Follower, Session, TorEvent};
@@ -18,7 +19,7 @@ use crate::descriptor::{Descriptor, DescriptorReader, DescriptorSigner, IntroPoi
 use crate::directory::{NetworkKind, NetworkView, Ring};
 use crate::report::Printable;
 use crate::report::table::{BAD, DOUBTFUL, GOOD};
-use crate::report::words::fetch_cure;
+use crate::report::words::{fetch_cure, obstacle_words, wrong_ob_config_words};
 use crate::time::{Roughly, UnixTime};
 
 /// tor counts as stuck if its bootstrap makes no progress for this long.
@@ -49,7 +50,7 @@ async fn check_through_tor(
     let (sender, tor_events) = mpsc::channel(64);
     let (session, client) = Session::new(login, sender.clone());
     let mut follower = Follower::new(assumed);
-    let mut checker = Checker { client: client.clone(), tor_events, findings };
+    let mut checker = Checker { client: client.clone(), tor_events, network: None, findings };
     tokio::select! {
         () = checker.check(wanted) => Ok(()),
         Err(error) = session.run() => Err(format!("lost the connection ({error}); look in tor's log")),
@@ -60,6 +61,8 @@ async fn check_through_tor(
 struct Checker<'a> {
     client: Client,
     tor_events: mpsc::Receiver<TorEvent>,
+    /// The newest, since the check can outlast a time period.
+    network: Option<Arc<NetworkView>>,
     findings: &'a mut Findings,
 }
 
@@ -75,8 +78,9 @@ impl Checker<'_> {
     async fn check(&mut self, wanted: &WantedState) {
         let Some(network) = self.await_bootstrap().await else { return };
         self.check_clock(&network).await;
+        self.network = Some(network);
         for service in &wanted.services {
-            self.check_service(service, network.current_ring()).await;
+            self.check_service(service).await;
         }
     }
 
@@ -124,15 +128,14 @@ impl Checker<'_> {
         self.findings.fail("clock", format_args!("{finding}; keep it right with NTP"));
     }
 
-    async fn check_service(&mut self, service: &WantedService, ring: &Ring) {
+    async fn check_service(&mut self, service: &Arc<WantedService>) {
         let clock = Clock::start();
+        let Some(network) = self.network.clone() else { return };
+        let ring = network.current_ring();
         let period = ring.slot.period;
         let mut survey = Survey::default();
         for backend in &service.backends {
-            let reader =
-                DescriptorReader::new(&backend.address, period).with_client_key(backend.client_key.clone());
-            let hsdirs = ring.fetch_set(reader.blinded());
-            survey.add(backend.address, reader, hsdirs, clock.now());
+            add_backend(&mut survey, backend, ring, clock);
         }
         let frontend = service.key.address();
         let reader = frontend_reader(service, period);
@@ -147,6 +150,55 @@ impl Checker<'_> {
             backends.push(CheckedBackend { wanted, points, is_listed: false });
         }
         self.judge_frontend(service, &survey.take_answers(frontend), &asked_by_clients, &mut backends);
+        backends.retain(|backend| !backend.points.is_empty());
+        self.check_ob_configs(service, &backends).await;
+    }
+
+    async fn check_ob_configs(&mut self, service: &Arc<WantedService>, backends: &[CheckedBackend<'_>]) {
+        let clock = Clock::start();
+        let Some(network) = self.network.clone() else { return };
+        let mut survey = ObConfigSurvey::new(service.clone(), network, clock.now(), rand::make_rng());
+        for backend in backends {
+            survey.add(backend.wanted.clone(), backend.points.clone());
+        }
+        check_ob_config::carry_out(&mut survey, clock, &self.client, &mut self.tor_events).await;
+        self.network = Some(survey.network().clone());
+
+        for backend in backends {
+            let Some(finding) = survey.finding(backend.wanted.address) else { continue };
+            let subject = format!("backend {}", backend.wanted.named());
+            match finding {
+                ObConfigFinding::Passed => {
+                    self.findings.ok(subject, "answers under the service's address");
+                }
+                ObConfigFinding::Failed if !self.may_have_restarted(backend).await => {
+                    self.findings.fail(subject, wrong_ob_config_words(service.key.address()));
+                }
+                ObConfigFinding::Failed => {
+                    self.findings
+                        .warn(subject, "its introduction points have changed during the check; run it again");
+                }
+                ObConfigFinding::Unreachable => self.findings.warn(
+                    subject,
+                    "it does not answer even at its own address; check that its tor is running",
+                ),
+                ObConfigFinding::Obstructed(obstacle) => {
+                    self.findings.warn(subject, obstacle_words(obstacle))
+                }
+            }
+        }
+    }
+
+    /// Whether the points that it had at first may be gone.
+    async fn may_have_restarted(&mut self, backend: &CheckedBackend<'_>) -> bool {
+        let clock = Clock::start();
+        let mut survey = Survey::default();
+        let Some(network) = self.network.clone() else { return true };
+        add_backend(&mut survey, backend.wanted, network.current_ring(), clock);
+        self.carry_out(&mut survey, clock).await;
+        let answers = survey.take_answers(backend.wanted.address);
+        let newest = answers.values().flatten().max_by_key(|descriptor| descriptor.revision);
+        newest.is_none_or(|newest| !newest.listing.points.iter().any(|point| backend.points.contains(point)))
     }
 
     async fn carry_out(&mut self, survey: &mut Survey, clock: Clock) {
@@ -156,11 +208,11 @@ impl Checker<'_> {
             }
             let Some(deadline) = survey.deadline() else { return };
             tokio::select! {
-                Some(event) = self.tor_events.recv() => {
-                    if let TorEvent::Input(input) = event {
-                        survey.handle(input, clock.now());
-                    }
-                }
+                Some(event) = self.tor_events.recv() => match event {
+                    TorEvent::Input(Input::Network(network)) => self.network = Some(network),
+                    TorEvent::Input(input) => survey.handle(input, clock.now()),
+                    TorEvent::Connected(_) => {}
+                },
                 () = clock.sleep_until(Some(deadline)) => {}
             }
         }
@@ -271,6 +323,13 @@ impl Checker<'_> {
         }
         live_points > 0
     }
+}
+
+fn add_backend(survey: &mut Survey, backend: &WantedBackend, ring: &Ring, clock: Clock) {
+    let reader =
+        DescriptorReader::new(&backend.address, ring.slot.period).with_client_key(backend.client_key.clone());
+    let hsdirs = ring.fetch_set(reader.blinded());
+    survey.add(backend.address, reader, hsdirs, clock.now());
 }
 
 /// It reads a descriptor only if that is for the configured clients.

@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod check_live;
+mod check_ob_config;
 mod client_key;
 mod daemon;
 mod delegate;

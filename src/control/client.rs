@@ -58,6 +58,11 @@ impl Client {
         self.expect_ok("SETCONF", "SocksPort=auto").await
     }
 
+    /// Undoes [`Self::open_socks_port`]. Connections that are open stay so.
+    pub async fn close_socks_port(&self) -> Result<(), SessionError> {
+        self.expect_ok("SETCONF", "SocksPort=0").await
+    }
+
     /// Lets tor connect to a restricted service. tor keeps the key in memory only.
     pub async fn add_client_key(&self, address: &OnionAddress, key: &ClientKey) -> Result<(), SessionError> {
         let arguments = Zeroizing::new([&address.bare(), " x25519:", &key.base64()].concat());

@@ -10,6 +10,7 @@ mod login;
 mod outbound;
 mod reconnect;
 mod session;
+mod throwaway_key;
 mod wire;
 
 pub use child::{ChildError, OwnTor, Supervisor};

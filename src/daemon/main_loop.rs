@@ -135,6 +135,9 @@ impl Daemon<'_> {
                 }
             }
             (Action::Probe(probe), _) => self.prober.start(probe),
+            (Action::Visit(visit), _) => self.prober.visit(visit),
+            (Action::AddClientKey { address, key }, _) => self.prober.add_client_key(address, key),
+            (Action::RemoveClientKey { address, key }, _) => self.prober.remove_client_key(address, key),
             (Action::Fetch { address, hsdir }, Some(tor)) => tor.fetch(address, hsdir),
             (Action::Upload(upload), Some(tor)) => self.signing.sign_and_upload(upload, tor.clone()),
             // The balancer makes no request before there has been a connection.

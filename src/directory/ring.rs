@@ -66,6 +66,21 @@ impl Ring {
         self.walk(self.service_indices(blinded), self.params.spread_fetch)
     }
 
+    /// The HSDirs that are not responsible for a descriptor, and would not become so unless a quarter of the ring
+    /// left. A very small ring has none.
+    pub fn far_from(&self, blinded: &BlindedId) -> Vec<RelayId> {
+        let mut is_near = vec![false; self.len()];
+        for start in self.service_indices(blinded) {
+            let first = self.relays.partition_point(|relay| relay.index < start);
+            for step in 0..self.len() / 4 {
+                is_near[(first + step) % self.len()] = true;
+            }
+        }
+        let responsible = [self.store_set(blinded), self.fetch_set(blinded)].concat();
+        let far = self.relays.iter().zip(is_near).filter(|(_, is_near)| !is_near);
+        far.map(|(relay, _)| relay.id).filter(|id| !responsible.contains(id)).collect()
+    }
+
     /// The length of every fetch set.
     pub fn fetch_size(&self) -> usize {
         self.relays.len().min(self.params.replicas as usize * self.params.spread_fetch)

@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, mpsc};
 
-use self::socks::{Socks, Visit};
+use self::socks::{Destination, Socks};
 use self::timer::Timer;
-use crate::balancer::{Input, Obstacle, Probe, ProbeFailure, Target};
+use crate::balancer::{Input, Obstacle, Probe, ProbeFailure, Target, Visit};
 use crate::control::{Client, Stream};
+use crate::crypto::{ClientKey, OnionAddress};
 
 pub struct Prober {
     results: mpsc::Sender<Input>,
@@ -41,6 +42,32 @@ impl Prober {
             _ = results.send(Input::Probed { id: probe.id, result }).await;
         });
     }
+
+    pub fn visit(&self, Visit { id, address, client_key, port, timeout }: Visit) {
+        let Some(socks) = self.socks.clone() else { return };
+        let results = self.results.clone();
+        tokio::spawn(async move {
+            let destination =
+                Destination { address: &address, port, client_key: client_key.as_deref(), login: id.login };
+            let connected = socks.connect(&destination, &Timer::start(timeout)).await;
+            let result = blame_fairly(&socks, connected.map(drop)).await;
+            _ = results.send(Input::Visited { id, result }).await;
+        });
+    }
+
+    pub fn add_client_key(&self, address: OnionAddress, key: Arc<ClientKey>) {
+        let Some(socks) = self.socks.clone() else { return };
+        let results = self.results.clone();
+        tokio::spawn(async move {
+            let result = socks.tor.add_throwaway_key(&address, &key).await;
+            _ = results.send(Input::ClientKeyAdded { address, client: key.id(), result }).await;
+        });
+    }
+
+    pub fn remove_client_key(&self, address: OnionAddress, key: Arc<ClientKey>) {
+        let Some(socks) = self.socks.clone() else { return };
+        tokio::spawn(async move { socks.tor.remove_throwaway_key(&address, &key).await });
+    }
 }
 
 async fn run_probe(
@@ -57,18 +84,22 @@ async fn run_probe(
         }
         Target::Onion { address, client_key, login } => {
             let socks = socks.ok_or(ProbeFailure::NotMade(Obstacle::TorSilent))?;
-            let visit = Visit { address, port, client_key: client_key.as_deref(), login: *login };
-            let result = match socks.connect(&visit, &timer).await {
+            let destination = Destination { address, port, client_key: client_key.as_deref(), login: *login };
+            let result = match socks.connect(&destination, &timer).await {
                 Ok(stream) => ask(stream, probe, &timer).await,
                 Err(failure) => Err(failure),
             };
-            // A tor that is cut off, frozen or gone gives the same results as a dead backend.
-            if let Err(ProbeFailure::Timeout | ProbeFailure::Unreachable | ProbeFailure::NotHttp) = result {
-                socks.confirm_tor_works().await.map_err(ProbeFailure::NotMade)?;
-            }
-            result
+            blame_fairly(socks, result).await
         }
     }
+}
+
+/// A tor that is cut off, frozen or gone gives the same results as a dead backend.
+async fn blame_fairly(socks: &Socks, result: Result<(), ProbeFailure>) -> Result<(), ProbeFailure> {
+    if let Err(ProbeFailure::Timeout | ProbeFailure::Unreachable | ProbeFailure::NotHttp) = result {
+        socks.confirm_tor_works().await.map_err(ProbeFailure::NotMade)?;
+    }
+    result
 }
 
 /// The application is asked for what visitors ask for.

@@ -19,12 +19,12 @@ const USER: &str = "onionbraid";
 const TIME_FOR_TORS_STATE: Duration = Duration::from_secs(3);
 
 pub(super) struct Socks {
-    tor: Client,
+    pub tor: Client,
     /// The one that last worked comes first.
     listeners: Mutex<Vec<Listener>>,
 }
 
-pub(super) struct Visit<'a> {
+pub(super) struct Destination<'a> {
     pub address: &'a OnionAddress,
     pub port: u16,
     pub client_key: Option<&'a ClientKey>,
@@ -36,10 +36,10 @@ impl Socks {
         Self { tor, listeners: Mutex::default() }
     }
 
-    pub async fn connect(&self, visit: &Visit<'_>, timer: &Timer) -> Result<Stream, ProbeFailure> {
+    pub async fn connect(&self, destination: &Destination<'_>, timer: &Timer) -> Result<Stream, ProbeFailure> {
         // The key is given each time, since another controller's NEWNYM makes tor forget it.
-        if let Some(key) = visit.client_key {
-            let adding = self.tor.add_client_key(visit.address, key);
+        if let Some(key) = destination.client_key {
+            let adding = self.tor.add_client_key(destination.address, key);
             match timer.run_ours(adding, Obstacle::TorSilent).await? {
                 Ok(()) => {}
                 Err(SessionError::Refused(..)) => {
@@ -49,7 +49,7 @@ impl Socks {
             }
         }
         let known = timer.run_ours(self.listeners.lock(), Obstacle::TorSilent).await?.clone();
-        let result = self.connect_by_any(&known, visit, timer).await;
+        let result = self.connect_by_any(&known, destination, timer).await;
         if !matches!(result, Err(ProbeFailure::NotMade(obstacle)) if is_about_listener(obstacle)) {
             return result;
         }
@@ -59,7 +59,7 @@ impl Socks {
         if found == known {
             return result;
         }
-        self.connect_by_any(&found, visit, timer).await
+        self.connect_by_any(&found, destination, timer).await
     }
 
     /// The lock is held meanwhile, so that only one probe has tor open a listener.
@@ -72,12 +72,12 @@ impl Socks {
     async fn connect_by_any(
         &self,
         listeners: &[Listener],
-        visit: &Visit<'_>,
+        destination: &Destination<'_>,
         timer: &Timer,
     ) -> Result<Stream, ProbeFailure> {
         let mut most_telling = Obstacle::NoSocksListener;
         for listener in listeners {
-            match self.connect_by(listener, visit, timer).await {
+            match self.connect_by(listener, destination, timer).await {
                 Err(ProbeFailure::NotMade(obstacle)) if is_about_listener(obstacle) => {
                     most_telling = most_telling.min(obstacle);
                 }
@@ -95,7 +95,7 @@ impl Socks {
     async fn connect_by(
         &self,
         listener: &Listener,
-        visit: &Visit<'_>,
+        destination: &Destination<'_>,
         timer: &Timer,
     ) -> Result<Stream, ProbeFailure> {
         use tokio_socks::Error;
@@ -107,8 +107,8 @@ impl Socks {
             }
             Err(_) => return Err(ProbeFailure::NotMade(Obstacle::NoSocksListener)),
         };
-        let target = (visit.address.to_string(), visit.port);
-        let password = visit.login.to_string();
+        let target = (destination.address.to_string(), destination.port);
+        let password = destination.login.to_string();
         let through = Socks5Stream::connect_with_password_and_socket(to_tor, target, USER, &password);
         let obstacle = match timer.run(through).await? {
             Ok(stream) => return Ok(stream.into_inner()),

@@ -104,12 +104,15 @@ pub fn event(event: &Event) {
 fn backend_level(event: &BackendEvent) -> Level {
     match event {
         BackendEvent::Fetch { .. } | BackendEvent::Probe { .. } => Level::Debug,
-        BackendEvent::Found { .. } | BackendEvent::Healthy => Level::Info,
+        BackendEvent::Found { .. } | BackendEvent::Healthy | BackendEvent::ObConfigPassed { .. } => {
+            Level::Info
+        }
         BackendEvent::BadDescriptor { .. }
         | BackendEvent::Missing { .. }
         | BackendEvent::NoPoints
         | BackendEvent::Stale { .. }
         | BackendEvent::WantsPow
+        | BackendEvent::ObConfigFailed { .. }
         | BackendEvent::Unhealthy(_) => Level::Warning,
     }
 }
@@ -134,6 +137,8 @@ fn condition_level(condition: &ServiceCondition) -> Level {
         | ServiceCondition::Uneven { .. }
         | ServiceCondition::PublicBackends
         | ServiceCondition::ChecksImpossible(_)
+        | ServiceCondition::WrongObConfig { .. }
+        | ServiceCondition::ObConfigObstructed(_)
         | ServiceCondition::DelegationEnding { .. }
         | ServiceCondition::BackendsDown { .. } => Level::Warning,
         ServiceCondition::NothingToList

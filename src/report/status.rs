@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::conditions::Report;
 use super::words::{condition_name, condition_words, daemon_condition_words, reason, state_name};
-use crate::balancer::{BackendSnapshot, HealthState, ServiceCondition, ServiceSnapshot, Severity, TorStatus};
+use crate::balancer::{
+    BackendSnapshot, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot, Severity, TorStatus,
+};
 use crate::config::AdminState;
 use crate::time::UnixTime;
 
@@ -91,6 +93,8 @@ pub struct Instance {
     pub configured_weight: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ob_config: Option<String>,
 }
 
 /// onionbalance uses other field names while it has no descriptor.
@@ -196,6 +200,13 @@ impl Instance {
             HealthState::Passing => Some("passing"),
             HealthState::Failing => Some("failing"),
         };
+        let ob_config = match backend.ob_config {
+            ObConfigState::Unchecked => None,
+            ObConfigState::Awaited => Some("pending"),
+            ObConfigState::Passed => Some("right"),
+            ObConfigState::Failed => Some("wrong"),
+            ObConfigState::Obstructed => Some("unknown"),
+        };
         Self {
             onion_address: backend.named.address.to_string(),
             descriptor,
@@ -207,6 +218,7 @@ impl Instance {
             weight: backend.effective_weight(),
             configured_weight: (backend.status.admin == AdminState::Drained).then_some(backend.weight),
             check: check.map(str::to_owned),
+            ob_config: ob_config.map(str::to_owned),
         }
     }
 }

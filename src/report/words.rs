@@ -3,9 +3,10 @@
 use super::conditions::DaemonCondition;
 use super::obstacles::obstacle_words;
 use crate::balancer::{
-    BackendEvent, BackendSnapshot, BackendState, FetchFailure, ProbeFailure, Remedy, ServiceCondition,
-    ServiceEvent, UploadFailure, UploadReason,
+    BackendEvent, BackendSnapshot, BackendState, FetchFailure, ObConfigObstacle, ObConfigState, ProbeFailure,
+    Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
 };
+use crate::crypto::OnionAddress;
 use crate::time::Roughly;
 
 const DELEGATE: &str = "make a new one with `onionbraid delegate`";
@@ -38,12 +39,39 @@ pub fn backend_event_words(event: &BackendEvent) -> String {
             format!("fails its health check: {why}; check its tor and its application")
         }
         BackendEvent::Healthy => "passes its health check again".to_owned(),
+        BackendEvent::ObConfigPassed { frontend } => format!("answers visitors of {frontend}"),
+        BackendEvent::ObConfigFailed { frontend } => wrong_ob_config_words(*frontend),
         BackendEvent::WantsPow => {
             "its proof-of-work parameters (pow-params) are not forwarded: clients would solve for the frontend's \
              key, the backend would check against its own, and every such visitor would be dropped"
                 .to_owned()
         }
     }
+}
+
+pub fn wrong_ob_config_words(frontend: OnionAddress) -> String {
+    format!(
+        "answers at its own address, but not under the service's; put `MasterOnionAddress {frontend}` in the \
+         ob_config in its HiddenServiceDir, set `HiddenServiceOnionbalanceInstance 1`, and restart its tor"
+    )
+}
+
+pub fn obstacle_words(obstacle: ObConfigObstacle) -> String {
+    let cure = match obstacle {
+        ObConfigObstacle::NoSpareHsDir => "a test network needs nine HSDirs or more for it",
+        ObConfigObstacle::NoSigningKey => DELEGATE,
+        ObConfigObstacle::HsDirs => "check that tor can reach the network",
+        ObConfigObstacle::ForeignClientKey => {
+            "visit the service through another tor, and take the key out of this one"
+        }
+        ObConfigObstacle::ClientKeyRefused => {
+            "if a filter guards the control port, let the ONION_CLIENT_AUTH commands pass"
+        }
+        ObConfigObstacle::OtherFetches => "give onionbraid a tor of its own",
+        ObConfigObstacle::NoSocks => "give tor a SocksPort that takes onion traffic from this process",
+        ObConfigObstacle::UnreliableBackend => "look in its tor's log",
+    };
+    format!("ob_config cannot be checked: {obstacle}; {cure}")
 }
 
 pub fn service_event_words(event: &ServiceEvent) -> String {
@@ -81,6 +109,11 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
         ServiceCondition::NothingToList => {
             "no backend has a usable descriptor, so nothing is published; waiting for one".to_owned()
         }
+        ServiceCondition::WrongObConfig { backends } => format!(
+            "ob_config is missing or wrong on {backends} of its backends; name this service there in a \
+             MasterOnionAddress line, set `HiddenServiceOnionbalanceInstance 1`, and restart the backend's tor"
+        ),
+        ServiceCondition::ObConfigObstructed(obstacle) => obstacle_words(*obstacle),
         ServiceCondition::AllStale => {
             "every backend looks dead, so their last known points stay listed; check their tors".to_owned()
         }
@@ -154,6 +187,8 @@ pub fn condition_name(condition: &ServiceCondition) -> &'static str {
         ServiceCondition::NothingToList => "nothing_to_list",
         ServiceCondition::TooLarge { .. } => "descriptor_too_large",
         ServiceCondition::AllUnhealthy => "all_unhealthy",
+        ServiceCondition::WrongObConfig { .. } => "wrong_ob_config",
+        ServiceCondition::ObConfigObstructed(_) => "ob_config_unchecked",
         ServiceCondition::AllStale => "all_stale",
         ServiceCondition::ChecksImpossible(_) => "checks_impossible",
         ServiceCondition::TakingTurns { .. } => "taking_turns",
@@ -214,6 +249,8 @@ pub fn weight_words(effective_weight: u32) -> String {
 pub fn reason(backend: &BackendSnapshot) -> Option<String> {
     let health = backend.health.as_ref();
     let probe_failure = health.and_then(|health| health.last.as_ref()?.as_ref().err());
+    let fails_probes = health.is_some_and(|health| health.is_failing);
+    let has_wrong_ob_config = backend.ob_config == ObConfigState::Failed && !fails_probes;
     let words = match backend.status.state_if_active() {
         BackendState::Pending => "not fetched yet".to_owned(),
         BackendState::Stale => "its descriptor is not being renewed".to_owned(),
@@ -221,6 +258,9 @@ pub fn reason(backend: &BackendSnapshot) -> Option<String> {
             Some(failure) => failure.to_string(),
             None => "no usable introduction point".to_owned(),
         },
+        BackendState::Unhealthy if has_wrong_ob_config => {
+            "its ob_config is missing or wrong: it answers only at its own address".to_owned()
+        }
         BackendState::Unhealthy => match probe_failure {
             Some(why) => format!("health check: {why}"),
             None => "health check: passing again, but not yet for long enough".to_owned(),

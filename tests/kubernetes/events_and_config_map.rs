@@ -79,3 +79,15 @@ pub fn the_config_map_follows_confirmations_and_takes_nobody_elses_place(cluster
     wait_until("the drained backend to leave the count", 30, || map()["data"]["backendsUp"] == "1");
     assert_eq!(map()["data"]["backends"], "2");
 }
+
+pub fn events_name_a_wrong_ob_config(cluster: &Cluster) {
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
+    scene.tor.open_socks(&scene.backends[1..]);
+    tenant.set_backends(scene.addresses());
+    tenant.annotate("health-check: {interval: 1s}");
+    let _daemon = start(&tenant, &scene);
+    tenant.await_event("WrongObConfig", "ob_config", 1);
+    tenant.await_event("BackendUnhealthy", "obb-2 is down: its ob_config", 1);
+    assert!(!tenant.get("events").to_string().contains(&scene.addresses()[1].bare()));
+}

@@ -9,6 +9,7 @@ mod availability;
 mod health_checks;
 mod kubernetes_pod;
 mod many_backends;
+mod ob_config;
 mod onionbalance_takeover;
 mod replicas;
 mod restricted_discovery;
@@ -33,6 +34,8 @@ fn main() -> ExitCode {
         health_checks::single_onion_mode_is_named,
         health_checks::a_backend_that_keeps_its_circuits_and_takes_no_new_visitors_leaves,
         health_checks::healthy_backends_stay_though_their_circuits_are_retired_every_30_s,
+        ob_config::a_wrong_one_is_out_within_110_s_and_back_once_mended,
+        ob_config::check_live_shows_nothing_to_visitors_and_leaves_tor_as_it_was,
         replicas::two_take_over_from_a_plain_tor_and_one_carries_on,
         restricted_discovery::only_authorized_clients_get_in_and_the_backend_is_hidden_too,
         many_backends::forty_backends_are_all_reached,

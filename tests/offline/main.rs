@@ -21,6 +21,7 @@ mod keys;
 mod layers;
 mod limits;
 mod monitoring;
+mod ob_config;
 mod own_faults;
 mod packaging;
 mod promises;

@@ -136,7 +136,12 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
                 );
             }
             Some(Action::Upload(order)) => uploads.push(order.sign().text),
-            Some(Action::Probe(_)) => panic!("no check is configured"),
+            Some(
+                Action::Probe(_)
+                | Action::Visit(_)
+                | Action::AddClientKey { .. }
+                | Action::RemoveClientKey { .. },
+            ) => panic!("no check is configured"),
             Some(Action::Report(notice)) => {
                 warnings += usize::from(matches!(notice, Event::Backend(_, BackendEvent::WantsPow)))
             }

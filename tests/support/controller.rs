@@ -15,6 +15,8 @@ pub struct Controller {
 pub struct Message {
     pub line: String,
     pub data: String,
+    /// All of its lines, without their data blocks.
+    pub lines: Vec<String>,
 }
 
 impl Controller {
@@ -36,7 +38,7 @@ impl Controller {
     }
 
     pub fn info(&mut self, key: &str) -> Option<String> {
-        let Message { line, data } = self.command(&format!("GETINFO {key}"));
+        let Message { line, data, .. } = self.command(&format!("GETINFO {key}"));
         Some(line.strip_prefix("250")?.split_once('=')?.1.to_owned() + &data)
     }
 
@@ -63,7 +65,7 @@ impl Controller {
     }
 
     fn read(&mut self) -> io::Result<Message> {
-        let mut message = Message { line: String::new(), data: String::new() };
+        let mut message = Message { line: String::new(), data: String::new(), lines: Vec::new() };
         loop {
             let line = self.line()?;
             if line[3..].starts_with('+') {
@@ -76,6 +78,7 @@ impl Controller {
                 }
             }
             let is_last = line[3..].starts_with(' ');
+            message.lines.push(line.clone());
             if message.line.is_empty() {
                 message.line = line;
             }

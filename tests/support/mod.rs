@@ -15,6 +15,7 @@ pub mod recorded;
 pub mod samples;
 pub mod scene;
 pub mod scripted;
+pub mod scripted_client;
 pub mod socks;
 pub mod synthetic;
 pub mod web;

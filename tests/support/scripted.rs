@@ -17,6 +17,7 @@ use onionbraid::time::Moment;
 use tempfile::TempDir;
 
 use super::circuits::{Circuits, Outcome, Profile};
+use super::scripted_client::{ScriptedClient, serve_socks};
 use super::synthetic::{self, Backend, Relays, Stores};
 
 pub struct ScriptedTor {
@@ -42,6 +43,8 @@ pub struct State {
     /// Backends' descriptors by bare address, which every HSDir serves.
     pub descriptors: BTreeMap<String, Vec<u8>>,
     pub stores: Stores,
+    pub client: ScriptedClient,
+    socks_port: Option<u16>,
     /// Every command line so far.
     pub commands: Vec<String>,
     /// How many uploads it has answered in the usual way.
@@ -93,6 +96,8 @@ impl ScriptedTor {
             leaves_once_asked_about: None,
             descriptors: BTreeMap::new(),
             stores: Stores::default(),
+            client: ScriptedClient::default(),
+            socks_port: None,
             commands: Vec::new(),
             posts: 0,
             script: Box::new(|_| None),
@@ -114,6 +119,22 @@ impl ScriptedTor {
         let state = self.state.clone();
         let dir = self.dir.path().to_owned();
         std::thread::spawn(move || end_requests_in_time(&state, &dir));
+    }
+
+    /// Opens a SOCKS listener. Every backend answers at its own address, and all but `with_wrong_ob_config` under a
+    /// frontend's.
+    pub fn open_socks(&self, with_wrong_ob_config: &[Backend]) {
+        let shared = self.state.clone();
+        let port = super::web::server(move |stream| {
+            _ = serve_socks(stream, |address| {
+                let state = shared.lock().unwrap();
+                state.descriptors.contains_key(&address.bare()) || state.client.reaches_frontend(&address)
+            });
+        });
+        let mut state = self.state();
+        state.socks_port = Some(port);
+        state.client.deaf_points =
+            with_wrong_ob_config.iter().flat_map(|backend| backend.listing.points.clone()).collect();
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -210,6 +231,12 @@ impl State {
         let mut servers =
             words.iter().filter_map(|word| RelayId::from_hex(word.strip_prefix("SERVER=")?.as_bytes()));
         let value = |value: &str| format!("250-{}={value}\r\n250 OK\r\n", words[1]);
+        if let Some(reply) = self.client.answer(&words, self.view.current_ring().slot.period) {
+            return reply;
+        }
+        if let (["GETINFO", "net/listeners/socks"], Some(port)) = (&words[..], self.socks_port) {
+            return value(&format!("\"127.0.0.1:{port}\""));
+        }
         match words[..] {
             ["PROTOCOLINFO", ..] => protocol_info("METHODS=NULL"),
             ["AUTHENTICATE" | "SETEVENTS" | "SIGNAL", ..] => OK.to_owned(),
@@ -312,6 +339,7 @@ impl State {
         let of_backend = self.descriptors.get(address).map(|text| &text[..]);
         let of_frontend = self.stores.0.get(&(*blinded, *hsdir)).map(|text| &text[..]);
         let Some(text) = of_backend.or(of_frontend) else { return request.failed("NOT_FOUND") };
+        self.client.receive(address, text);
         let id = encoding::unpadded(&blinded.0);
         let received = format!("650 HS_DESC RECEIVED {address} NO_AUTH ${hsdir}~r {id}\r\n");
         received + &request.content_event(&String::from_utf8_lossy(text))

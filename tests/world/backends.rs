@@ -18,6 +18,8 @@ pub struct BackendTor {
     pub is_running: bool,
     /// While it is false, circuits that are open go on working, and no introduction succeeds.
     pub takes_new_visitors: bool,
+    /// While it is false, the backend answers only at its own address.
+    pub has_right_ob_config: bool,
     pub audience: Audience,
     /// Seconds by which its clock is off.
     pub skew: i64,
@@ -58,6 +60,7 @@ impl BackendTor {
         Self {
             is_running: true,
             takes_new_visitors: true,
+            has_right_ob_config: true,
             audience: Audience::Everyone,
             skew: 0,
             points: BTreeMap::new(),

@@ -46,6 +46,9 @@ impl World {
         self.answers.clear();
         self.probes.clear();
         self.events.clear();
+        self.ob_config_uploads.clear();
+        self.ob_config_fetches.clear();
+        self.visits.clear();
     }
 }
 

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use onionbraid::balancer::{Balancer, Login};
+use onionbraid::balancer::{Balancer, Login, ProbeFailure};
 use onionbraid::config::WantedState;
+use onionbraid::crypto::OnionAddress;
 use onionbraid::directory::NetworkView;
 use onionbraid::time::Moment;
 
 use super::backends::BackendTor;
+use super::client_cache::ClientCache;
 use crate::support::circuits::{Circuits, Outcome};
 
 pub struct Host {
@@ -36,6 +38,9 @@ pub struct Connection {
 
 pub struct Tor {
     pub circuits: Circuits,
+    pub clients: BTreeMap<OnionAddress, ClientCache>,
+    /// Every visit of the `ob_config` check ends with this at once.
+    pub visit_failure: Option<ProbeFailure>,
     /// By backend index, and then by the SOCKS login whose connections share the circuit.
     rendezvous: BTreeMap<usize, BTreeMap<Login, Rendezvous>>,
 }
@@ -57,7 +62,7 @@ impl Host {
 
 impl Tor {
     pub fn new(circuits: Circuits) -> Self {
-        Self { circuits, rendezvous: BTreeMap::new() }
+        Self { circuits, clients: BTreeMap::new(), visit_failure: None, rendezvous: BTreeMap::new() }
     }
 
     /// Connects to a backend's onion address, on the circuit that tor has for this login or else on a new one.

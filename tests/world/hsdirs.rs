@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use onionbraid::balancer::UploadPurpose;
 use onionbraid::crypto::{BlindedId, CERT_LIFETIME, OnionAddress, RelayId, TimePeriod};
 use onionbraid::descriptor::{LIFETIME, Listing};
 use onionbraid::time::UnixTime;
@@ -18,12 +19,18 @@ pub struct Document {
     pub signing_key_expires: UnixTime,
     /// What its publisher says that it lists.
     pub listing: Listing,
+    pub purpose: UploadPurpose,
     text: LazyCell<Vec<u8>, Box<dyn FnOnce() -> Vec<u8>>>,
 }
 
 impl Document {
     pub fn new(text: Vec<u8>, listing: Listing) -> Rc<Self> {
+        Self::with_purpose(text, listing, UploadPurpose::Publication)
+    }
+
+    pub fn with_purpose(text: Vec<u8>, listing: Listing, purpose: UploadPurpose) -> Rc<Self> {
         Rc::new(Self {
+            purpose,
             blinded: synthetic::blinded_id(&text),
             revision: synthetic::revision(&text),
             signing_key_expires: synthetic::signing_key_expires(&text),
@@ -39,6 +46,7 @@ impl Document {
             revision: backend.revision,
             signing_key_expires: backend.signed + CERT_LIFETIME,
             listing: backend.listing.clone(),
+            purpose: UploadPurpose::Publication,
             text: LazyCell::new(Box::new(move || backend.descriptor(period))),
         })
     }

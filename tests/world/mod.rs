@@ -10,6 +10,7 @@
 
 mod authorities;
 mod backends;
+mod client_cache;
 mod controls;
 mod host;
 mod hsdirs;
@@ -19,6 +20,7 @@ mod requests;
 mod run;
 mod setup;
 mod state;
+mod visits;
 
 pub use backends::{BackendTor, PointHistory};
 pub use hsdirs::Document;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use onionbraid::balancer::{Event, Probe};
+use onionbraid::balancer::{Event, Probe, UploadPurpose};
 use onionbraid::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
 
 use super::hsdirs::Document;
@@ -34,6 +34,17 @@ pub struct AnswerRecord {
     pub kind: AnswerKind,
 }
 
+impl AnswerRecord {
+    pub fn is_for_ob_config_check(&self) -> bool {
+        match &self.kind {
+            AnswerKind::Confirmed(document) | AnswerKind::Served(document) => {
+                document.purpose == UploadPurpose::ObConfig
+            }
+            AnswerKind::NotFound => false,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub enum AnswerKind {
     /// It has taken this upload.
@@ -53,4 +64,10 @@ pub struct EventRecord {
     pub at: f64,
     pub host: usize,
     pub event: Event,
+}
+
+pub struct VisitRecord {
+    pub at: f64,
+    pub host: usize,
+    pub address: OnionAddress,
 }

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use onionbraid::balancer::{Action, FetchFailure, Input, Probe, ProbeFailure, Target, Upload, UploadFailure};
+use onionbraid::balancer::{
+    Action, FetchFailure, Input, Probe, ProbeFailure, Target, Upload, UploadFailure, UploadPurpose,
+};
 use onionbraid::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
 use onionbraid::descriptor::Listing;
 use rand::RngExt;
@@ -22,8 +24,12 @@ impl World {
             Action::Fetch { address, hsdir } => self.fetch(self.sender(host), address, hsdir),
             Action::Upload(unsigned) => {
                 let listing = unsigned.listing().clone();
-                self.upload(self.sender(host), unsigned.sign(), listing);
+                let purpose = unsigned.purpose;
+                self.upload(self.sender(host), unsigned.sign(), listing, purpose);
             }
+            Action::AddClientKey { address, key } => self.add_client_key(self.sender(host), address, &key),
+            Action::RemoveClientKey { address, key } => self.remove_client_key(host, address, &key),
+            Action::Visit(visit) => self.visit(self.sender(host), &visit),
             Action::Probe(probe) => self.probe(self.sender(host), probe),
         }
     }
@@ -35,13 +41,17 @@ impl World {
 
     fn fetch(&mut self, sender: Sender, address: OnionAddress, hsdir: RelayId) {
         let record = FetchRecord { at: self.seconds(), host: sender.host, address, hsdir };
+        let period = self.hosts[sender.host].connection().unwrap().view.current_ring().slot.period;
+        let blinded = self.hsdirs.blind(address, period);
+        let held = self.hsdirs.get(hsdir, &blinded, self.true_time());
         if self.backend_index(address).is_some() {
             self.fetches.push(record);
+        } else if held.is_some_and(|held| held.purpose == UploadPurpose::ObConfig) {
+            self.ob_config_fetches.push(record);
         } else {
             self.frontend_fetches.push(record);
         }
-        let period = self.hosts[sender.host].connection().unwrap().view.current_ring().slot.period;
-        let request = Request::Fetch { address, blinded: self.hsdirs.blind(address, period) };
+        let request = Request::Fetch { address, blinded };
         if self.fault_of(&request, hsdir) == Some(&Fault::UnknownToTor) {
             self.answer(sender, ROUND_TRIP, None, || failure_of(&request, hsdir));
             return;
@@ -49,9 +59,9 @@ impl World {
         self.send(sender, hsdir, &request);
     }
 
-    fn upload(&mut self, sender: Sender, upload: Upload, listing: Listing) {
+    fn upload(&mut self, sender: Sender, upload: Upload, listing: Listing, purpose: UploadPurpose) {
         let Upload { tag, hsdirs, text } = upload;
-        let document = Document::new(text, listing);
+        let document = Document::with_purpose(text, listing, purpose);
         let (frontend, period) = self.owner_of(sender.host, document.blinded);
         let request = Request::Upload { tag, document: document.clone() };
         // tor refuses the whole command if it does not know one of the relays.
@@ -65,7 +75,11 @@ impl World {
             }
         }
         let at = self.seconds();
-        self.uploads.push(UploadRecord { at, host: sender.host, frontend, period, tag, hsdirs, document });
+        let record = UploadRecord { at, host: sender.host, frontend, period, tag, hsdirs, document };
+        match purpose {
+            UploadPurpose::Publication => self.uploads.push(record),
+            UploadPurpose::ObConfig => self.ob_config_uploads.push(record),
+        }
     }
 
     /// The frontend and the period that a daemon's upload is for.
@@ -236,7 +250,12 @@ impl World {
         if connection.is_none_or(|connection| connection.number != sender.connection) {
             return;
         }
-        if let Some(record) = record {
+        if let Some(AnswerRecord { kind: AnswerKind::Served(document), .. }) = &record
+            && let Input::Fetched { address, .. } = &input
+        {
+            self.cache(sender.host, address, document);
+        }
+        if let Some(record) = record.filter(|record| !record.is_for_ob_config_check()) {
             self.answers.push(AnswerRecord { at: self.seconds(), ..record });
         }
         if let Input::Fetched { address, result: Ok(_), .. } = &input {

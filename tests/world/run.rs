@@ -120,6 +120,7 @@ impl World {
         match step {
             Step::Arrival(sender, hsdir, request) => self.arrive(sender, hsdir, request),
             Step::Answer(sender, input, record) => self.deliver(sender, input, record),
+            Step::Introduction(sender, introduction) => self.introduce(sender, introduction),
             Step::Vote => {
                 self.schedule(Duration::from_hours(1), Step::Vote);
                 if self.authorities.are_voting {

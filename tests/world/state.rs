@@ -14,9 +14,10 @@ use rand::{RngExt, SeedableRng};
 
 use super::authorities::Authorities;
 use super::backends::{AuthKey, BackendTor, PointHistory};
+use super::client_cache::Introduction;
 use super::host::Host;
 use super::hsdirs::{Document, Hsdirs};
-use super::records::{AnswerRecord, EventRecord, FetchRecord, ProbeRecord, UploadRecord};
+use super::records::{AnswerRecord, EventRecord, FetchRecord, ProbeRecord, UploadRecord, VisitRecord};
 use super::setup::{Setup, service};
 
 /// Calls that name no host or service are about the first.
@@ -45,6 +46,10 @@ pub struct World {
     pub answers: Vec<AnswerRecord>,
     pub probes: Vec<ProbeRecord>,
     pub events: Vec<EventRecord>,
+    /// The requests of the `ob_config` check, which are in none of the records above.
+    pub ob_config_uploads: Vec<UploadRecord>,
+    pub ob_config_fetches: Vec<FetchRecord>,
+    pub visits: Vec<VisitRecord>,
 
     pub rng: StdRng,
     pub(super) setup: Setup,
@@ -87,6 +92,7 @@ pub(super) enum Step {
     Arrival(Sender, RelayId, Request),
     /// An answer reaches a daemon. Some answers go into the records when they do.
     Answer(Sender, Input, Option<AnswerRecord>),
+    Introduction(Sender, Introduction),
     Vote,
     /// The tor of this host downloads the newest consensus.
     ConsensusDownload(usize),
@@ -134,6 +140,9 @@ impl World {
             answers: Vec::new(),
             probes: Vec::new(),
             events: Vec::new(),
+            ob_config_uploads: Vec::new(),
+            ob_config_fetches: Vec::new(),
+            visits: Vec::new(),
             rng: StdRng::seed_from_u64(setup.seed),
             setup,
             moment: Moment::default(),

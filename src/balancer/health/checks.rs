@@ -55,6 +55,8 @@ pub(in crate::balancer) struct ProbeOutcome {
     pub backend_to_look_up: Option<OnionAddress>,
     /// For one of this service's backends, `is_failing`, `has_passed` or `obstacle` has changed.
     pub service_to_reselect: Option<OnionAddress>,
+    /// The same, or a probe has had another kind of result than the one before it.
+    pub service_to_wake: Option<OnionAddress>,
 }
 
 /// Which checks there are.
@@ -408,8 +410,12 @@ fn count(
     }
     let has_changed =
         has_new_verdict || after.has_passed != before.has_passed || after.obstacle != before.obstacle;
+    let has_passed_latest = |health: &Health| health.last.as_ref().map(Result::is_ok);
+    let has_other_result =
+        after.is_blind != before.is_blind || has_passed_latest(after) != has_passed_latest(&before);
     ProbeOutcome {
         backend_to_look_up: check.verdict.is_turning(&check.rule).then_some(id.backend),
         service_to_reselect: has_changed.then_some(id.service),
+        service_to_wake: (has_changed || has_other_result).then_some(id.service),
     }
 }

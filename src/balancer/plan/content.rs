@@ -33,6 +33,13 @@ impl DescriptorContent {
         Self { listing, owners: backends().map(|offer| offer.address).collect() }
     }
 
+    /// For the `ob_config` check. Without options, a descriptor suits every backend.
+    pub fn of_one_backend(backend: OnionAddress, points: &[IntroPoint]) -> Self {
+        let mut points = points.to_vec();
+        points.sort_by_key(|point| point.auth_key);
+        Self { owners: vec![backend; points.len()], listing: Listing { points, ..Listing::default() } }
+    }
+
     /// Whether `other` says the same, with its points in whatever order.
     pub fn matches(&self, other: &Listing) -> bool {
         let mut other = other.clone();

@@ -142,6 +142,8 @@ fn of_condition(condition: &ServiceCondition) -> Option<ClusterEvent> {
         ServiceCondition::NoBackends | ServiceCondition::AllDrained => "NoBackends",
         ServiceCondition::AllStale | ServiceCondition::AllUnhealthy => "AllBackendsDown",
         ServiceCondition::ChecksImpossible(_) => "ChecksImpossible",
+        ServiceCondition::WrongObConfig { .. } => "WrongObConfig",
+        ServiceCondition::ObConfigObstructed(_) => "ObConfigUnchecked",
         ServiceCondition::TakingTurns { .. } => "BackendsTakeTurns",
         ServiceCondition::Uneven { backend, .. } => {
             message = message.replace(&backend.to_string(), backend.name.as_deref().unwrap_or_default());

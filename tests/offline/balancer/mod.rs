@@ -7,6 +7,7 @@ mod fetches;
 mod generations;
 mod health_checks;
 mod like_tor;
+mod ob_config;
 mod probe_circuits;
 mod publication;
 mod replicas;
