@@ -131,3 +131,24 @@ tests:
         exp_samples:
           - {labels: '{alertname="OnionbraidDelegationEnding"}', value: 1}
           - {labels: '{alertname="OnionbraidSharesUneven"}', value: 1}
+  - name: a no is critical at once, and an unknown warns only of a service that has had a yes
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_backends{service="failing.onion",state="draining"}', values: 3x30}
+      - {series: 'onionbraid_service_reachable{service="failing.onion",answer="no"}', values: 1x30}
+      - {series: 'onionbraid_backends{service="empty.onion",state="draining"}', values: 0x30}
+      - {series: 'onionbraid_service_reachable{service="empty.onion",answer="no"}', values: 1x30}
+      - {series: 'onionbraid_service_reachable{service="blind.onion",answer="yes"}', values: 1 0x29}
+      - {series: 'onionbraid_service_reachable{service="blind.onion",answer="unknown"}', values: 0 1x29}
+      - {series: 'onionbraid_service_reachable{service="unchecked.onion",answer="yes"}', values: 0x30}
+      - {series: 'onionbraid_service_reachable{service="unchecked.onion",answer="unknown"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, service) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidVisitorsGetNoPage",service="failing.onion"}', value: 1}
+      - expr: count by (alertname, service) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidVisitorsGetNoPage",service="failing.onion"}', value: 1}
+          - {labels: '{alertname="OnionbraidVisitorsUnknown",service="blind.onion"}', value: 1}

@@ -14,6 +14,19 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Clients cannot find a current descriptor of {{ $labels.service }}.
+      - alert: OnionbraidVisitorsGetNoPage
+        expr: onionbraid_service_reachable{answer="no"} == 1 and ignoring (answer, state) sum without (state) (onionbraid_backends) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: New visitors of {{ $labels.service }} get no page. `onionbraid status` says why.
+      - alert: OnionbraidVisitorsUnknown
+        # A service with no check through tor is always unknown, and is left alone.
+        expr: onionbraid_service_reachable{answer="unknown"} == 1 and ignoring (answer) max_over_time(onionbraid_service_reachable{answer="yes"}[1d]) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The daemon can no longer tell whether new visitors of {{ $labels.service }} get a page. `onionbraid status` says why.
       - alert: OnionbraidNoBackendUp
         expr: onionbraid_backends{state="up"} == 0
         for: 5m

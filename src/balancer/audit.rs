@@ -2,6 +2,8 @@
 //!
 //! An HSDir forgets everything when it restarts, and a replica may overwrite our descriptor with an outdated one
 //! just before it dies. Neither would be noticed until the next renewal, up to two hours later.
+//!
+//! Audits are frequent at first, since a tor that has served the address until now may upload once more.
 
 use std::cmp::Ordering;
 use std::time::Duration;
@@ -15,10 +17,14 @@ use super::publication::Publication;
 use super::requests::Fetch;
 use super::selection::ServiceBackends;
 use crate::crypto::RelayId;
-use crate::time::{Moment, UnixTime};
+use crate::time::{Moment, Now};
 
 const INTERVAL: Duration = Duration::from_mins(10);
 const AFTER_SILENCE: Duration = Duration::from_mins(1);
+/// How long after a service's first upload its audits are frequent.
+const TAKEOVER: Duration = Duration::from_mins(15);
+const INTERVAL_IN_TAKEOVER: Duration = Duration::from_secs(40);
+const AFTER_SILENCE_IN_TAKEOVER: Duration = Duration::from_secs(2);
 const SHORTEST_WAIT_TO_RECHECK: Duration = Duration::from_secs(30);
 
 pub(super) struct Audit {
@@ -29,6 +35,8 @@ pub(super) struct Audit {
     /// The last audit found a worse descriptor from another publisher. That publisher may know of a change that
     /// we had yet to fetch, so the same HSDir is asked once more before we overwrite it.
     is_recheck: bool,
+    /// `None` before the first upload.
+    takeover_ends: Option<Moment>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,11 +49,33 @@ pub(super) enum Finding {
     Lost,
     /// It serves another publisher's descriptor, which is no fit substitute for ours.
     Worse,
+    /// It serves another publisher's descriptor, which has no point of any backend of ours.
+    Foreign,
 }
 
 impl Audit {
     pub fn new(cx: &mut Context) -> Self {
-        Self { due: Some(next_regular(cx)), hsdir_index: cx.rng.random_range(0..6), is_recheck: false }
+        let hsdir_index = cx.rng.random_range(0..6);
+        Self { due: Some(next_regular(cx)), hsdir_index, is_recheck: false, takeover_ends: None }
+    }
+
+    pub fn note_upload(&mut self, cx: &mut Context) {
+        if self.takeover_ends.is_none() {
+            self.takeover_ends = Some(cx.now.moment + TAKEOVER);
+            self.due = Some(self.next(cx));
+        }
+    }
+
+    fn next(&self, cx: &mut Context) -> Moment {
+        let regular = next_regular(cx);
+        if !self.is_in_takeover(cx.now.moment) {
+            return regular;
+        }
+        regular.min(cx.now.moment + interval_in_takeover(cx))
+    }
+
+    fn is_in_takeover(&self, now: Moment) -> bool {
+        self.takeover_ends.is_some_and(|end| now < end)
     }
 
     pub fn next_request_at(&self) -> Option<Moment> {
@@ -55,7 +85,7 @@ impl Audit {
     /// Chooses the HSDir to ask, and then waits for [`Self::conclude`]. With none to choose from, it is put off.
     pub fn start(&mut self, hsdirs: &[RelayId], cx: &mut Context) -> Option<RelayId> {
         if hsdirs.is_empty() {
-            self.due = Some(next_regular(cx));
+            self.due = Some(self.next(cx));
             return None;
         }
         self.due = None;
@@ -72,7 +102,12 @@ impl Audit {
         let reason = match finding {
             Finding::Silence => {
                 self.hsdir_index += 1;
-                self.due = Some(cx.now.moment + AFTER_SILENCE);
+                let wait = if self.is_in_takeover(cx.now.moment) {
+                    interval_in_takeover(cx) - INTERVAL_IN_TAKEOVER + AFTER_SILENCE_IN_TAKEOVER
+                } else {
+                    AFTER_SILENCE
+                };
+                self.due = Some(cx.now.moment + wait.min(INTERVAL));
                 return None;
             }
             Finding::Worse if !self.is_recheck => {
@@ -81,13 +116,13 @@ impl Audit {
                 self.due = Some(cx.now.moment + until_backends_are_refetched);
                 return None;
             }
-            Finding::Worse => Some(UploadReason::Overwritten),
+            Finding::Worse | Finding::Foreign => Some(UploadReason::Overwritten),
             Finding::Lost => Some(UploadReason::Lost),
             Finding::InOrder => None,
         };
         self.hsdir_index += 1;
         self.is_recheck = false;
-        self.due = Some(next_regular(cx));
+        self.due = Some(self.next(cx));
         reason
     }
 }
@@ -99,24 +134,32 @@ pub(super) fn judge(
     backends: ServiceBackends<'_>,
     fetch: &Fetch,
     text: Option<&[u8]>,
-    now: UnixTime,
+    now: Now,
 ) -> Finding {
     let Some(confirmed) = publication.audited_revision(fetch.hsdir) else {
         // A new upload is on its way there.
         return Finding::InOrder;
     };
-    let Some(served) = text.and_then(|text| publication.read_served(fetch.hsdir, text, now)) else {
+    let Some(served) = text.and_then(|text| publication.read_served(fetch.hsdir, text, now.wall)) else {
         return Finding::Lost;
     };
-    match served.revision.cmp(&confirmed) {
-        Ordering::Less => Finding::Lost,
-        Ordering::Equal => Finding::InOrder,
-        Ordering::Greater => {
-            publication.note_revision(served.revision);
-            let is_as_good = served.listing.is_some_and(|theirs| backends.is_as_good(&theirs, plan));
-            if is_as_good { Finding::InOrder } else { Finding::Worse }
-        }
+    publication.note_revision(served.revision);
+    let finding = match (served.revision.cmp(&confirmed), served.listing) {
+        (Ordering::Less, _) => Finding::Lost,
+        (Ordering::Equal, _) => Finding::InOrder,
+        (Ordering::Greater, Some(theirs)) if backends.is_as_good(&theirs, plan) => Finding::InOrder,
+        (Ordering::Greater, Some(theirs)) if backends.have_a_point_in(&theirs) => Finding::Worse,
+        (Ordering::Greater, _) => Finding::Foreign,
+    };
+    if let Finding::InOrder = finding {
+        publication.last_sighting = Some(now.moment);
     }
+    finding
+}
+
+/// Stretches with the number of services, to hold the total near one fetch a second.
+fn interval_in_takeover(cx: &Context) -> Duration {
+    INTERVAL_IN_TAKEOVER.max(Duration::from_secs(cx.services as u64))
 }
 
 fn next_regular(cx: &mut Context) -> Moment {

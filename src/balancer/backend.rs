@@ -6,18 +6,16 @@ use std::time::Duration;
 use super::context::Context;
 use super::event::{BackendEvent, Event};
 use super::failure::FetchFailure;
+use super::known_descriptor::KnownDescriptor;
 use super::lookup::{Fetched, Lookup, PeriodReader};
 use super::pace::Urgency;
 use super::requests::{FIRST_LOOKUP_RETRY, Fetch, FetchPurpose, Open};
 use super::status::DescriptorState;
 use crate::config::Named;
 use crate::crypto::{ClientKey, RelayId, TimePeriod};
-use crate::descriptor::{Descriptor, Listing};
+use crate::descriptor::Listing;
 use crate::directory::Ring;
-use crate::time::{Backoff, Jitter, Moment, Now, UnixTime};
-
-/// A live tor uploads at least every 120 minutes, while HSDirs serve a dead one's descriptor for up to 210.
-const STALE_AFTER: Duration = Duration::from_mins(150);
+use crate::time::{Backoff, Jitter, Moment};
 
 pub(super) struct Backend {
     pub named: Named,
@@ -27,8 +25,10 @@ pub(super) struct Backend {
     remembered: Option<Box<KnownDescriptor>>,
     /// Why the last lookup found nothing, if it did not.
     pub failure: Option<FetchFailure>,
-    /// A lookup has ended since tor last became ready.
+    /// A lookup has ended since tor last became ready, and since a new one was last called for.
     pub is_looked_up: bool,
+    /// Some lookup has ended in more than silence: with a descriptor, or with word that there is none.
+    pub has_answer: bool,
     client_key: Option<Arc<ClientKey>>,
     reader: Option<PeriodReader>,
     activity: Activity,
@@ -42,16 +42,6 @@ pub(super) struct Backend {
 enum Activity {
     IdleUntil(Moment),
     LookingUp(Lookup),
-}
-
-pub(super) struct KnownDescriptor {
-    pub descriptor: Descriptor,
-    period: TimePeriod,
-    /// The latest time at which the backend can have signed it.
-    pub renewed: Moment,
-    pub received: UnixTime,
-    pub points_changed: UnixTime,
-    is_stale: bool,
 }
 
 /// What the services that list a backend need to hear when a lookup has ended.
@@ -69,6 +59,7 @@ impl Backend {
             remembered,
             failure: None,
             is_looked_up: false,
+            has_answer: false,
             client_key: None,
             reader: None,
             activity: Activity::IdleUntil(now),
@@ -92,10 +83,21 @@ impl Backend {
         match &self.known {
             None if self.failure.is_none() => DescriptorState::Pending,
             None => DescriptorState::Missing,
-            Some(known) if known.is_stale => DescriptorState::Stale,
+            Some(known) if known.is_stale || known.is_gone => DescriptorState::Stale,
             Some(known) if known.descriptor.listing.points.is_empty() => DescriptorState::Missing,
             Some(_) => DescriptorState::Fresh,
         }
+    }
+
+    /// It counts as stale only because the HSDirs have no descriptor of it.
+    pub fn is_only_gone_from_hsdirs(&self) -> bool {
+        let has_points = self.listing().is_some_and(|listing| !listing.points.is_empty());
+        has_points && self.known.as_ref().is_some_and(|known| known.is_gone && !known.is_stale)
+    }
+
+    /// No HSDir answered the last lookup.
+    pub fn was_met_with_silence(&self) -> bool {
+        self.failure.as_ref().is_some_and(FetchFailure::is_silence)
     }
 
     pub fn set_client_key(&mut self, key: Option<Arc<ClientKey>>, cx: &mut Context) {
@@ -111,6 +113,12 @@ impl Backend {
         self.idle_until(cx.now.moment, cx);
         self.failed_lookups = 0;
         self.in_burst = true;
+    }
+
+    /// Starts over, and counts as not looked up until the new lookup has ended.
+    pub fn look_up_anew(&mut self, cx: &mut Context) {
+        self.start_over(cx);
+        self.is_looked_up = false;
     }
 
     /// Brings the next lookup forward, unless one is under way.
@@ -219,21 +227,22 @@ impl Backend {
 
         let mut next_lookup = cx.now.moment + self.wait_before_next_lookup(cx);
         // Judged only when an HSDir has just been heard from, so that an outage on our side drops nobody.
-        let was_answered = !self.failure.as_ref().is_some_and(FetchFailure::is_silence);
-        if was_answered && let Some(known) = &mut self.known {
-            let stale_at = known.renewed + STALE_AFTER;
-            known.is_stale = cx.now.moment >= stale_at || cx.now.wall > known.descriptor.expires;
-            if !known.is_stale {
-                next_lookup = next_lookup.min(stale_at);
-            }
+        let was_answered = !self.was_met_with_silence();
+        if was_answered
+            && let Some(known) = &mut self.known
+            && let Some(next_verdict) = known.judge(self.failure.as_ref(), cx.now)
+        {
+            next_lookup = next_lookup.min(next_verdict);
         }
+        let is_first_answer = was_answered && !self.has_answer;
+        self.has_answer |= was_answered;
         self.idle_until(next_lookup, cx);
         self.in_burst = false;
         self.is_looked_up = true;
 
         self.report_failure(&before, cx);
         self.report_descriptor(&before, has_new_content, cx);
-        if has_new_content || self.descriptor_state() != before.state {
+        if has_new_content || is_first_answer || self.descriptor_state() != before.state {
             LookupOutcome::Changed(urgency)
         } else {
             LookupOutcome::Unchanged
@@ -270,6 +279,9 @@ impl Backend {
             DescriptorState::Fresh if is_new_state || has_recovered => {
                 self.report(BackendEvent::Found { points: known.descriptor.listing.points.len() }, cx);
             }
+            DescriptorState::Stale if is_new_state && self.is_only_gone_from_hsdirs() => {
+                self.report(BackendEvent::GoneFromHsDirs, cx);
+            }
             DescriptorState::Stale if is_new_state => {
                 self.report(BackendEvent::Stale { unrenewed: cx.now.moment.since(known.renewed) }, cx);
             }
@@ -290,35 +302,4 @@ impl Backend {
 struct BeforeLookup {
     state: DescriptorState,
     failure: Option<FetchFailure>,
-}
-
-impl KnownDescriptor {
-    fn new(descriptor: Descriptor, period: TimePeriod, previous: Option<&Self>, now: Now) -> Self {
-        let mut renewed = now.moment;
-        let mut points_changed = now.wall;
-        if let Some(previous) = previous {
-            // A dead backend's descriptor for the next period is new to us but no sign of life. tor dates the
-            // signing key's certificate from the upload, to the hour, which bounds how much younger it is.
-            if previous.period != period {
-                let rounding = if previous.is_stale { Duration::ZERO } else { Duration::from_hours(1) };
-                let younger_by = (descriptor.signing_key_expires + rounding)
-                    .since(previous.descriptor.signing_key_expires);
-                renewed = renewed.min(previous.renewed + younger_by);
-            }
-            if has_same_auth_keys(&previous.descriptor.listing, &descriptor.listing) {
-                points_changed = previous.points_changed;
-            }
-        }
-        Self { descriptor, period, renewed, received: now.wall, points_changed, is_stale: false }
-    }
-
-    /// Whether `other` says anything else that matters to a frontend.
-    fn differs_from(&self, other: &Descriptor) -> bool {
-        self.descriptor.listing != other.listing || self.descriptor.restricted != other.restricted
-    }
-}
-
-fn has_same_auth_keys(old: &Listing, new: &Listing) -> bool {
-    let is_in_new = |auth_key| new.points.iter().any(|point| point.auth_key == auth_key);
-    old.points.len() == new.points.len() && old.points.iter().all(|point| is_in_new(point.auth_key))
 }

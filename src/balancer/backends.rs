@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::backend::{Backend, KnownDescriptor};
+use super::backend::Backend;
 use super::context::Context;
+use super::known_descriptor::KnownDescriptor;
 use super::recently_removed::RecentlyRemoved;
 use super::requests::{FetchPurpose, Queue};
 use crate::config::WantedService;

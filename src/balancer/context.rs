@@ -17,6 +17,8 @@ pub(super) struct Context {
     pub now: Now,
     pub rng: StdRng,
     pub refresh: Refresh,
+    /// How many are wanted.
+    pub services: usize,
     pub requests: Requests,
     /// Those that the caller has yet to take.
     pub actions: VecDeque<Action>,

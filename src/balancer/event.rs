@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::condition::ServiceCondition;
 use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
+use super::reachability::Reachability;
 use crate::config::Named;
 use crate::crypto::{OnionAddress, RelayId};
 use crate::time::UnixTime;
@@ -58,6 +59,8 @@ pub enum BackendEvent {
     Stale {
         unrenewed: Duration,
     },
+    /// For some minutes, the HSDirs have said that they have no descriptor of it.
+    GoneFromHsDirs,
     WantsPow,
     /// One probe has ended.
     Probe {
@@ -102,6 +105,8 @@ pub enum ServiceEvent {
         failure: UploadFailure,
     },
     ConditionBegan(ServiceCondition),
+    /// The answer has changed between yes, no and unknown.
+    Reachability(Reachability),
 }
 
 /// Why a round of uploads was made.

@@ -3,18 +3,22 @@
 //! A descriptor passes through these files, in this order:
 //!
 //! 1. `lookup` asks a backend's HSDirs for its descriptor, and `backend` keeps the newest that verifies.
-//! 2. `status` joins that with the backend's `health`, its administrative state and its tier.
+//! 2. `status` joins that with the backend's `health`, its administrative state and its tier. One of the
+//!    `newcomers` is pending until `admission` lets it in.
 //! 3. `selection` takes the backends that their status says to list, and `plan` spreads their introduction points
 //!    over the frontend's descriptors.
-//! 4. `service` decides when to make a new plan, and hands it to one `publication` for each time period.
+//! 4. `service` makes a new plan when its `phase` says so, and hands it to one `publication` for each time period.
+//!    After a start it builds on its `inheritance`, which is what the HSDirs held already.
 //! 5. `publication` uploads it, and `hsdir` records what each responsible HSDir has confirmed.
 //! 6. `audit` checks now and then that the HSDirs still serve it.
+//! 7. `evidence` draws from all this whether a new visitor can get a page.
 //!
 //! Beside them, `ob_config` visits each checked backend under the frontend's address.
 //!
 //! Every fetch and upload on the way goes through the table in `requests`. `state_machine` holds the [`Balancer`],
 //! which joins the parts.
 
+mod admission;
 mod audit;
 mod backend;
 mod backends;
@@ -22,19 +26,27 @@ mod condition;
 mod context;
 mod delegation;
 mod event;
+mod evidence;
 mod failure;
 mod health;
 mod hsdir;
+mod inheritance;
+mod inherited_lookup;
+mod known_descriptor;
 mod lookup;
+mod newcomers;
 mod ob_config;
 mod ob_config_subjects;
 mod pace;
+mod phase;
 mod plan;
 mod protocol;
 mod publication;
+mod reachability;
 mod recently_removed;
 mod requests;
 mod revisions;
+mod rollout;
 mod round;
 mod selection;
 mod service;
@@ -51,7 +63,10 @@ pub use failure::{ClientKeyFailure, FetchFailure, Obstacle, ProbeFailure, Upload
 pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
 pub use ob_config::{ObConfigFinding, ObConfigObstacle, ObConfigState, ObConfigSurvey};
 pub use plan::{Allotment, Remedy};
-pub use protocol::{Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload, UploadPurpose, Visit, VisitId};
+pub use protocol::{
+    Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload, UploadPurpose, Visit, VisitId,
+};
+pub use reachability::{DETECTION_OF_LOST_DESCRIPTORS, Doubt, Outage, Reachability};
 pub use recently_removed::REMOVED_BACKEND_RETENTION;
 pub use snapshot::{
     BackendSnapshot, DescriptorSnapshot, PeriodSnapshot, ServiceSnapshot, Snapshot, TorStatus,

@@ -19,7 +19,7 @@ use super::round::UploadRound;
 use super::snapshot::PeriodSnapshot;
 use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
-use crate::descriptor::{DescriptorSigner, ServedDescriptor};
+use crate::descriptor::{DescriptorSigner, Listing, ServedDescriptor};
 use crate::directory::{Ring, Slot};
 use crate::time::{Jitter, Moment, Now, UnixTime};
 
@@ -32,6 +32,8 @@ pub(super) struct Publication {
     signer: Option<Arc<DescriptorSigner>>,
     revisions: Revisions,
     last_attempt: Option<UnixTime>,
+    /// When an HSDir that clients ask last showed that it holds what we list.
+    pub last_sighting: Option<Moment>,
     hsdirs: Vec<HsDir>,
     /// `None` while there is nothing to publish.
     round: Option<UploadRound>,
@@ -50,6 +52,7 @@ impl Publication {
             signer,
             revisions: Revisions::new(service.key.counter_of_kind(service.counter_kind, slot.period)),
             last_attempt: None,
+            last_sighting: None,
             hsdirs: Vec::new(),
             round: None,
         }
@@ -341,6 +344,9 @@ impl Publication {
         hsdir.state = UploadState::Idle;
         hsdir.failures = 0;
         hsdir.needs_own_command = false;
+        if hsdir.is_asked_by_clients {
+            self.last_sighting = Some(now);
+        }
         let Some(round) = &mut self.round else { return };
         if round.plan.is_distinct() {
             let highest = self.hsdirs.iter().filter_map(HsDir::stored_revision).max();
@@ -402,7 +408,12 @@ impl Publication {
 
     /// Some HSDir that clients ask holds an unexpired descriptor of ours, if perhaps not the latest.
     pub fn is_stored_for_clients(&self, now: Now) -> bool {
-        self.asked_by_clients().any(|hsdir| hsdir.unexpired(now).is_some())
+        self.held_for_clients(now).next().is_some()
+    }
+
+    /// What each of those HSDirs lists.
+    pub fn held_for_clients(&self, now: Now) -> impl Iterator<Item = &Listing> {
+        self.asked_by_clients().filter_map(move |hsdir| Some(&hsdir.unexpired(now)?.content.listing))
     }
 
     pub fn snapshot(&self, now: Now) -> PeriodSnapshot {

@@ -75,6 +75,8 @@ pub(super) struct Fetch {
 pub(super) enum FetchPurpose {
     /// To find a backend's introduction points.
     Backend,
+    /// To learn what was published before this daemon took the service on.
+    Inherited,
     /// To see what an HSDir holds that has rejected our upload.
     AfterRejection,
     /// To see that an HSDir still serves what it confirmed.
@@ -89,14 +91,14 @@ impl FetchPurpose {
     fn queue(self) -> Queue {
         match self {
             Self::Backend | Self::Survey => Queue::Lookups,
-            Self::AfterRejection | Self::Audit => Queue::Publishing,
+            Self::Inherited | Self::AfterRejection | Self::Audit => Queue::Publishing,
             Self::ObConfig => Queue::ObConfig,
         }
     }
 
     fn timeout(self) -> Duration {
         match self {
-            Self::Backend => Duration::from_secs(40),
+            Self::Backend | Self::Inherited => Duration::from_secs(40),
             Self::Survey => Duration::from_secs(30),
             Self::AfterRejection | Self::Audit => Duration::from_secs(20),
             Self::ObConfig => OB_CONFIG_TIMEOUT,

@@ -8,10 +8,11 @@ use super::backend::Backend;
 use super::backends::Backends;
 use super::condition::ServiceCondition;
 use super::health::{Health, HealthChecks};
+use super::newcomers::{Checks, Newcomer, ServiceNewcomers};
 use super::ob_config::{ObConfigChecks, ObConfigState};
-use super::plan::{Limits, Offer, Plan};
-use super::status::{BackendState, BackendStatus, Class, HealthState, class_to_list};
-use crate::config::{AdminState, WantedBackend, WantedService};
+use super::plan::{Limits, Offer, Plan, Published};
+use super::status::{BackendState, BackendStatus, Class, DescriptorState, HealthState, class_to_list};
+use crate::config::{AdminState, Via, WantedBackend, WantedService};
 use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
 use crate::time::UnixTime;
@@ -26,6 +27,7 @@ pub(super) struct ServiceBackends<'a> {
     pub backends: &'a Backends,
     pub checks: &'a HealthChecks,
     pub ob_config: &'a ObConfigChecks,
+    pub newcomers: Option<&'a ServiceNewcomers>,
 }
 
 pub(super) struct ServiceBackend<'a> {
@@ -33,6 +35,7 @@ pub(super) struct ServiceBackend<'a> {
     pub backend: &'a Backend,
     pub health: Option<&'a Health>,
     pub ob_config: ObConfigState,
+    pub newcomer: Option<Newcomer>,
     pub status: BackendStatus,
 }
 
@@ -61,6 +64,10 @@ impl Selection {
         }
     }
 
+    pub fn is_too_large(&self) -> bool {
+        matches!(self, Self::TooLarge { .. })
+    }
+
     pub fn takes_turns(&self) -> bool {
         matches!(self, Self::Points { plan, usable } if plan.listed.len() < *usable)
     }
@@ -77,14 +84,35 @@ impl<'a> ServiceBackends<'a> {
             let backend = self.backends.get(wanted.address)?;
             let health = self.checks.health(frontend, wanted.address);
             let ob_config = self.ob_config.state(frontend, wanted.address);
-            let status = BackendStatus {
+            let newcomer = self.newcomers.and_then(|newcomers| newcomers.get(&wanted.address)).copied();
+            let mut status = BackendStatus {
                 descriptor: backend.descriptor_state(),
                 health: ob_config.applied_to(health.map_or(HealthState::Unchecked, Health::state)),
                 admin: wanted.admin,
                 tier: wanted.tier,
             };
-            Some(ServiceBackend { wanted, backend, health, ob_config, status })
+            // HSDirs can be attacked, and a visit says more than they do.
+            if backend.is_only_gone_from_hsdirs()
+                && self.is_checked_through_tor()
+                && status.health == HealthState::Passing
+            {
+                status.descriptor = DescriptorState::Fresh;
+            }
+            if newcomer.is_some_and(|newcomer| newcomer.awaits_lookup)
+                && status.descriptor == DescriptorState::Fresh
+            {
+                status.descriptor = DescriptorState::Pending;
+            }
+            let awaits_checks = newcomer.is_some_and(|newcomer| newcomer.awaits != Checks::None);
+            if awaits_checks && matches!(status.health, HealthState::Unknown | HealthState::Passing) {
+                status.health = HealthState::Awaited;
+            }
+            Some(ServiceBackend { wanted, backend, health, ob_config, newcomer, status })
         })
+    }
+
+    fn is_checked_through_tor(self) -> bool {
+        self.service.health_check.as_ref().is_some_and(|check| check.via == Via::Tor)
     }
 
     /// Those that are not drained.
@@ -96,15 +124,32 @@ impl<'a> ServiceBackends<'a> {
         self.active().all(|each| each.backend.is_looked_up)
     }
 
+    /// None waits for a lookup or for its first checks.
+    pub fn are_all_settled(self) -> bool {
+        self.active().all(|each| each.backend.is_looked_up && each.status.state() != BackendState::Pending)
+    }
+
+    pub fn is_best_class_pending(self) -> bool {
+        self.class_to_list().is_some_and(|class| class.state == BackendState::Pending)
+    }
+
     fn class_to_list(self) -> Option<Class> {
         class_to_list(self.all().map(|each| each.status))
     }
 
     /// The introduction points of the backends that their status says to list.
-    fn offers(self) -> Vec<Offer<'a>> {
+    fn offers(self, previous: Option<&Plan>) -> Vec<Offer<'a>> {
         let Some(class) = self.class_to_list() else { return Vec::new() };
+        // When all fail together, the last to get its verdict must not get every visitor meanwhile.
+        let is_failing_too =
+            |each: ServiceBackend<'_>| each.health.is_some_and(|health| matches!(health.last, Some(Err(_))));
+        let are_all_failing = self.all().filter(|each| each.status.class() == class).all(is_failing_too);
+        let stays_for_now = |each: &ServiceBackend<'_>| {
+            let is_listed = previous.is_some_and(|plan| plan.listed.contains_key(&each.wanted.address));
+            are_all_failing && is_listed && each.status.state() == BackendState::Unhealthy
+        };
         let mut offers = Vec::new();
-        for each in self.all().filter(|each| each.status.class() == class) {
+        for each in self.all().filter(|each| each.status.class() == class || stays_for_now(each)) {
             if let Some(listing) = each.backend.listing() {
                 offers.push(Offer { address: each.wanted.address, weight: each.wanted.weight, listing });
             }
@@ -121,11 +166,21 @@ impl<'a> ServiceBackends<'a> {
 
     /// `None` if there is nothing to list yet, but a lookup that is under way may change that. Until it ends, the
     /// last selection is better than an empty one.
-    pub fn select(self, network: &NetworkView, previous: Option<&Plan>, now: UnixTime) -> Option<Selection> {
-        let offers = self.offers();
+    pub fn select(
+        self,
+        network: &NetworkView,
+        previous: Option<&Plan>,
+        to_carry: Option<Published<'_>>,
+        now: UnixTime,
+    ) -> Option<Selection> {
+        // Points that visitors were being sent to are a better guess than any backend that is not up.
+        let is_any_up = self.class_to_list().is_some_and(|class| class.state == BackendState::Up);
+        let offers = if is_any_up || to_carry.is_none() { self.offers(previous) } else { Vec::new() };
         let usable = offers.len();
         let size_limit = network.params.size_limit;
-        let points = offers.iter().flat_map(|offer| &offer.listing.points);
+        let carried = to_carry.iter().flat_map(|published| published.listings);
+        let listings = offers.iter().map(|offer| offer.listing).chain(carried);
+        let points = listings.flat_map(|listing| &listing.points);
         let points_that_fit = points_that_fit(points, &self.service.audience, size_limit);
         let limits = Limits {
             hsdirs: network.current_ring().fetch_size(),
@@ -133,10 +188,14 @@ impl<'a> ServiceBackends<'a> {
             increment: network.params.flow_control,
             turn: now.0 / TURN.as_secs(),
         };
-        match Plan::new(offers, &self.left_out(), limits, previous) {
+        let plan = match &to_carry {
+            Some(published) => Plan::carrying(offers, published, limits),
+            None => Plan::new(offers, &self.left_out(), limits, previous),
+        };
+        match plan {
             Some(plan) => Some(Selection::Points { plan: Arc::new(plan), usable }),
             None if points_that_fit == 0 => Some(Selection::TooLarge { limit: size_limit }),
-            None if self.are_all_looked_up() => Some(Selection::NoPoints),
+            None if self.are_all_settled() => Some(Selection::NoPoints),
             None => None,
         }
     }
@@ -144,7 +203,7 @@ impl<'a> ServiceBackends<'a> {
     /// Whether another publisher's descriptor does as well as ours: its points are live ones of backends that we
     /// would list, and unless it is one of several distinct descriptors, it leaves out nobody.
     pub fn is_as_good(self, theirs: &Listing, ours: &Plan) -> bool {
-        let offers = self.offers();
+        let offers = self.offers(Some(ours));
         let mut owners = BTreeSet::new();
         for point in &theirs.points {
             // A point that one backend has copied from another may stand for either.
@@ -156,6 +215,12 @@ impl<'a> ServiceBackends<'a> {
         }
         let lists_everyone = owners.iter().eq(ours.listed.keys());
         !owners.is_empty() && (ours.is_distinct() || lists_everyone)
+    }
+
+    /// Whether a descriptor has a point that one of these backends is known to have.
+    pub fn have_a_point_in(self, theirs: &Listing) -> bool {
+        let mut listings = self.all().filter_map(|each| each.backend.listing());
+        listings.any(|listing| listing.points.iter().any(|point| theirs.points.contains(point)))
     }
 
     /// The conditions that concern who is listed, and who can read it.

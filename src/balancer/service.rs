@@ -14,17 +14,18 @@ use super::context::Context;
 use super::delegation;
 use super::event::{Event, ServiceEvent, UploadReason};
 use super::failure::{FetchFailure, UploadFailure};
+use super::inheritance::Inheritance;
 use super::pace::{UploadRateLimit, Urgency};
+use super::phase::Phase;
 use super::publication::Publication;
+use super::reachability::ReportedReachability;
 use super::requests::{Fetch, FetchPurpose, Open, UploadToHsDir};
-use super::selection::{Selection, ServiceBackends, TURN, has_active_backend};
-use super::status::DescriptorState;
+use super::rollout::Rollout;
+use super::selection::{Selection, ServiceBackend, ServiceBackends, TURN, has_active_backend};
+use super::status::BackendState;
 use crate::config::{Generation, WantedService};
 use crate::directory::NetworkView;
 use crate::time::{Moment, Now, UnixTime};
-
-/// How long the other backends are waited for once one has been found.
-const WAIT_FOR_SLOW_BACKENDS: Duration = Duration::from_secs(15);
 
 pub(super) struct Service {
     pub wanted: Arc<WantedService>,
@@ -35,35 +36,19 @@ pub(super) struct Service {
     /// The view that the publications follow. Each service catches up when it is next woken.
     network: Option<Arc<NetworkView>>,
     phase: Phase,
-    rollout: Rollout,
+    pub inheritance: Inheritance,
+    pub rollout: Rollout,
+    pub reachability: ReportedReachability,
     rate_limit: UploadRateLimit,
     audit: Audit,
     /// The key file or the audience has changed, and the publications have not heard of it.
     must_rekey: bool,
+    /// Another publisher has overwritten its descriptor, so the next selection goes out even if it is the same.
+    is_overwritten: bool,
     delegation_recheck: Option<Moment>,
     /// Those that held when they were last reported, so that each is reported once.
     reported_conditions: Vec<ServiceCondition>,
     reported_delegation: Option<ServiceCondition>,
-}
-
-#[derive(Clone, Copy)]
-enum Phase {
-    /// Nothing is uploaded until every backend has been looked up, so that a start does not send all visitors to
-    /// the one that was found first.
-    AwaitingBackends {
-        until: Option<Moment>,
-    },
-    Publishing {
-        reselect_at: Option<Moment>,
-    },
-}
-
-/// How far the changes to what is wanted have got. `since` is the first generation that is not confirmed.
-#[derive(Clone, Copy)]
-enum Rollout {
-    AwaitsSelection { since: Generation },
-    AwaitsHsDirs { since: Generation },
-    Confirmed,
 }
 
 impl Service {
@@ -74,11 +59,14 @@ impl Service {
             publications: Vec::new(),
             last_confirmed: None,
             network: None,
-            phase: Phase::AwaitingBackends { until: None },
+            phase: Phase::AWAITING_BACKENDS,
+            inheritance: Inheritance::NotSought,
             rollout: Rollout::AwaitsSelection { since: generation },
+            reachability: ReportedReachability::AT_START,
             rate_limit: UploadRateLimit::default(),
             audit: Audit::new(cx),
             must_rekey: false,
+            is_overwritten: false,
             delegation_recheck: None,
             reported_conditions: Vec::new(),
             reported_delegation: None,
@@ -93,26 +81,27 @@ impl Service {
             || old.max_points != new.max_points
             || old.health_check != new.health_check;
         self.wanted = new;
-        self.must_rekey |= affects_signing;
+        if affects_signing {
+            self.must_rekey = true;
+            self.phase.reselect_by(now);
+        }
         if affects_selection {
             self.reselect_soon(Urgency::Urgent, now);
         }
         if affects_signing || affects_selection {
-            self.rollout = Rollout::AwaitsSelection { since: self.unconfirmed_since().unwrap_or(generation) };
+            self.rollout.note_change(generation);
         }
     }
 
     /// Something that the selection depends on has changed.
     pub fn reselect_soon(&mut self, urgency: Urgency, now: Moment) {
-        if let Phase::Publishing { reselect_at } = &mut self.phase {
-            let allowed = self.rate_limit.earliest(now, urgency);
-            *reselect_at = Some(reselect_at.map_or(allowed, |planned| planned.min(allowed)));
-        }
+        self.phase.reselect_by(self.rate_limit.earliest(now, urgency));
     }
 
     /// tor has gone away. What is known may be old by the time it is back, so the backends are awaited again.
     pub fn suspend(&mut self, now: Moment) {
-        self.phase = Phase::AwaitingBackends { until: None };
+        self.phase = Phase::AWAITING_BACKENDS;
+        self.inheritance.forget_open_fetches();
         self.audit.forget_open_fetch(now);
         for publication in &mut self.publications {
             publication.forget_open_requests(now);
@@ -120,24 +109,23 @@ impl Service {
     }
 
     pub fn next_wake_at(&self) -> Option<Moment> {
-        let for_phase = match self.phase {
-            Phase::AwaitingBackends { until } => until,
-            Phase::Publishing { reselect_at } => {
-                self.publications.iter().filter_map(Publication::next_wake_at).chain(reselect_at).min()
-            }
-        };
-        for_phase.into_iter().chain(self.delegation_recheck).min()
+        let publications = self.publications.iter().filter(|_| self.phase.is_publishing());
+        let for_publications = publications.filter_map(Publication::next_wake_at);
+        let for_itself =
+            [self.phase.next_wake_at(), self.inheritance.next_wake_at(), self.delegation_recheck];
+        for_publications.chain(for_itself.into_iter().flatten()).min()
     }
 
     /// Does whatever is due, short of sending requests. It is safe to call at any time.
     pub fn wake(&mut self, backends: ServiceBackends<'_>, network: &Arc<NetworkView>, cx: &mut Context) {
         self.follow_network(network, cx);
-        if self.is_due_to_select(backends, cx.now.moment) {
+        self.follow_inheritance(backends, network, cx);
+        if self.phase.advance(backends, self.inheritance.state(), cx.now.moment) {
             self.select(backends, network, cx);
             self.report_new_conditions(backends, cx);
         }
         self.check_delegation(cx);
-        if let Phase::Publishing { .. } = self.phase {
+        if self.phase.is_publishing() {
             for publication in &mut self.publications {
                 if let Some(event) = publication.wake(cx) {
                     cx.report(Event::Service(self.wanted.frontend(), event));
@@ -173,42 +161,54 @@ impl Service {
         }
     }
 
-    fn is_due_to_select(&mut self, backends: ServiceBackends<'_>, now: Moment) -> bool {
-        match &mut self.phase {
-            Phase::Publishing { reselect_at } => self.must_rekey || reselect_at.is_some_and(|due| due <= now),
-            Phase::AwaitingBackends { until } => {
-                let mut looked_up = backends.active().filter(|each| each.backend.is_looked_up);
-                if until.is_none() && looked_up.any(|each| each.status.descriptor == DescriptorState::Fresh) {
-                    *until = Some(now + WAIT_FOR_SLOW_BACKENDS);
-                }
-                until.is_some_and(|until| until <= now) || backends.are_all_looked_up()
-            }
+    fn follow_inheritance(&mut self, backends: ServiceBackends<'_>, network: &NetworkView, cx: &mut Context) {
+        if let Some(current) = self.publications.get(network.current) {
+            self.inheritance.seek(&self.wanted, current.blinded, network.current_ring(), cx);
         }
+        let before = self.inheritance.state();
+        self.inheritance.follow(backends, cx.now.moment);
+        if self.inheritance.state() != before {
+            self.reselect_soon(Urgency::Urgent, cx.now.moment);
+        }
+    }
+
+    /// Whether visitors are being sent to this backend, by our descriptors or by those from before the start.
+    pub fn publishes(&self, each: &ServiceBackend<'_>) -> bool {
+        let is_in_plan =
+            self.selection.plan().is_some_and(|plan| plan.listed.contains_key(&each.wanted.address));
+        is_in_plan || each.backend.listing().is_some_and(|listing| self.inheritance.lists(listing))
     }
 
     /// Selects the introduction points anew, and starts a round of uploads if that changes any descriptor.
     fn select(&mut self, backends: ServiceBackends<'_>, network: &NetworkView, cx: &mut Context) {
         let old_plan = self.selection.plan().cloned();
-        let Some(selection) = backends.select(network, old_plan.as_deref(), cx.now.wall) else {
-            self.phase = Phase::AwaitingBackends { until: None };
+        let to_carry = self.inheritance.to_carry(self.wanted.key.address());
+        let Some(selection) = backends.select(network, old_plan.as_deref(), to_carry, cx.now.wall) else {
+            self.phase = Phase::AWAITING_BACKENDS;
             return;
         };
         self.phase = if has_active_backend(&self.wanted) {
             let turn_left = Duration::from_secs(TURN.as_secs() - cx.now.wall.0 % TURN.as_secs());
             Phase::Publishing { reselect_at: selection.takes_turns().then_some(cx.now.moment + turn_left) }
         } else {
-            Phase::AwaitingBackends { until: None }
+            Phase::AWAITING_BACKENDS
         };
         self.selection = selection;
-        if let Rollout::AwaitsSelection { since } = self.rollout
-            && backends.active().all(|each| each.status.descriptor != DescriptorState::Pending)
-        {
-            self.rollout = Rollout::AwaitsHsDirs { since };
+        if self.selection.plan().is_some() {
+            self.inheritance.end_if_spent();
+            self.audit.note_upload(cx);
+        }
+        if backends.active().all(|each| each.status.state() != BackendState::Pending) {
+            self.rollout.note_selection();
         }
 
         let old_descriptors = old_plan.as_ref().map(|plan| &plan.descriptors);
         let new_descriptors = self.selection.plan().map(|plan| &plan.descriptors);
+        let is_overwritten = std::mem::take(&mut self.is_overwritten);
         if old_descriptors == new_descriptors && !self.must_rekey {
+            if is_overwritten {
+                self.publish(UploadReason::Overwritten, cx);
+            }
             return;
         }
         if self.must_rekey {
@@ -233,7 +233,7 @@ impl Service {
         }
     }
 
-    fn current_publication(&self) -> Option<&Publication> {
+    pub fn current_publication(&self) -> Option<&Publication> {
         self.publications.get(self.network.as_ref()?.current)
     }
 
@@ -279,14 +279,6 @@ impl Service {
         cx.report(Event::Service(self.wanted.frontend(), event));
     }
 
-    /// The first generation whose changes to this service are not known to be on the network.
-    pub fn unconfirmed_since(&self) -> Option<Generation> {
-        match self.rollout {
-            Rollout::AwaitsSelection { since } | Rollout::AwaitsHsDirs { since } => Some(since),
-            Rollout::Confirmed => None,
-        }
-    }
-
     fn check_rollout(&mut self, now: Now) {
         if matches!(self.rollout, Rollout::AwaitsHsDirs { .. }) && self.is_selection_on_network(now) {
             self.rollout = Rollout::Confirmed;
@@ -305,8 +297,8 @@ impl Service {
     }
 
     pub fn next_request_at(&self) -> Option<Moment> {
-        if self.must_rekey || matches!(self.phase, Phase::AwaitingBackends { .. }) {
-            return None;
+        if self.must_rekey || !self.phase.is_publishing() {
+            return self.inheritance.next_request_at();
         }
         let for_publications = self.publications.iter().filter_map(Publication::next_request_at);
         for_publications.chain(self.audit.next_request_at()).min()
@@ -316,6 +308,9 @@ impl Service {
     pub fn send_request(&mut self, cx: &mut Context) {
         let now = cx.now.moment;
         let is_due = |request_at: Option<Moment>| request_at.is_some_and(|due| due <= now);
+        if self.must_rekey || !self.phase.is_publishing() {
+            return self.inheritance.send_request(self.wanted.key.address(), cx);
+        }
         if let Some(publication) = self.publications.iter_mut().find(|it| is_due(it.next_request_at())) {
             return publication.send_request(&self.wanted, cx);
         }
@@ -365,23 +360,44 @@ impl Service {
         }
     }
 
+    pub fn inherited_fetch_ended(&mut self, fetch: &Fetch, answer: Result<&[u8], &FetchFailure>, now: Now) {
+        let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded) else {
+            return;
+        };
+        if answer.is_err_and(FetchFailure::is_silence) {
+            return self.inheritance.hsdir_was_silent(&self.wanted, fetch, now.moment);
+        }
+        let served = answer.ok().and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
+        if let Some(served) = &served {
+            publication.note_revision(served.revision);
+        }
+        self.inheritance.hsdir_answered(&self.wanted, fetch, served, now.moment);
+    }
+
+    /// After [`Finding::Foreign`], the caller is to look up the backends anew. The other publisher may be a replica
+    /// that has seen them restart, and our descriptor must not replace a better one.
     pub fn audit_ended(
         &mut self,
         backends: ServiceBackends<'_>,
         fetch: &Fetch,
         answer: Result<&[u8], &FetchFailure>,
         cx: &mut Context,
-    ) {
+    ) -> Finding {
         let publication = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded);
         let finding = match (publication, self.selection.plan()) {
             _ if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
             (Some(publication), Some(plan)) => {
-                audit::judge(publication, plan, backends, fetch, answer.ok(), cx.now.wall)
+                audit::judge(publication, plan, backends, fetch, answer.ok(), cx.now)
             }
             _ => Finding::InOrder,
         };
-        if let Some(reason) = self.audit.conclude(finding, cx) {
+        let reason_to_publish = self.audit.conclude(finding, cx);
+        if let Finding::Foreign = finding {
+            self.is_overwritten = true;
+            self.phase = Phase::AWAITING_BACKENDS;
+        } else if let Some(reason) = reason_to_publish {
             self.publish(reason, cx);
         }
+        finding
     }
 }

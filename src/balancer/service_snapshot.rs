@@ -1,11 +1,13 @@
 //! Takes the snapshot of one service, and works out its readiness and its conditions.
 
-use super::backend::KnownDescriptor;
 use super::condition::ServiceCondition;
+use super::evidence;
+use super::known_descriptor::KnownDescriptor;
 use super::plan::Plan;
+use super::reachability::{Doubt, Reachability};
 use super::selection::{ServiceBackend, ServiceBackends};
 use super::service::Service;
-use super::snapshot::{BackendSnapshot, DescriptorSnapshot, ServiceSnapshot};
+use super::snapshot::{BackendSnapshot, DescriptorSnapshot, ServiceSnapshot, TorStatus};
 use super::status::BackendState;
 use crate::time::Now;
 
@@ -13,6 +15,7 @@ use crate::time::Now;
 pub(super) fn take(
     service: &Service,
     backends: ServiceBackends<'_>,
+    tor: TorStatus,
     current_period: Option<u64>,
     now: Now,
 ) -> ServiceSnapshot {
@@ -25,11 +28,16 @@ pub(super) fn take(
     let is_findable = periods.iter().any(|period| Some(period.period) == current_period && period.findable);
     let is_readable = clients != Some(0);
     let may_sign = delegation_runs_out.is_none_or(|end| now.wall < end);
+    let found = match tor {
+        TorStatus::Ready => evidence::reachability(service, backends, now),
+        TorStatus::Disconnected | TorStatus::Outdated => Reachability::Unknown(Doubt::NoTor),
+    };
     let mut backend_snapshots = Vec::with_capacity(wanted.backends.len());
     backend_snapshots.extend(backends.all().map(|each| of_backend(&each, plan, now)));
     let mut snapshot = ServiceSnapshot {
         frontend: wanted.frontend(),
         ready: is_findable && is_readable && may_sign,
+        reachability: service.reachability.answer(found, now.moment),
         periods,
         current_period,
         last_confirmed: service.last_confirmed,

@@ -7,6 +7,7 @@ use super::failure::FetchFailure;
 use super::health::Health;
 use super::ob_config::ObConfigState;
 use super::plan::Allotment;
+use super::reachability::Reachability;
 use super::status::{BackendState, BackendStatus};
 use crate::config::{AdminState, Generation, Named};
 use crate::time::UnixTime;
@@ -39,6 +40,8 @@ pub struct ServiceSnapshot {
     pub frontend: Named,
     /// Clients can find a current descriptor.
     pub ready: bool,
+    /// Whether a new visitor can get a page.
+    pub reachability: Reachability,
     /// The first and the second descriptor, once the consensus is known.
     pub periods: Vec<PeriodSnapshot>,
     /// The number of the period that clients ask for.

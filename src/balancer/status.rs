@@ -13,13 +13,13 @@ pub struct BackendStatus {
 /// What the HSDirs have shown of a backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DescriptorState {
-    /// The first lookup since it was added is under way.
+    /// The first lookup since it was added or undrained is under way.
     Pending,
     /// It has a descriptor with introduction points, and renews it.
     Fresh,
     /// It has no descriptor with a usable point.
     Missing,
-    /// Its descriptor has not been renewed for too long.
+    /// Its descriptor has not been renewed for too long, or the HSDirs no longer have it.
     Stale,
 }
 
@@ -30,6 +30,8 @@ pub enum HealthState {
     Unchecked,
     /// No probe has passed yet, or the last could not be made.
     Unknown,
+    /// It is not in the published descriptor, and has yet to pass the checks that would get it there.
+    Awaited,
     Passing,
     Failing,
 }
@@ -60,6 +62,7 @@ impl BackendStatus {
             (DescriptorState::Missing, _) => BackendState::Missing,
             (DescriptorState::Stale, _) => BackendState::Stale,
             (DescriptorState::Fresh, HealthState::Failing) => BackendState::Unhealthy,
+            (DescriptorState::Fresh, HealthState::Awaited) => BackendState::Pending,
             (DescriptorState::Fresh, _) => BackendState::Up,
         }
     }
@@ -82,8 +85,8 @@ pub(super) fn class_to_list(statuses: impl Iterator<Item = BackendStatus>) -> Op
     statuses.filter_map(rank).min().map(|best| BEST_FIRST[best])
 }
 
-/// This fails open: points that may be dead are better than none. A pending backend has no points yet, but it is
-/// worth waiting for before turning to anything below it. Drained and missing backends are never listed.
+/// This fails open: points that may be dead are better than none. A pending backend is worth waiting for, and
+/// then worth listing, before anything below it. Drained and missing backends are never listed.
 const BEST_FIRST: [Class; 8] = [
     Class { state: BackendState::Up, tier: Tier::Primary },
     Class { state: BackendState::Pending, tier: Tier::Primary },

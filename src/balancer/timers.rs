@@ -42,10 +42,6 @@ impl<K: Copy + Ord> Timers<K> {
         self.by_key.keys().copied()
     }
 
-    pub fn contains(&self, key: &K) -> bool {
-        self.by_key.contains_key(key)
-    }
-
     pub fn is_due(&self, key: &K, now: Moment) -> bool {
         self.by_key.get(key).is_some_and(|deadline| *deadline <= now)
     }

@@ -19,7 +19,7 @@ use crate::descriptor::{Descriptor, DescriptorReader, DescriptorSigner, IntroPoi
 use crate::directory::{NetworkKind, NetworkView, Ring};
 use crate::report::Printable;
 use crate::report::table::{BAD, DOUBTFUL, GOOD};
-use crate::report::words::{fetch_cure, obstacle_words, wrong_ob_config_words};
+use crate::report::words::{fetch_cure, ob_config_obstacle_words, wrong_ob_config_words};
 use crate::time::{Roughly, UnixTime};
 
 /// tor counts as stuck if its bootstrap makes no progress for this long.
@@ -183,7 +183,7 @@ impl Checker<'_> {
                     "it does not answer even at its own address; check that its tor is running",
                 ),
                 ObConfigFinding::Obstructed(obstacle) => {
-                    self.findings.warn(subject, obstacle_words(obstacle))
+                    self.findings.warn(subject, ob_config_obstacle_words(obstacle))
                 }
             }
         }

@@ -36,7 +36,11 @@ impl Socks {
         Self { tor, listeners: Mutex::default() }
     }
 
-    pub async fn connect(&self, destination: &Destination<'_>, timer: &Timer) -> Result<Stream, ProbeFailure> {
+    pub async fn connect(
+        &self,
+        destination: &Destination<'_>,
+        timer: &Timer,
+    ) -> Result<Stream, ProbeFailure> {
         // The key is given each time, since another controller's NEWNYM makes tor forget it.
         if let Some(key) = destination.client_key {
             let adding = self.tor.add_client_key(destination.address, key);

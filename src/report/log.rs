@@ -11,7 +11,7 @@ use tracing_subscriber::prelude::*;
 use super::log_queue::QUEUE;
 use super::printable::Printable;
 use super::words::{backend_event_words, service_event_words};
-use crate::balancer::{BackendEvent, Event, ServiceCondition, ServiceEvent, UploadReason};
+use crate::balancer::{BackendEvent, Event, Reachability, ServiceCondition, ServiceEvent, UploadReason};
 
 /// onionbalance's levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -111,6 +111,7 @@ fn backend_level(event: &BackendEvent) -> Level {
         | BackendEvent::Missing { .. }
         | BackendEvent::NoPoints
         | BackendEvent::Stale { .. }
+        | BackendEvent::GoneFromHsDirs
         | BackendEvent::WantsPow
         | BackendEvent::ObConfigFailed { .. }
         | BackendEvent::Unhealthy(_) => Level::Warning,
@@ -125,6 +126,8 @@ fn service_level(event: &ServiceEvent) -> Level {
         ServiceEvent::Published { .. } => Level::Info,
         ServiceEvent::UploadsFailing { .. } => Level::Warning,
         ServiceEvent::ConditionBegan(condition) => condition_level(condition),
+        ServiceEvent::Reachability(Reachability::No(_)) => Level::Error,
+        ServiceEvent::Reachability(Reachability::Yes | Reachability::Unknown(_)) => Level::Info,
     }
 }
 

@@ -12,6 +12,7 @@ use prometheus_client::registry::Registry;
 
 use super::conditions::Report;
 use super::log_queue::QUEUE;
+use super::reachability::{ANSWER_NAMES, answer_name};
 use super::words::{condition_name, state_name};
 use crate::balancer::{
     BackendEvent, BackendState, Event, FetchFailure, PeriodSnapshot, ProbeFailure, ServiceCondition,
@@ -153,6 +154,14 @@ const SERVICE_GAUGES: &[ServiceGauge] = &[
         name: "service_ready",
         help: "1 if clients can find a current descriptor",
         samples: |service| single(service.ready.into()),
+    },
+    ServiceGauge {
+        name: "service_reachable",
+        help: "1 for the answer to whether a new visitor can get a page",
+        samples: |service| {
+            let given = answer_name(service.reachability);
+            ANSWER_NAMES.map(|answer| labelled("answer", answer, usize::from(answer == given))).into()
+        },
     },
     ServiceGauge {
         name: "service_condition",

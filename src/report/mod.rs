@@ -12,6 +12,7 @@ mod log_queue;
 pub mod metrics;
 mod obstacles;
 mod printable;
+mod reachability;
 mod reporter;
 mod server;
 pub mod socket;

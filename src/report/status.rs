@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Report;
+use super::reachability::{answer_name, why_not_yes};
 use super::words::{condition_name, condition_words, daemon_condition_words, reason, state_name};
 use crate::balancer::{
     BackendSnapshot, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot, Severity, TorStatus,
@@ -44,6 +45,11 @@ pub struct Service {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub ready: bool,
+    /// Whether a new visitor can get a page: `yes`, `no` or `unknown`. An older daemon does not say.
+    #[serde(default)]
+    pub reachable: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reachable_reason: Option<String>,
     pub last_confirmed: Option<String>,
     pub periods: Vec<Period>,
     pub descriptors: usize,
@@ -167,6 +173,8 @@ impl Service {
             publish_attempt_second_descriptor: attempt(1),
             name: service.frontend.name.as_deref().map(str::to_owned),
             ready: service.ready,
+            reachable: Some(answer_name(service.reachability).to_owned()),
+            reachable_reason: why_not_yes(service.reachability).map(str::to_owned),
             last_confirmed: service.last_confirmed.as_ref().map(UnixTime::to_string),
             periods: periods.collect(),
             descriptors: service.descriptors,
@@ -196,7 +204,7 @@ impl Instance {
         });
         let check = match backend.status.health {
             HealthState::Unchecked => None,
-            HealthState::Unknown => Some("unknown"),
+            HealthState::Unknown | HealthState::Awaited => Some("unknown"),
             HealthState::Passing => Some("passing"),
             HealthState::Failing => Some("failing"),
         };

@@ -2,9 +2,10 @@
 
 use super::conditions::DaemonCondition;
 use super::obstacles::obstacle_words;
+use super::reachability::reachability_words;
 use crate::balancer::{
-    BackendEvent, BackendSnapshot, BackendState, FetchFailure, ObConfigObstacle, ObConfigState, ProbeFailure,
-    Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
+    BackendEvent, BackendSnapshot, BackendState, DescriptorState, FetchFailure, ObConfigObstacle,
+    ObConfigState, ProbeFailure, Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
 };
 use crate::crypto::OnionAddress;
 use crate::time::Roughly;
@@ -30,6 +31,11 @@ pub fn backend_event_words(event: &BackendEvent) -> String {
             "taken for dead, as its descriptor has not been renewed for {}; check that its tor is running",
             Roughly(*unrenewed)
         ),
+        BackendEvent::GoneFromHsDirs => {
+            "taken for dead unless it passes a check through tor, as the HSDirs no longer have its descriptor; \
+             check that its tor is running"
+                .to_owned()
+        }
         BackendEvent::Probe { result: Ok(()), took } => format!("passed its check in {took:.1?}"),
         BackendEvent::Probe { result: Err(ProbeFailure::NotMade(obstacle)), .. } => {
             format!("could not be checked: {}", obstacle_words(*obstacle))
@@ -56,7 +62,7 @@ pub fn wrong_ob_config_words(frontend: OnionAddress) -> String {
     )
 }
 
-pub fn obstacle_words(obstacle: ObConfigObstacle) -> String {
+pub fn ob_config_obstacle_words(obstacle: ObConfigObstacle) -> String {
     let cure = match obstacle {
         ObConfigObstacle::NoSpareHsDir => "a test network needs nine HSDirs or more for it",
         ObConfigObstacle::NoSigningKey => DELEGATE,
@@ -100,6 +106,7 @@ pub fn service_event_words(event: &ServiceEvent) -> String {
             upload_cure(*failure)
         ),
         ServiceEvent::ConditionBegan(condition) => condition_words(condition),
+        ServiceEvent::Reachability(answer) => reachability_words(*answer),
     }
 }
 
@@ -113,7 +120,7 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
             "ob_config is missing or wrong on {backends} of its backends; name this service there in a \
              MasterOnionAddress line, set `HiddenServiceOnionbalanceInstance 1`, and restart the backend's tor"
         ),
-        ServiceCondition::ObConfigObstructed(obstacle) => obstacle_words(*obstacle),
+        ServiceCondition::ObConfigObstructed(obstacle) => ob_config_obstacle_words(*obstacle),
         ServiceCondition::AllStale => {
             "every backend looks dead, so their last known points stay listed; check their tors".to_owned()
         }
@@ -252,7 +259,16 @@ pub fn reason(backend: &BackendSnapshot) -> Option<String> {
     let fails_probes = health.is_some_and(|health| health.is_failing);
     let has_wrong_ob_config = backend.ob_config == ObConfigState::Failed && !fails_probes;
     let words = match backend.status.state_if_active() {
-        BackendState::Pending => "not fetched yet".to_owned(),
+        BackendState::Pending if backend.status.descriptor == DescriptorState::Pending => {
+            "not fetched yet".to_owned()
+        }
+        BackendState::Pending => match probe_failure {
+            Some(why) => format!("has yet to pass its check: {why}"),
+            None => "has yet to pass its check".to_owned(),
+        },
+        BackendState::Stale if backend.failure == Some(FetchFailure::NotFound) => {
+            "the HSDirs no longer have its descriptor".to_owned()
+        }
         BackendState::Stale => "its descriptor is not being renewed".to_owned(),
         BackendState::Missing => match &backend.failure {
             Some(failure) => failure.to_string(),

@@ -54,8 +54,7 @@ pub fn the_config_map_follows_confirmations_and_takes_nobody_elses_place(cluster
 
     tenant.kubectl(&["delete", "configmap/shop-onion"]);
     let hostname = scene.key.address.to_string();
-    let data =
-        |count: &str| json!({"hostname": hostname, "ready": "true", "backends": count, "backendsUp": count});
+    let data = |count: &str| json!({"hostname": hostname, "ready": "true", "reachable": "unknown", "backends": count, "backendsUp": count});
     wait_until("the ConfigMap", 30, || map()["data"] == data("1"));
     let metadata = map()["metadata"].clone();
     assert_eq!(metadata["ownerReferences"][0]["uid"], tenant.get("obs/shop")["metadata"]["uid"]);
@@ -90,4 +89,22 @@ pub fn events_name_a_wrong_ob_config(cluster: &Cluster) {
     tenant.await_event("WrongObConfig", "ob_config", 1);
     tenant.await_event("BackendUnhealthy", "obb-2 is down: its ob_config", 1);
     assert!(!tenant.get("events").to_string().contains(&scene.addresses()[1].bare()));
+}
+
+pub fn events_and_the_config_map_say_whether_visitors_get_a_page(cluster: &Cluster) {
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
+    scene.tor.open_socks(&[]);
+    tenant.apply("deploy/tor-controller/status-role.yaml");
+    tenant.set_backends(scene.addresses());
+    tenant.annotate("status-configmap: shop-onion\nhealth-check: {interval: 1s}");
+    let _daemon = start(&tenant, &scene);
+    let data = || tenant.get("configmap/shop-onion")["data"].clone();
+    tenant.await_event("Reachable", "new visitors get a page", 1);
+    wait_until("a yes in the ConfigMap", 30, || data()["reachable"] == "yes");
+
+    scene.tor.state().client.is_every_backend_dead = true;
+    tenant.await_event("Unreachable", "no backend works", 1);
+    wait_until("a no in the ConfigMap", 30, || data()["reachable"] == "no");
+    assert_eq!(data()["ready"], "true");
 }

@@ -12,6 +12,7 @@ mod many_backends;
 mod ob_config;
 mod onionbalance_takeover;
 mod replicas;
+mod restarts;
 mod restricted_discovery;
 mod spawned_tor;
 
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
         ob_config::a_wrong_one_is_out_within_110_s_and_back_once_mended,
         ob_config::check_live_shows_nothing_to_visitors_and_leaves_tor_as_it_was,
         replicas::two_take_over_from_a_plain_tor_and_one_carries_on,
+        restarts::no_visitor_is_lost_and_dead_backends_stay_out,
         restricted_discovery::only_authorized_clients_get_in_and_the_backend_is_hidden_too,
         many_backends::forty_backends_are_all_reached,
         many_backends::new_clients_are_served_while_every_backend_is_replaced,

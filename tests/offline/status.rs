@@ -100,3 +100,30 @@ fn the_variable_wins_over_the_config_and_a_missing_folder_is_only_a_warning() {
     wait_until("a healthy status", 30, || scene.install.run(&["status", "--status-socket", "other"]).0 == 0);
     assert!(!scene.install.path("status").exists());
 }
+
+#[test]
+fn with_every_backend_failing_the_service_is_ready_and_says_that_visitors_get_no_page() {
+    let scene = Scene::new(2);
+    scene.tor.open_socks(&[]);
+    scene.install.set("health-check: {interval: 1s}");
+    let (daemon, http) = scene.install.start_listening(&scene.tor.socket());
+    let await_answer = |answer: &str| {
+        wait_until(answer, 60, || scene.install.status()["services"][0]["reachable"] == answer);
+        assert_eq!(http.metric("service_reachable", &format!("answer=\"{answer}\"")), 1.0);
+        assert_eq!(http.metric("service_reachable", ""), 1.0);
+        let table = scene.install.run(&["status"]).1;
+        assert!(table.contains(&format!("new visitors get a page: {answer}")), "{table}");
+    };
+    await_answer("yes");
+
+    scene.tor.state().client.is_every_backend_dead = true;
+    await_answer("no");
+    daemon.await_log("new visitors get no page: no backend works", 1, 30);
+    assert_eq!(scene.install.status()["services"][0]["ready"], true);
+    assert_eq!(http.code("/readyz"), 200);
+
+    scene.tor.state().client.is_every_backend_dead = false;
+    await_answer("yes");
+    scene.install.edit("  health-check: {interval: 1s}\n", "");
+    await_answer("unknown");
+}

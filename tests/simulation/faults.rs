@@ -73,8 +73,8 @@ impl Simulation {
         }
         for index in 0..self.world.backends.len() {
             let comes_back = index == self.essential_backend || self.rng.random();
-            if comes_back && !self.world.backends[index].is_running {
-                self.world.restart_backend(index);
+            if comes_back && !self.world.backends[index].serves_visitors() {
+                self.restart_backend_in_good_order(index);
             }
         }
         let essential_host = self.rng.random_range(0..self.world.hosts.len());
@@ -96,7 +96,8 @@ impl Simulation {
         self.tally.faults += 1;
         self.narrate(format_args!("{fault:?} (daemon {host}, backend {backend})"));
         match fault {
-            Fault::BackendRestarts => self.world.restart_backend(backend),
+            Fault::BackendRestarts => self.restart_backend_in_good_order(backend),
+            Fault::BackendDies if self.has_health_check() => self.make_ill(backend),
             Fault::BackendDies => self.world.stop_backend(backend),
             Fault::HsdirsRestart => {
                 let share = self.rng.random_range(0.0..=1.2_f64).min(1.0);
@@ -119,9 +120,7 @@ impl Simulation {
 
     fn draw_fault(&mut self) -> Fault {
         let mut faults = FAULTS_AROUND_THE_DAEMON.to_vec();
-        // In some seeds the daemon never restarts, so that a leak has time to show.
-        let spares_the_daemon = self.world.hosts.len() == 1 && self.world.backends.len().is_multiple_of(2);
-        if !spares_the_daemon {
+        if !self.spares_the_daemon() {
             faults.extend([Fault::DaemonRestarts, Fault::DaemonDies]);
         }
         *faults.choose(&mut self.rng).unwrap()
@@ -139,7 +138,7 @@ impl Simulation {
         }
     }
 
-    fn restart_daemon(&mut self, host: usize) {
+    pub fn restart_daemon(&mut self, host: usize) {
         self.stop_daemon(host);
         self.world.start_daemon(host, &self.world.settings.clone());
     }

@@ -9,6 +9,7 @@ mod support;
 mod world;
 
 mod faults;
+mod incidents;
 mod invariants;
 mod observed;
 mod reloads;
@@ -77,6 +78,9 @@ fn the_invariants_hold() {
     failed_seeds.sort();
     assert!(failed_seeds.is_empty(), "these seeds failed: {failed_seeds:?}");
     assert!(tallies.values().any(|tally| tally.faults > 0 && tally.visits > 0));
+    if count >= 24 {
+        assert!(tallies.values().all(|tally| tally.restarts_in_a_calm > 0 && tally.answers_of_yes > 0));
+    }
 }
 
 #[test]

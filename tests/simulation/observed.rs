@@ -1,6 +1,6 @@
 //! What the invariants remember of one run of a daemon. All of it is seen from outside the daemon.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use onionbraid::crypto::{BlindedId, RelayId, TimePeriod};
@@ -18,6 +18,14 @@ pub struct Observed {
     pub known_revisions: BTreeMap<usize, BTreeMap<TimePeriod, u64>>,
     pub deliveries: BTreeMap<BlindedId, BTreeMap<RelayId, Delivery>>,
     pub was_unready_at_last_visit: bool,
+    pub visitors_fail_since: Option<Moment>,
+    /// The indices of the backends that were active before its first upload.
+    pub wanted_at_start: BTreeSet<usize>,
+    /// When each of those was first seen to be neither pending nor met with silence.
+    pub settled_at: BTreeMap<usize, f64>,
+    /// The auth keys that HSDirs showed it in the frontend's descriptors before its first upload.
+    pub points_served: BTreeSet<[u8; 32]>,
+    pub has_uploaded: bool,
 }
 
 /// What has passed between the daemon and one HSDir, for one period.
@@ -57,12 +65,21 @@ impl Observed {
     }
 
     pub fn note_upload(&mut self, upload: &UploadRecord) {
+        self.has_uploaded = true;
         self.uploads_this_hour += upload.hsdirs.len();
         for &hsdir in &upload.hsdirs {
             let delivery = self.delivery(upload.document.blinded, hsdir);
             delivery.last_sent = Some(upload.document.clone());
             delivery.last_sent_at = upload.at;
             delivery.is_acknowledged = false;
+        }
+    }
+
+    pub fn note_served_before_first_upload(&mut self, answer: &AnswerRecord) {
+        if let AnswerKind::Served(document) = &answer.kind
+            && !self.has_uploaded
+        {
+            self.points_served.extend(document.listing.points.iter().map(|point| point.auth_key));
         }
     }
 

@@ -5,7 +5,6 @@ use onionbraid::config::{AdminState, WantedBackend};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use crate::invariants::FULL_RECOVERY;
 use crate::state::{Simulation, Standing, Timer};
 
 impl Simulation {
@@ -37,11 +36,11 @@ impl Simulation {
 
     /// It waits for the daemons to have got over the last storm, so that the change can be held to a deadline of its own.
     pub fn change_one_backend_in_a_calm(&mut self) {
-        if self.calm_for().is_none_or(|calm| calm < FULL_RECOVERY) {
+        if !self.is_settled() {
             return;
         }
         let index = self.rng.random_range(0..self.entries.len());
-        if index == self.essential_backend || !self.world.backends[index].is_running {
+        if index == self.essential_backend || !self.world.backends[index].serves_visitors() {
             return;
         }
         let standing = match self.entries[index].standing {
@@ -61,6 +60,7 @@ impl Simulation {
         self.narrate(format_args!("backend {index} is {standing:?}"));
         self.entries[index].standing = standing;
         self.entries[index].standing_since = self.world.moment();
+        self.entries[index].changed_at = self.world.moment();
         if before.standing != Standing::Removed {
             return;
         }

@@ -27,6 +27,7 @@ pub struct Simulation {
     pub entries: Vec<Entry>,
     /// This backend is always active in the settings, and runs in every calm.
     pub essential_backend: usize,
+    pub no_backend_well_since: Option<Moment>,
     /// By host.
     pub observed: Vec<Observed>,
     pub tally: Tally,
@@ -46,6 +47,10 @@ pub enum Timer {
     PhaseEnds,
     /// The operator drains, removes or brings back a backend in a calm.
     Maintenance,
+    /// One thing goes wrong in a calm.
+    Incident,
+    IncidentEnds,
+    DaemonRestarts,
     /// This backend, which a storm has removed from the settings, is added again.
     BackendReturns(usize),
 }
@@ -56,6 +61,8 @@ pub struct Entry {
     pub standing: Standing,
     pub weight: u32,
     pub standing_since: Moment,
+    /// When its standing last changed, or it fell ill.
+    pub changed_at: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +76,7 @@ impl Simulation {
     pub fn new(seed: u64, profile: Profile) -> Self {
         let needs_distinct_descriptors = seed % 16 == 7;
         let has_replica = seed.is_multiple_of(3);
-        let has_health_check = seed.is_multiple_of(5);
+        let has_health_check = seed % 5 < 2;
 
         let mut rng = StdRng::seed_from_u64(seed);
         let start = UnixTime(1_767_225_600 + rng.random_range(0..86_400));
@@ -95,7 +102,12 @@ impl Simulation {
         }
         world.start_network_timers();
 
-        let entry = Entry { standing: Standing::Active, weight: 1, standing_since: world.moment() };
+        let entry = Entry {
+            standing: Standing::Active,
+            weight: 1,
+            standing_since: world.moment(),
+            changed_at: world.moment(),
+        };
         Self {
             seed,
             profile,
@@ -105,10 +117,24 @@ impl Simulation {
             timers: BTreeMap::new(),
             entries: vec![entry; backends_each],
             essential_backend: 0,
+            no_backend_well_since: None,
             observed: world.hosts.iter().map(|_| Observed::default()).collect(),
             world,
             tally: Tally { seeds: 1, ..Tally::default() },
         }
+    }
+
+    pub fn has_health_check(&self) -> bool {
+        self.world.settings.services[0].health_check.is_some()
+    }
+
+    pub fn needs_distinct_descriptors(&self) -> bool {
+        self.entries.len() > self.world.settings.services[0].max_points
+    }
+
+    /// In some seeds the daemon never restarts, so that a leak has time to show.
+    pub fn spares_the_daemon(&self) -> bool {
+        self.world.hosts.len() == 1 && self.world.backends.len().is_multiple_of(2)
     }
 
     pub fn set_timer(&mut self, timer: Timer, minutes: Range<u64>) {

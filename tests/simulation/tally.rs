@@ -10,6 +10,13 @@ pub struct Tally {
     pub changes_in_a_calm: u64,
     /// Backends that were added again soon enough for the daemon to remember them.
     pub quick_returns: u64,
+    /// Single faults in a calm.
+    pub incidents: u64,
+    pub restarts_in_a_calm: u64,
+    /// How often a daemon was seen to say that new visitors get a page.
+    pub answers_of_yes: u64,
+    /// The longest that visitors had been failing when it did.
+    pub longest_false_yes: Duration,
     pub fetches: u64,
     /// Counted for each HSDir.
     pub uploads: u64,
@@ -29,6 +36,10 @@ impl Tally {
         self.faults += other.faults;
         self.changes_in_a_calm += other.changes_in_a_calm;
         self.quick_returns += other.quick_returns;
+        self.incidents += other.incidents;
+        self.restarts_in_a_calm += other.restarts_in_a_calm;
+        self.answers_of_yes += other.answers_of_yes;
+        self.longest_false_yes = self.longest_false_yes.max(other.longest_false_yes);
         self.fetches += other.fetches;
         self.uploads += other.uploads;
         self.visits += other.visits;

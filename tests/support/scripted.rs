@@ -128,7 +128,8 @@ impl ScriptedTor {
         let port = super::web::server(move |stream| {
             _ = serve_socks(stream, |address| {
                 let state = shared.lock().unwrap();
-                state.descriptors.contains_key(&address.bare()) || state.client.reaches_frontend(&address)
+                let is_backend = state.descriptors.contains_key(&address.bare());
+                !state.client.is_every_backend_dead && (is_backend || state.client.reaches_frontend(&address))
             });
         });
         let mut state = self.state();

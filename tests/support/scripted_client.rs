@@ -16,6 +16,7 @@ pub struct ScriptedClient {
     pub keys: BTreeMap<String, String>,
     /// Those of the backends with a wrong `ob_config`.
     pub deaf_points: Vec<IntroPoint>,
+    pub is_every_backend_dead: bool,
     /// What tor has fetched last.
     fetched: BTreeMap<String, Vec<u8>>,
     /// What a client key has decrypted since.

@@ -78,6 +78,11 @@ impl BackendTor {
         self.key.address()
     }
 
+    /// A new visitor who picks one of its open points in the frontend's descriptor gets a page.
+    pub fn serves_visitors(&self) -> bool {
+        self.is_running && self.takes_new_visitors && self.has_right_ob_config
+    }
+
     /// How many of the points in its latest descriptors are in `listing`.
     pub fn points_in(&self, listing: &Listing) -> usize {
         self.points.values().flatten().filter(|point| listing.points.contains(point)).count()

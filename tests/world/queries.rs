@@ -67,10 +67,12 @@ impl World {
         held.filter(|document| now <= document.usable_until()).collect()
     }
 
-    /// Whether a running backend waits at this introduction point.
+    /// Whether a visitor of the frontend gets a page at this introduction point.
     pub fn is_live(&self, point: &IntroPoint) -> bool {
         let history = self.point_history.get(&point.auth_key);
-        history.is_some_and(|history| history.closed.is_none() && self.backends[history.backend].is_running)
+        history.is_some_and(|history| {
+            history.closed.is_none() && self.backends[history.backend].serves_visitors()
+        })
     }
 
     /// The indices of the backends that have a point in a descriptor, whether or not that point is live.

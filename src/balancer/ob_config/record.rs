@@ -30,7 +30,7 @@ pub(super) enum Verdict {
 
 #[derive(Default)]
 pub(super) struct Record {
-    /// It stands until another takes its place, whatever happens to the backend's points.
+    /// A failure stands until a pass takes its place. A pass lasts only while the backend keeps some of its points.
     pub verdict: Option<Verdict>,
     pub due: Moment,
     pub setbacks: Setbacks,
@@ -56,7 +56,8 @@ impl Record {
     pub fn follow_points(&mut self, subject: Subject<'_>, now: Moment) {
         if self.points.are_all_gone_from(subject.points) {
             let points = AuthKeys::of(subject.points);
-            *self = Self { verdict: self.verdict, due: now, points, ..Self::default() };
+            let verdict = self.verdict.filter(|verdict| *verdict == Verdict::Failed);
+            *self = Self { verdict, due: now, points, ..Self::default() };
         }
     }
 

@@ -69,7 +69,14 @@ impl ObConfigSurvey {
             network,
             backends: Vec::new(),
             findings: BTreeMap::new(),
-            cx: Context { now, rng, refresh, requests: Requests::default(), actions: VecDeque::new() },
+            cx: Context {
+                now,
+                rng,
+                refresh,
+                services: 1,
+                requests: Requests::default(),
+                actions: VecDeque::new(),
+            },
         }
     }
 

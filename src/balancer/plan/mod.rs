@@ -17,7 +17,9 @@
 //! [`search`] runs steps 2 to 4, which all work on a [`layout`] and are judged by its [`shares`]. [`length`] decides
 //! how many points a descriptor may have in that search.
 
+mod allotment;
 mod candidate;
+mod carried;
 mod content;
 mod contested;
 mod coverage;
@@ -33,6 +35,8 @@ mod shares;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use self::allotment::Allotment;
+pub(super) use self::carried::Published;
 pub(super) use self::content::DescriptorContent;
 use self::layout::{Entry, Layout};
 pub(super) use self::offer::{Limits, Offer};
@@ -50,17 +54,6 @@ pub(super) struct Plan {
     pub listed: BTreeMap<OnionAddress, Allotment>,
     /// If some share is too far from its target: the backend to tell the operator about, and the cure.
     pub misfit: Option<(OnionAddress, Remedy)>,
-}
-
-/// What a plan gives to one backend.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Allotment {
-    /// How many of its points are listed. A point that is in several descriptors counts once.
-    pub points: usize,
-    /// The expected share of new clients, from 0 to 1.
-    pub share: f64,
-    /// The share that its weight asks for.
-    pub target: f64,
 }
 
 impl Plan {
@@ -83,6 +76,14 @@ impl Plan {
         }
         contested::prefer_uncontested(&mut layout);
         Some(Self::from_layout(&layout, &offers, limits.increment))
+    }
+
+    /// Keeps the published points that may be those of backends which have not answered. See [`carried`].
+    pub fn carrying(mut offers: Vec<Offer<'_>>, published: &Published<'_>, limits: Limits) -> Option<Self> {
+        offers.sort_by_key(|offer| offer.address);
+        let descriptors = carried::descriptors(&offers, published, limits);
+        let listed = carried::allotments(&descriptors, &offers);
+        (!descriptors.is_empty()).then_some(Self { descriptors, listed, misfit: None })
     }
 
     /// The descriptor for an HSDir. `place` is that HSDir's index among those that clients fetch from.

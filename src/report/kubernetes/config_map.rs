@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::balancer::{BackendState, ServiceSnapshot};
 use crate::discovery::kubernetes::{API_VERSION, KIND, Present, Subject, bounded};
 use crate::report::conditions::Report;
+use crate::report::reachability::answer_name;
 
 pub(super) struct StatusMap {
     api: Api<DynamicObject>,
@@ -69,6 +70,7 @@ fn data(service: &ServiceSnapshot) -> Value {
     json!({
         "hostname": service.frontend.address.to_string(),
         "ready": service.ready.to_string(),
+        "reachable": answer_name(service.reachability),
         "backends": service.backends.len().to_string(),
         "backendsUp": service.backends_in(BackendState::Up).to_string(),
     })

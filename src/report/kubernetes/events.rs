@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::balancer::{
-    BackendSnapshot, BackendState, Event, ServiceCondition, ServiceEvent, ServiceSnapshot, UploadReason,
+    BackendSnapshot, BackendState, Event, Reachability, ServiceCondition, ServiceEvent, ServiceSnapshot,
+    UploadReason,
 };
 use crate::crypto::OnionAddress;
 use crate::discovery::kubernetes::{Fault, Present};
 use crate::report::conditions::{DaemonCondition, Report};
+use crate::report::reachability::{answer_name, reachability_words};
 use crate::report::reporter::Change;
 use crate::report::words::{condition_words, daemon_condition_words, reason, upload_cure, weight_words};
 
@@ -42,6 +44,8 @@ pub(super) struct EventTracker {
     /// One for each fault and condition that held at the last report.
     standing: Vec<ClusterEvent>,
     backends: BTreeMap<OnionAddress, ReportedBackend>,
+    /// `None` until it has been yes or no, since every start begins with unknown.
+    reachability: Option<&'static str>,
 }
 
 struct ReportedBackend {
@@ -67,6 +71,7 @@ impl EventTracker {
 
         if let Some(service) = service {
             self.compare_backends(service, &mut events);
+            events.extend(self.compare_reachability(service.reachability));
         }
         for change in changes {
             if let Change::Event(Event::Service(service, event)) = change
@@ -76,6 +81,20 @@ impl EventTracker {
             }
         }
         events
+    }
+
+    fn compare_reachability(&mut self, answer: Reachability) -> Option<ClusterEvent> {
+        let is_first_unknown = self.reachability.is_none() && matches!(answer, Reachability::Unknown(_));
+        if is_first_unknown || self.reachability == Some(answer_name(answer)) {
+            return None;
+        }
+        self.reachability = Some(answer_name(answer));
+        let message = reachability_words(answer);
+        Some(match answer {
+            Reachability::Yes => normal("Reachable", message),
+            Reachability::No(_) => warning("Unreachable", message),
+            Reachability::Unknown(_) => normal("ReachabilityUnknown", message),
+        })
     }
 
     fn compare_backends(&mut self, service: &ServiceSnapshot, events: &mut Vec<ClusterEvent>) {

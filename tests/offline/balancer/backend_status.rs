@@ -81,7 +81,14 @@ fn a_backend_that_is_added_again_long_after_starts_afresh() {
     set_backends(&mut world, &[1]);
     world.run(REMOVED_BACKEND_RETENTION.as_secs() + 1);
     set_backends(&mut world, &[0, 1]);
-    world.run_until(5, |world| world.listed() == [2, 2, 0]);
+    world.run(5);
+    assert_eq!(world.status().backends[0].status.state(), BackendState::Pending);
+
+    // One pass lets a new backend in, where one that is known to be failing needs two.
+    world.probe_failures.clear();
+    world.forget();
+    world.run_until(30, |world| world.listed() == [2, 2, 0]);
+    assert_eq!(world.noticed("Healthy"), 0);
 }
 
 #[test]

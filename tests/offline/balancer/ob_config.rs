@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onionbraid::balancer::{
-    BackendState, Input, ObConfigObstacle, ObConfigState, ProbeFailure, ServiceCondition, Severity,
+    BackendState, Input, ObConfigObstacle, ObConfigState, Obstacle, ProbeFailure, ServiceCondition, Severity,
 };
 use onionbraid::config::{HealthCheck, Via};
 use onionbraid::crypto::ClientKey;
@@ -233,7 +233,9 @@ fn an_audit_waits_for_an_attempt_and_for_no_longer() {
 fn what_keeps_it_from_being_made_is_a_note_and_changes_no_verdict() {
     type Obstruct = fn(&mut World);
     let obstructions: [(ObConfigObstacle, Obstruct); 3] = [
-        (ObConfigObstacle::NoSocks, |world| world.hosts[0].tor.visit_failure = Some(ProbeFailure::NotMade)),
+        (ObConfigObstacle::NoSocks, |world| {
+            world.hosts[0].tor.visit_failure = Some(ProbeFailure::NotMade(Obstacle::NoSocksListener))
+        }),
         (ObConfigObstacle::ForeignClientKey, |world| {
             let frontend = world.frontend();
             world.hosts[0].tor.clients.entry(frontend).or_default().has_foreign_key = true;

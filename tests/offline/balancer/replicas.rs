@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::Duration;
 
 use onionbraid::crypto::FrontendKey;
 use onionbraid::descriptor::{Audience, Listing};
 
+use crate::support::circuits::Profile;
 use crate::support::synthetic;
-use crate::world::{Document, Fault, World, service};
+use crate::world::{Document, Fault, Setup, World, service};
 
 /// A descriptor for the current period that no daemon has made.
 fn foreign_descriptor(world: &World, key: &FrontendKey, listing: Listing, revision: u64) -> Rc<Document> {
@@ -56,7 +58,7 @@ fn a_refused_upload_counts_as_delivered_if_the_hsdir_lists_the_same() {
     world.forget();
     world.run(5);
     assert_eq!(world.upload_times(&world.responsible_now().blinded).len(), 1);
-    assert_eq!(world.frontend_fetches.len(), 8);
+    assert_eq!(world.frontend_fetches.len(), 2 + 8, "two at the start, and one after each refusal");
     assert!(world.status().ready);
     assert_eq!(world.confirmed()[world.view().current], 8);
 }
@@ -91,6 +93,44 @@ fn a_plain_tors_descriptor_is_taken_over_at_once_however_high_its_counter() {
     world.run(2);
     assert_eq!(world.listed(), [2, 2, 2]);
     assert_eq!(world.confirmed(), [8, 8]);
+}
+
+#[test]
+fn when_the_old_tor_uploads_once_more_after_a_takeover_ours_is_back_within_two_minutes() {
+    for profile in [Profile::Loopback, Profile::Mild] {
+        for (seed, delay) in (0..).zip((20..840).step_by(41)) {
+            let mut world = World::with(Setup { profile, seed, ..Setup::default() });
+            world.run_until(120, |world| world.listing().is_some());
+            world.run(delay);
+            let listing = Listing { points: (0..3).map(synthetic::point).collect(), ..Listing::default() };
+            let plain = foreign_descriptor(&world, &world.settings.services[0].key, listing, 1 << 50);
+            for hsdir in world.responsible_now().hsdirs {
+                assert!(world.hsdirs.offer(hsdir, &plain, world.true_time()));
+            }
+            // On loopback every HSDir has it by then. Elsewhere some uploads are lost, and have to be repeated.
+            let enough = if profile == Profile::Loopback { 6 } else { 4 };
+            world.run_until(120, |world| {
+                let held = world.fetchable(world.frontend(), world.view());
+                held.iter().filter(|document| document.revision > plain.revision).count() >= enough
+            });
+        }
+    }
+}
+
+#[test]
+fn a_replica_that_has_seen_every_backend_restart_is_not_overwritten_with_dead_points() {
+    let mut world = World::new(2);
+    world.settings.refresh_interval = Duration::from_mins(30);
+    world.restart();
+    world.run(60);
+    world.restart_backend(0);
+    world.restart_backend(1);
+    world.forget();
+    world.add_replica(&world.settings.clone());
+    world.run(600);
+    let mut points = world.uploads.iter().flat_map(|upload| &upload.document.listing.points);
+    assert!(points.all(|point| world.is_live(point)));
+    assert!(world.uploads.iter().any(|upload| upload.host == 0));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn with_no_clients_the_descriptor_is_replaced_by_one_that_nobody_reads() {
     assert_eq!(readable(&world, None), 0);
     assert_eq!(readable(&world, Some(&keys[0])), 0);
     assert!(!world.status().ready);
-    assert_eq!(world.noticed("NoClients"), 1);
+    assert_eq!(world.noticed("ConditionBegan(NoClients)"), 1);
 }
 
 #[test]

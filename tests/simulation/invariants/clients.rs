@@ -77,14 +77,14 @@ impl Simulation {
 
         let mut wanted = BTreeSet::new();
         for (index, entry) in self.entries.iter().enumerate() {
-            let is_running = self.world.backends[index].is_running;
-            if self.world.moment().since(entry.standing_since) < RECOVERY {
+            let is_well = self.world.backends[index].serves_visitors();
+            if self.world.moment().since(entry.changed_at) < RECOVERY {
                 continue;
             }
-            if is_running && entry.standing == Standing::Active {
+            if is_well && entry.standing == Standing::Active {
                 wanted.insert(index);
             } else if listed.contains(&index) {
-                let state = if is_running { "running" } else { "dead" };
+                let state = if is_well { "well" } else { "ill" };
                 self.fail(&format!(
                     "backend {index} is listed, though it is {state} and {:?}",
                     entry.standing
@@ -93,8 +93,7 @@ impl Simulation {
         }
 
         // Of distinct descriptors, one is missing while its HSDir has just left or is waiting for an upload.
-        let needs_distinct_descriptors = self.entries.len() > self.world.settings.services[0].max_points;
-        let most_missing = if needs_distinct_descriptors && !has_a_whole_set {
+        let most_missing = if self.needs_distinct_descriptors() && !has_a_whole_set {
             wanted.len().saturating_sub(1) / 2
         } else {
             0

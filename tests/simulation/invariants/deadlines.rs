@@ -21,3 +21,6 @@ pub const LONE_POINT_REPLACEMENT: Duration = Duration::from_mins(2);
 /// This long after a reload, no upload lists a backend that it drained or removed. A change may be held back for
 /// 30 s, and until then uploads go on with what was chosen before.
 pub const RELOAD: Duration = Duration::from_secs(31);
+
+/// A yes stands this long while new points are being tested and confirmed.
+pub const YES_WHILE_POINTS_CHANGE: Duration = Duration::from_mins(2);

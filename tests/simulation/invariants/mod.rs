@@ -4,6 +4,8 @@ mod clients;
 mod costs;
 mod daemons;
 mod deadlines;
+mod harm;
+mod reachability;
 mod uploads;
 
 pub use deadlines::FULL_RECOVERY;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorReader, MAX_POINTS};
+use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorReader, IntroPoint, MAX_POINTS};
 use onionbraid::time::UnixTime;
 
 use super::deadlines::RELOAD;
@@ -17,6 +17,7 @@ impl Simulation {
         self.check_revision(upload);
         self.check_no_replay(upload);
         self.check_only_active_backends(upload);
+        self.check_nothing_worse(upload);
     }
 
     fn check_tors_limits(&self, upload: &UploadRecord) {
@@ -68,7 +69,7 @@ impl Simulation {
     /// A point in an upload shows that the daemon has seen the backend's first revision with that point. From then
     /// on it must not list a point that the backend had closed by that revision.
     fn check_no_replay(&mut self, upload: &UploadRecord) {
-        for point in &upload.document.listing.points {
+        for point in self.chosen_points(upload) {
             let history = &self.world.point_history[&point.auth_key];
             let of_backend = self.observed[upload.host].known_revisions.entry(history.backend).or_default();
             let known = of_backend.entry(history.period).or_default();
@@ -83,12 +84,25 @@ impl Simulation {
     }
 
     fn check_only_active_backends(&self, upload: &UploadRecord) {
-        for index in self.world.backends_in(&upload.document) {
+        for point in self.chosen_points(upload) {
+            let index = self.world.point_history[&point.auth_key].backend;
             let entry = self.entries[index];
             let is_overdue = upload.at > (entry.standing_since + RELOAD).0.as_secs_f64();
             if entry.standing != Standing::Active && is_overdue {
                 self.fail(&format!("an upload lists backend {index}, which is {:?}", entry.standing));
             }
         }
+    }
+
+    /// All but those that the daemon has found published, and cannot yet tell the owners of.
+    fn chosen_points<'u>(&self, upload: &'u UploadRecord) -> Vec<&'u IntroPoint> {
+        let observed = &self.observed[upload.host];
+        let is_unsettled = |index: usize| {
+            let settled_at = observed.settled_at.get(&index);
+            settled_at.is_none_or(|at| upload.at <= at + RELOAD.as_secs_f64())
+        };
+        let may_carry = observed.wanted_at_start.iter().any(|&index| is_unsettled(index));
+        let is_carried = |point: &IntroPoint| may_carry && observed.points_served.contains(&point.auth_key);
+        upload.document.listing.points.iter().filter(|point| !is_carried(point)).collect()
     }
 }

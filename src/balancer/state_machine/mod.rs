@@ -1,23 +1,27 @@
 //! The balancer as its caller sees it. It passes each input to the part that it concerns, and gives each part its
 //! turn.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod results;
+mod services;
+mod wanted;
+
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rand::rngs::StdRng;
 
-use super::backend::{Backend, LookupOutcome};
-use super::backends::{Backends, ServiceChange};
+use super::backend::Backend;
+use super::backends::Backends;
 use super::context::Context;
 use super::event::Event;
-use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
-use super::health::{HealthChecks, ProbeOutcome};
-use super::ob_config::{Answer, Consequences, ObConfigChecks};
-use super::pace::{Refresh, Urgency};
-use super::protocol::{Action, Input, ProbeId, UploadPurpose};
-use super::requests::{Fetch, FetchPurpose, Open, Queue, Requests, Turn, UploadToHsDir};
-use super::selection::ServiceBackends;
+use super::failure::{FetchFailure, UploadFailure};
+use super::health::HealthChecks;
+use super::newcomers::Newcomers;
+use super::ob_config::{Answer, ObConfigChecks};
+use super::pace::Refresh;
+use super::protocol::{Action, Input};
+use super::requests::{Queue, Requests, Turn};
 use super::service::Service;
 use super::snapshot::{Snapshot, TorStatus};
 use super::timers::Timers;
@@ -54,6 +58,7 @@ pub struct Balancer {
     backends: Backends,
     checks: HealthChecks,
     ob_config: ObConfigChecks,
+    newcomers: Newcomers,
     network: Option<Arc<NetworkView>>,
     tor: TorStatus,
     cx: Context,
@@ -71,76 +76,20 @@ impl Balancer {
             backends: Backends::default(),
             checks: HealthChecks::default(),
             ob_config: ObConfigChecks::default(),
+            newcomers: Newcomers::default(),
             network: None,
             tor: TorStatus::Disconnected,
-            cx: Context { now, rng, refresh, requests: Requests::default(), actions: VecDeque::new() },
+            cx: Context {
+                now,
+                rng,
+                refresh,
+                services: 0,
+                requests: Requests::default(),
+                actions: VecDeque::new(),
+            },
         };
         balancer.configure(wanted, now);
         balancer
-    }
-
-    /// Applies the difference from the wanted state in force, and keeps all that is known of what stays.
-    pub fn configure(&mut self, wanted: &WantedState, now: Now) {
-        self.cx.now = now;
-        self.generation = wanted.generation;
-        let changes = self.changes_to(wanted);
-        self.order = wanted.services.iter().map(|service| service.key.address()).collect();
-        self.backends.apply(&changes, &mut self.cx);
-        for change in changes {
-            self.checks.apply(&change, &mut self.cx);
-            self.ob_config.apply(&change, &mut self.cx);
-            self.apply_to_service(change);
-        }
-
-        let has_shorter_interval = wanted.refresh_interval < self.cx.refresh.configured;
-        self.cx.refresh = Refresh { configured: wanted.refresh_interval, backends: self.backends.len() };
-        if has_shorter_interval {
-            self.backends.update_all(&mut self.cx, Backend::start_over);
-        }
-    }
-
-    fn changes_to(&self, wanted: &WantedState) -> Vec<ServiceChange> {
-        let mut changes = Vec::new();
-        let mut displaced = BTreeSet::from_iter(self.order.iter().skip(wanted.services.len()).copied());
-        for (position, new) in wanted.services.iter().enumerate() {
-            let address = new.key.address();
-            let old = self.services.get(&address).map(|service| &service.wanted);
-            let was_here = self.order.get(position).copied();
-            if was_here != Some(address) {
-                displaced.extend(was_here);
-            } else if old.is_some_and(|old| Arc::ptr_eq(old, new)) {
-                continue;
-            }
-            changes.push(ServiceChange { address, old: old.cloned(), new: Some(new.clone()), position });
-        }
-        // A service that has lost its place and found no other is gone.
-        for change in &changes {
-            displaced.remove(&change.address);
-        }
-        for address in displaced {
-            let old = self.services.get(&address).map(|service| service.wanted.clone());
-            changes.push(ServiceChange { address, old, new: None, position: 0 });
-        }
-        changes
-    }
-
-    fn apply_to_service(&mut self, change: ServiceChange) {
-        let address = change.address;
-        let now = self.cx.now.moment;
-        let Some(wanted) = change.new else {
-            self.services.remove(&address);
-            self.service_timers.set(address, None);
-            self.cx.requests.schedule(Queue::Publishing, address, None);
-            return;
-        };
-        match self.services.get_mut(&address) {
-            Some(service) => service.reconfigure(wanted, self.generation, now),
-            None => {
-                let service = Service::new(wanted, self.generation, &mut self.cx);
-                self.services.insert(address, Box::new(service));
-            }
-        }
-        self.service_timers.set(address, Some(now));
     }
 
     pub fn handle(&mut self, input: Input, now: Now) {
@@ -212,16 +161,16 @@ impl Balancer {
         let current_period = usable_network.map(|network| network.current_ring().slot.period.number);
         let mut services = Vec::with_capacity(self.order.len());
         for service in self.order.iter().filter_map(|address| self.services.get(address)) {
-            let backends = ServiceBackends {
-                service: &service.wanted,
-                backends: &self.backends,
-                checks: &self.checks,
-                ob_config: &self.ob_config,
-            };
-            services.push(service_snapshot::take(service, backends, current_period, now));
+            services.push(service_snapshot::take(
+                service,
+                self.backends_of(service),
+                self.tor,
+                current_period,
+                now,
+            ));
         }
         let first_unconfirmed =
-            self.services.values().filter_map(|service| service.unconfirmed_since()).min();
+            self.services.values().filter_map(|service| service.rollout.unconfirmed_since()).min();
         Snapshot {
             taken: now.wall,
             tor: self.tor,
@@ -279,127 +228,6 @@ impl Balancer {
         }
     }
 
-    fn wake_service(&mut self, address: OnionAddress, network: &Arc<NetworkView>) {
-        self.update_service(address, |service, backends, cx| service.wake(backends, network, cx));
-        self.update_ob_config(address, None);
-    }
-
-    /// Lets a service's `ob_config` checks see its backends as they are now, and passes on an answer if there is one.
-    fn update_ob_config(&mut self, address: OnionAddress, answer: Option<Answer<'_>>) {
-        let Some(service) = self.services.get(&address).filter(|_| self.ob_config.covers(address)) else {
-            return;
-        };
-        let subjects = ob_config_subjects::of(service, &self.backends, &self.checks);
-        let consequences = self.ob_config.update(address, &subjects, answer, &mut self.cx);
-        self.follow_ob_config(address, consequences);
-    }
-
-    fn follow_ob_config(&mut self, address: OnionAddress, consequences: Consequences) {
-        let now = self.cx.now.moment;
-        if let Some(backend) = consequences.needs_lookup {
-            self.backends.update(backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
-        }
-        if consequences.has_new_state {
-            self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
-            self.service_timers.set(address, Some(now));
-        }
-    }
-
-    fn fetch_ended(&mut self, open: &Open<Fetch>, answer: Result<&[u8], &FetchFailure>) {
-        let fetch = &open.request;
-        if !answer.is_err_and(FetchFailure::is_silence) {
-            self.checks.fetch_answered(open.sent, self.cx.now.moment);
-        }
-        match fetch.purpose {
-            FetchPurpose::Backend => {
-                let ended = |backend: &mut Backend, cx: &mut Context| backend.fetch_ended(open, answer, cx);
-                if let Some(Some(outcome)) = self.backends.update(fetch.address, &mut self.cx, ended) {
-                    self.lookup_ended(fetch.address, outcome);
-                }
-            }
-            FetchPurpose::AfterRejection => self.update_service(fetch.address, |service, _, cx| {
-                service.fetch_after_rejection_ended(fetch, answer.ok(), cx.now);
-            }),
-            FetchPurpose::Audit => self.update_service(fetch.address, |service, backends, cx| {
-                service.audit_ended(backends, fetch, answer, cx);
-            }),
-            FetchPurpose::ObConfig => {
-                self.update_ob_config(fetch.address, Some(Answer::Fetched(answer.map(|_| ()))));
-            }
-            // A survey has a table of its own.
-            FetchPurpose::Survey => {}
-        }
-    }
-
-    fn lookup_ended(&mut self, backend: OnionAddress, outcome: LookupOutcome) {
-        let now = self.cx.now.moment;
-        for address in self.backends.services_of(backend) {
-            if let LookupOutcome::Changed(urgency) = outcome
-                && let Some(service) = self.services.get_mut(&address)
-            {
-                service.reselect_soon(urgency, now);
-            }
-            self.checks.backend_looked_up(address, backend, now);
-            // It may have been waiting for this backend, changed or not.
-            self.service_timers.set(address, Some(now));
-        }
-    }
-
-    fn upload_ended(&mut self, upload: &Open<UploadToHsDir>, result: Result<(), UploadFailure>) {
-        let address = upload.request.attempt.service;
-        match upload.request.purpose {
-            UploadPurpose::Publication => {
-                self.update_service(address, |service, _, cx| service.upload_ended(upload, result, cx));
-            }
-            UploadPurpose::ObConfig => {
-                self.update_ob_config(
-                    address,
-                    Some(Answer::Uploaded { tag: upload.request.attempt.tag, result }),
-                );
-            }
-        }
-    }
-
-    fn probe_ended(&mut self, probe: ProbeId, result: Result<(), ProbeFailure>) {
-        let outcome = self.checks.attempt_ended(probe, result, &mut self.cx);
-        self.follow_check(outcome);
-    }
-
-    fn follow_check(&mut self, outcome: ProbeOutcome) {
-        let now = self.cx.now.moment;
-        if let Some(backend) = outcome.backend_to_look_up {
-            self.backends.update(backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
-        }
-        if let Some(address) = outcome.service_to_reselect {
-            self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
-        }
-        if let Some(address) = outcome.service_to_wake {
-            self.service_timers.set(address, Some(now));
-        }
-    }
-
-    /// Changes a service, and then sets its timer and tells the request table when it wants its next turn.
-    fn update_service(
-        &mut self,
-        address: OnionAddress,
-        change: impl FnOnce(&mut Service, ServiceBackends<'_>, &mut Context),
-    ) {
-        let Some(service) = self.services.get_mut(&address) else { return };
-        let wanted = service.wanted.clone();
-        let backends = ServiceBackends {
-            service: &wanted,
-            backends: &self.backends,
-            checks: &self.checks,
-            ob_config: &self.ob_config,
-        };
-        change(service, backends, &mut self.cx);
-        // A timer that is due stays so, since it may stand for a change that the service has yet to see.
-        if !self.service_timers.is_due(&address, self.cx.now.moment) {
-            self.service_timers.set(address, service.next_wake_at());
-        }
-        self.cx.requests.schedule(Queue::Publishing, address, service.next_request_at());
-    }
-
     fn set_network(&mut self, network: Arc<NetworkView>) {
         let now = self.cx.now.moment;
         let period_of = |view: &NetworkView| view.current_ring().slot.period;
@@ -443,10 +271,7 @@ impl Balancer {
         self.cx.actions.retain(|action| matches!(action, Action::Report(_)));
         self.cx.requests.cancel_open_requests();
         self.checks.repeat_open_probes(now);
-        self.backends.update_all(&mut self.cx, |backend, cx| {
-            backend.start_over(cx);
-            backend.is_looked_up = false;
-        });
+        self.backends.update_all(&mut self.cx, Backend::look_up_anew);
         for (&address, service) in &mut self.services {
             service.suspend(now);
             self.service_timers.set(address, Some(now));

@@ -1,0 +1,73 @@
+//! The backends that have yet to show that they should be listed.
+//!
+//! A backend is a newcomer from when the daemon starts, or it is added or undrained, until it has passed its health
+//! check or is found in the published descriptor. Meanwhile its state is pending. An undrained backend's descriptor
+//! is fetched anew too, since it has most likely been restarted.
+
+use std::collections::BTreeMap;
+
+use super::backends::ServiceChange;
+use crate::config::AdminState;
+use crate::crypto::OnionAddress;
+
+/// By service, and then by backend. A service with none has no entry.
+#[derive(Default)]
+pub(super) struct Newcomers(BTreeMap<OnionAddress, ServiceNewcomers>);
+
+pub(super) type ServiceNewcomers = BTreeMap<OnionAddress, Newcomer>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Newcomer {
+    pub awaits_lookup: bool,
+    pub awaits: Checks,
+}
+
+/// What a newcomer has yet to pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Checks {
+    /// Its health check, and the visit under the frontend's address.
+    Both,
+    /// Only its health check. Visits under the frontend's address take turns, and while nobody serves the site,
+    /// waiting for them would send every visitor to the first backend.
+    HealthCheck,
+    None,
+}
+
+impl Newcomers {
+    /// Returns the backends that the change undrains.
+    pub fn apply(&mut self, change: &ServiceChange) -> Vec<OnionAddress> {
+        let mut earlier = self.0.remove(&change.address).unwrap_or_default();
+        let Some(service) = &change.new else { return Vec::new() };
+        let old_backends = change.old.iter().flat_map(|old| &old.backends);
+        let old_states: BTreeMap<_, _> = old_backends.map(|old| (old.address, old.admin)).collect();
+        let awaits = if service.health_check.is_some() { Checks::Both } else { Checks::None };
+
+        let mut newcomers = ServiceNewcomers::new();
+        let mut undrained = Vec::new();
+        for backend in service.backends.iter().filter(|backend| backend.admin == AdminState::Active) {
+            let newcomer = match old_states.get(&backend.address) {
+                Some(AdminState::Active) => earlier.remove(&backend.address),
+                Some(AdminState::Drained) => {
+                    undrained.push(backend.address);
+                    Some(Newcomer { awaits_lookup: true, awaits })
+                }
+                None => (awaits != Checks::None).then_some(Newcomer { awaits_lookup: false, awaits }),
+            };
+            newcomers.extend(newcomer.map(|newcomer| (backend.address, newcomer)));
+        }
+        self.set(change.address, newcomers);
+        undrained
+    }
+
+    pub fn of(&self, service: OnionAddress) -> Option<&ServiceNewcomers> {
+        self.0.get(&service)
+    }
+
+    pub fn set(&mut self, service: OnionAddress, newcomers: ServiceNewcomers) {
+        if newcomers.is_empty() {
+            self.0.remove(&service);
+        } else {
+            self.0.insert(service, newcomers);
+        }
+    }
+}

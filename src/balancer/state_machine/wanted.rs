@@ -1,0 +1,83 @@
+//! Applies a new wanted state.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Balancer;
+use crate::balancer::backend::Backend;
+use crate::balancer::backends::ServiceChange;
+use crate::balancer::pace::Refresh;
+use crate::balancer::requests::Queue;
+use crate::balancer::service::Service;
+use crate::config::WantedState;
+use crate::time::Now;
+
+impl Balancer {
+    /// Applies the difference from the wanted state in force, and keeps all that is known of what stays.
+    pub fn configure(&mut self, wanted: &WantedState, now: Now) {
+        self.cx.now = now;
+        self.generation = wanted.generation;
+        let changes = self.changes_to(wanted);
+        self.order = wanted.services.iter().map(|service| service.key.address()).collect();
+        self.backends.apply(&changes, &mut self.cx);
+        for change in changes {
+            self.checks.apply(&change, &mut self.cx);
+            self.ob_config.apply(&change, &mut self.cx);
+            for undrained in self.newcomers.apply(&change) {
+                self.backends.update(undrained, &mut self.cx, Backend::look_up_anew);
+            }
+            self.apply_to_service(change);
+        }
+        self.cx.services = self.services.len();
+
+        let has_shorter_interval = wanted.refresh_interval < self.cx.refresh.configured;
+        self.cx.refresh = Refresh { configured: wanted.refresh_interval, backends: self.backends.len() };
+        if has_shorter_interval {
+            self.backends.update_all(&mut self.cx, Backend::start_over);
+        }
+    }
+
+    fn changes_to(&self, wanted: &WantedState) -> Vec<ServiceChange> {
+        let mut changes = Vec::new();
+        let mut displaced = BTreeSet::from_iter(self.order.iter().skip(wanted.services.len()).copied());
+        for (position, new) in wanted.services.iter().enumerate() {
+            let address = new.key.address();
+            let old = self.services.get(&address).map(|service| &service.wanted);
+            let was_here = self.order.get(position).copied();
+            if was_here != Some(address) {
+                displaced.extend(was_here);
+            } else if old.is_some_and(|old| Arc::ptr_eq(old, new)) {
+                continue;
+            }
+            changes.push(ServiceChange { address, old: old.cloned(), new: Some(new.clone()), position });
+        }
+        // A service that has lost its place and found no other is gone.
+        for change in &changes {
+            displaced.remove(&change.address);
+        }
+        for address in displaced {
+            let old = self.services.get(&address).map(|service| service.wanted.clone());
+            changes.push(ServiceChange { address, old, new: None, position: 0 });
+        }
+        changes
+    }
+
+    fn apply_to_service(&mut self, change: ServiceChange) {
+        let address = change.address;
+        let now = self.cx.now.moment;
+        let Some(wanted) = change.new else {
+            self.services.remove(&address);
+            self.service_timers.set(address, None);
+            self.cx.requests.schedule(Queue::Publishing, address, None);
+            return;
+        };
+        match self.services.get_mut(&address) {
+            Some(service) => service.reconfigure(wanted, self.generation, now),
+            None => {
+                let service = Service::new(wanted, self.generation, &mut self.cx);
+                self.services.insert(address, Box::new(service));
+            }
+        }
+        self.service_timers.set(address, Some(now));
+    }
+}
