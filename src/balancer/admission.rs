@@ -25,7 +25,8 @@ pub(super) fn remaining_newcomers(service: &Service, backends: ServiceBackends<'
         }
         // Where no check can be made at all, waiting for one would keep the operator's change out for good.
         let is_excused = each.health.is_none_or(|health| health.obstacle.is_some() && !does_any_pass);
-        if is_excused || has_passed(&each, awaits) {
+        // Until the lookup has ended, a pass may be one with the points that the backend had before.
+        if is_excused || (!awaits_lookup && has_passed(&each, awaits)) {
             awaits = Checks::None;
         }
         if awaits_lookup || awaits != Checks::None {

@@ -143,7 +143,8 @@ impl<'a> ServiceBackends<'a> {
         // When all fail together, the last to get its verdict must not get every visitor meanwhile.
         let is_failing_too =
             |each: ServiceBackend<'_>| each.health.is_some_and(|health| matches!(health.last, Some(Err(_))));
-        let are_all_failing = self.all().filter(|each| each.status.class() == class).all(is_failing_too);
+        let are_all_failing = class.state == BackendState::Up
+            && self.all().filter(|each| each.status.class() == class).all(is_failing_too);
         let stays_for_now = |each: &ServiceBackend<'_>| {
             let is_listed = previous.is_some_and(|plan| plan.listed.contains_key(&each.wanted.address));
             are_all_failing && is_listed && each.status.state() == BackendState::Unhealthy

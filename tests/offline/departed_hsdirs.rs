@@ -14,10 +14,10 @@ fn fetch_set(scene: &Scene, address: OnionAddress) -> Vec<RelayId> {
 #[test]
 fn a_lookup_passes_over_them_and_tor_lives() {
     let scene = Scene::new(4);
-    for address in scene.addresses() {
-        let hsdirs = fetch_set(&scene, address);
-        scene.tor.state().departed.extend(&hsdirs[..3]);
-    }
+    let sets: Vec<_> = scene.addresses().into_iter().map(|address| fetch_set(&scene, address)).collect();
+    scene.tor.state().departed.extend(sets.iter().flat_map(|hsdirs| &hsdirs[..3]));
+    // The sets may overlap, and each backend must keep an HSDir.
+    scene.tor.state().departed.retain(|relay| sets.iter().all(|hsdirs| hsdirs[5] != *relay));
     let _daemon = scene.start();
     wait_until("an upload, or tor's death", 30, || {
         scene.tor.count("+HSPOST") > 0 || scene.tor.state().is_dead
@@ -38,7 +38,7 @@ fn an_answer_that_a_new_consensus_has_overtaken_is_not_relied_on() {
         scene.tor.count(&question) >= 2 || scene.tor.state().is_dead
     });
     assert!(!scene.tor.state().is_dead);
-    assert_eq!(scene.tor.count("HSFETCH"), 0);
+    assert_eq!(scene.backend_fetches(), 0);
 
     scene.tor.state().departed.retain(|relay| *relay == hsdirs[0]);
     scene.await_published();

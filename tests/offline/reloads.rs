@@ -41,7 +41,7 @@ fn edits_in_place_and_by_rename_apply_only_the_difference() {
         fs::rename(scene.install.path("new"), scene.install.path("config.yaml")).unwrap();
         scene.await_only(indices);
     }
-    assert_eq!((scene.tor.count("AUTHENTICATE"), scene.tor.count("HSFETCH")), (1, 4));
+    assert_eq!((scene.tor.count("AUTHENTICATE"), scene.backend_fetches()), (1, 4));
     daemon.assert_logged("added backend", 2);
     daemon.assert_logged("removed backend", 1);
 }
@@ -100,7 +100,7 @@ fn a_new_key_file_moves_the_service_without_refetching() {
     new.write(&scene.install.path(&format!("{}.key", scene.key.address.bare())));
     scene.tor.await_published(&new.address, &scene.backends);
     assert_eq!(
-        (scene.tor.count("HSFETCH"), scene.install.status()["services"].as_array().unwrap().len()),
+        (scene.backend_fetches(), scene.install.status()["services"].as_array().unwrap().len()),
         (2, 1)
     );
 }
@@ -159,12 +159,12 @@ fn sighup_rereads_and_an_unchanged_config_causes_no_traffic() {
     // Through a second name the file changes with no event in any watched folder.
     let elsewhere = crate::support::scratch();
     fs::hard_link(scene.install.path("config.yaml"), elsewhere.path().join("link")).unwrap();
-    assert_eq!((scene.tor.count("HSFETCH"), scene.tor.count("+HSPOST")), (2, 2));
+    assert_eq!((scene.backend_fetches(), scene.tor.count("+HSPOST")), (2, 2));
     fs::write(elsewhere.path().join("link"), scene.config_with(&[1])).unwrap();
     daemon.signal(Signal::HUP);
     scene.await_only(&[1]);
     assert_eq!(
-        (scene.tor.count("AUTHENTICATE"), scene.tor.count("HSFETCH"), scene.tor.count("+HSPOST")),
+        (scene.tor.count("AUTHENTICATE"), scene.backend_fetches(), scene.tor.count("+HSPOST")),
         (1, 2, 4)
     );
 }

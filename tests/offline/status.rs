@@ -29,7 +29,7 @@ fn the_document_and_the_table_show_each_backend() {
     );
     assert_eq!(
         fields(service),
-        "conditions descriptors instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor ready"
+        "conditions descriptors instances lastConfirmed onionAddress periods publishAttemptFirstDescriptor publishAttemptSecondDescriptor reachable reachableReason ready"
     );
     assert_eq!(
         fields(&service["instances"][0]),

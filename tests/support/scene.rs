@@ -33,6 +33,11 @@ impl Scene {
         self.backends.iter().map(Backend::address).collect()
     }
 
+    /// How often tor has been asked for the descriptor of any of the backends.
+    pub fn backend_fetches(&self) -> usize {
+        self.addresses().iter().map(|address| self.tor.count(&format!("HSFETCH {}", address.bare()))).sum()
+    }
+
     pub fn start(&self) -> Process {
         self.install.start(&self.tor.socket())
     }

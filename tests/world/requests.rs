@@ -245,7 +245,14 @@ impl World {
         }
     }
 
-    pub(super) fn deliver(&mut self, sender: Sender, input: Input, record: Option<AnswerRecord>) {
+    pub(super) fn deliver(&mut self, sender: Sender, mut input: Input, record: Option<AnswerRecord>) {
+        // A backend that has died while the circuit was being built does not answer on it.
+        if let Input::Probed { id, result } = &mut input
+            && result.is_ok()
+            && self.backend_index(id.backend).is_some_and(|index| !self.backends[index].is_running)
+        {
+            *result = Err(ProbeFailure::Unreachable);
+        }
         let connection = self.hosts[sender.host].connection();
         if connection.is_none_or(|connection| connection.number != sender.connection) {
             return;

@@ -142,7 +142,7 @@ fn on_a_slow_network_the_wrong_one_is_found_and_no_good_one_is_blamed() {
                 world.run(200);
             }
             assert_eq!(world.noticed("ObConfigFailed"), 1, "{profile:?}, seed {seed}");
-            assert_eq!(world.noticed("ObConfigPassed"), 4, "{profile:?}, seed {seed}");
+            assert_eq!(world.noticed("ObConfigPassed"), 4 + 8, "{profile:?}, seed {seed}");
         }
     }
 }

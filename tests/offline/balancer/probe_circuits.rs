@@ -211,8 +211,8 @@ fn only_fall_probes_in_a_row_that_cannot_be_made_raise_the_condition() {
 fn silence_counts_against_nobody_while_no_hsdir_answers_either() {
     let mut world = starting(Setup { backends_each: 8, ..Setup::default() });
     world.run(200);
+    world.hsdir_faults = world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
     for index in 0..8 {
-        world.backend_faults.insert(index, Fault::Silent);
         world.probe_failures.insert(index, ProbeFailure::Timeout);
     }
     world.run(120);
