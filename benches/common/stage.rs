@@ -16,8 +16,8 @@ use crate::support::synthetic::Backend;
 pub struct Stage {
     pub tor: ScriptedTor,
     pub install: Install,
-    keys: Vec<KeyFile>,
-    backends: Vec<Backend>,
+    pub keys: Vec<KeyFile>,
+    pub backends: Vec<Backend>,
 }
 
 pub struct Running {

@@ -152,3 +152,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="OnionbraidVisitorsGetNoPage",service="failing.onion"}', value: 1}
           - {labels: '{alertname="OnionbraidVisitorsUnknown",service="blind.onion"}', value: 1}
+  - name: urgent requests may wait for a minute, and routine ones for a quarter of an hour
+    interval: 1m
+    input_series:
+      - {series: 'onionbraid_queue_longest_wait_seconds{instance="calm",priority="routine"}', values: 600x30}
+      - {series: 'onionbraid_queue_longest_wait_seconds{instance="start",priority="unpublished"}', values: 300x10 0x19}
+      - {series: 'onionbraid_queue_longest_wait_seconds{instance="urgent",priority="change"}', values: 90x30}
+      - {series: 'onionbraid_queue_longest_wait_seconds{instance="routine",priority="routine"}', values: 1000x30}
+      - {series: 'onionbraid_probe_delay_seconds{instance="calm"}', values: 20x30}
+      - {series: 'onionbraid_probe_delay_seconds{instance="probes"}', values: 90x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="OnionbraidTorCannotKeepUp",instance="urgent"}', value: 1}
+          - {labels: '{alertname="OnionbraidTorCannotKeepUp",instance="routine"}', value: 1}
+          - {labels: '{alertname="OnionbraidChecksBehind",instance="probes"}', value: 1}

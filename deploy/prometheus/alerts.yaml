@@ -57,6 +57,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The backends of {{ $labels.service }} cannot be checked, so a dead one stays listed. `onionbraid status` names the cause and the cure.
+      - alert: OnionbraidTorCannotKeepUp
+        expr: max without (priority) (onionbraid_queue_longest_wait_seconds{priority=~"failover|unpublished|change"} > 60 or onionbraid_queue_longest_wait_seconds > 900)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Fetches and uploads wait too long for tor's circuits. Raise or remove `refresh-interval`, or split the services among more daemons.
+      - alert: OnionbraidChecksBehind
+        expr: onionbraid_probe_delay_seconds > 60
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Health checks start over a minute late, so a dead backend stays listed for longer. `onionbraid status` names the cures.
       - alert: OnionbraidDelegationEnding
         expr: onionbraid_delegation_expiry_timestamp_seconds - time() < 7 * 86400
         labels: {severity: warning}

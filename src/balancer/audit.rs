@@ -14,7 +14,7 @@ use super::context::Context;
 use super::event::UploadReason;
 use super::plan::Plan;
 use super::publication::Publication;
-use super::requests::Fetch;
+use super::requests::{Fetch, Priority};
 use super::selection::ServiceBackends;
 use crate::crypto::RelayId;
 use crate::time::{Moment, Now};
@@ -80,6 +80,10 @@ impl Audit {
 
     pub fn next_request_at(&self) -> Option<Moment> {
         self.due
+    }
+
+    pub fn priority(&self) -> Priority {
+        if self.is_recheck { Priority::Change } else { Priority::Routine }
     }
 
     /// Chooses the HSDir to ask, and then waits for [`Self::conclude`]. With none to choose from, it is put off.

@@ -8,8 +8,8 @@ use super::event::{BackendEvent, Event};
 use super::failure::FetchFailure;
 use super::known_descriptor::KnownDescriptor;
 use super::lookup::{Fetched, Lookup, PeriodReader};
-use super::pace::Urgency;
-use super::requests::{FIRST_LOOKUP_RETRY, Fetch, FetchPurpose, Open};
+use super::pace::{FIRST_LOOKUP_RETRY, Urgency};
+use super::requests::{Demand, Fetch, FetchPurpose, Open, Priority};
 use super::status::DescriptorState;
 use crate::config::Named;
 use crate::crypto::{ClientKey, RelayId, TimePeriod};
@@ -29,9 +29,17 @@ pub(super) struct Backend {
     pub is_looked_up: bool,
     /// Some lookup has ended in more than silence: with a descriptor, or with word that there is none.
     pub has_answer: bool,
+    /// Some service's check of it through tor is passing.
+    pub is_passing_through_tor: bool,
+    /// The place of the first service that lists it.
+    pub position: usize,
     client_key: Option<Arc<ClientKey>>,
     reader: Option<PeriodReader>,
     activity: Activity,
+    /// That of the lookup that is under way, or else of the next.
+    priority: Priority,
+    /// Until when the next lookup can wait while the backend is passing through tor.
+    can_wait_until: Option<Moment>,
     failed_lookups: u32,
     /// This lookup is the first since every backend was fetched at once.
     in_burst: bool,
@@ -60,9 +68,13 @@ impl Backend {
             failure: None,
             is_looked_up: false,
             has_answer: false,
+            is_passing_through_tor: false,
+            position: 0,
             client_key: None,
             reader: None,
             activity: Activity::IdleUntil(now),
+            priority: Priority::Unpublished,
+            can_wait_until: None,
             failed_lookups: 0,
             in_burst: true,
             warned_of_pow: false,
@@ -111,18 +123,30 @@ impl Backend {
     /// Gives up on a lookup that is under way, and makes a new one due at once.
     pub fn start_over(&mut self, cx: &mut Context) {
         self.idle_until(cx.now.moment, cx);
+        self.priority = self.priority.min(Priority::Change);
+        self.can_wait_until = None;
         self.failed_lookups = 0;
         self.in_burst = true;
+    }
+
+    /// The answers to its open fetches will never come.
+    pub fn repeat_open_lookup(&mut self, cx: &mut Context) {
+        if let Activity::LookingUp(_) = self.activity {
+            self.idle_until(cx.now.moment, cx);
+        }
     }
 
     /// Starts over, and counts as not looked up until the new lookup has ended.
     pub fn look_up_anew(&mut self, cx: &mut Context) {
         self.start_over(cx);
+        self.priority = self.priority.min(Priority::Unpublished);
         self.is_looked_up = false;
     }
 
     /// Brings the next lookup forward, unless one is under way.
-    pub fn look_up_soon(&mut self, now: Moment) {
+    pub fn look_up_soon(&mut self, priority: Priority, now: Moment) {
+        self.priority = self.priority.min(priority);
+        self.can_wait_until = None;
         if let Activity::IdleUntil(due) = &mut self.activity {
             *due = now.min(*due);
         }
@@ -133,11 +157,20 @@ impl Backend {
         self.activity = Activity::IdleUntil(due);
     }
 
-    pub fn next_request_at(&self) -> Option<Moment> {
-        match &self.activity {
-            Activity::IdleUntil(due) => Some(*due),
-            Activity::LookingUp(lookup) => lookup.next_request_at(),
-        }
+    pub fn demand(&self) -> Demand {
+        let put_off_until = self.can_wait_until.filter(|_| self.is_passing_through_tor);
+        let priority = if put_off_until.is_some() { Priority::Routine } else { self.priority };
+        let from = match &self.activity {
+            Activity::IdleUntil(due) if self.in_burst => Some(*due + self.place_in_burst()),
+            Activity::IdleUntil(due) => Some(put_off_until.unwrap_or(*due)),
+            Activity::LookingUp(lookup) => lookup.next_request_at(priority),
+        };
+        Demand::of(priority, from)
+    }
+
+    /// Just enough to queue the backends of one service together, so that it has them all at about the same time.
+    fn place_in_burst(&self) -> Duration {
+        Duration::from_nanos(self.position as u64)
     }
 
     /// Its turn has come: it asks one HSDir, and starts a lookup for that if none is under way.
@@ -188,6 +221,18 @@ impl Backend {
         Some(self.end_lookup(period, result, cx))
     }
 
+    /// Takes a descriptor that we did not ask for, or no longer waited for. tor fetches one by itself when the
+    /// points that it has for a probe have all failed. Returns `None` unless it is valid and new.
+    pub fn overhear(&mut self, text: &[u8], cx: &mut Context) -> Option<LookupOutcome> {
+        let reader = self.reader.as_ref()?;
+        let period = reader.period;
+        let known = self.known.as_ref().filter(|known| known.period == period)?;
+        let newer @ Fetched::Newer(_) = reader.read(text, Some(&known.descriptor), cx.now.wall).ok()? else {
+            return None;
+        };
+        Some(self.end_lookup(period, Ok(newer), cx))
+    }
+
     fn report_if_bad_descriptor(&mut self, hsdir: RelayId, failure: &FetchFailure, cx: &mut Context) {
         // A restricted backend is no fault of the HSDir's, and is reported when the lookup ends.
         let is_hsdirs_fault = failure.is_bad_descriptor() && !failure.is_about_access();
@@ -226,6 +271,8 @@ impl Backend {
         self.failed_lookups = if self.failure.is_some() { self.failed_lookups + 1 } else { 0 };
 
         let mut next_lookup = cx.now.moment + self.wait_before_next_lookup(cx);
+        let wait_while_passing = cx.refresh.while_passing(&mut cx.rng).filter(|_| self.failure.is_none());
+        self.can_wait_until = wait_while_passing.map(|wait| next_lookup.max(cx.now.moment + wait));
         // Judged only when an HSDir has just been heard from, so that an outage on our side drops nobody.
         let was_answered = !self.was_met_with_silence();
         if was_answered
@@ -233,10 +280,12 @@ impl Backend {
             && let Some(next_verdict) = known.judge(self.failure.as_ref(), cx.now)
         {
             next_lookup = next_lookup.min(next_verdict);
+            self.can_wait_until = self.can_wait_until.map(|until| until.min(next_verdict));
         }
         let is_first_answer = was_answered && !self.has_answer;
         self.has_answer |= was_answered;
         self.idle_until(next_lookup, cx);
+        self.priority = if self.has_answer { Priority::Change } else { Priority::Unpublished };
         self.in_burst = false;
         self.is_looked_up = true;
 

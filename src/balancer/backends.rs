@@ -7,7 +7,7 @@ use super::backend::Backend;
 use super::context::Context;
 use super::known_descriptor::KnownDescriptor;
 use super::recently_removed::RecentlyRemoved;
-use super::requests::{FetchPurpose, Queue};
+use super::requests::{Demand, FetchPurpose, Queue};
 use crate::config::WantedService;
 use crate::crypto::{ClientKey, OnionAddress};
 use crate::time::Moment;
@@ -84,15 +84,17 @@ impl Backends {
             return self.remove(address, cx);
         };
         let name = first.name.clone();
+        let position = first.position;
         let client_key = entry.listed_by.iter().find_map(|listed| listed.client_key.clone());
         self.update(address, cx, |backend, cx| {
             backend.named.name = name;
+            backend.position = position;
             backend.set_client_key(client_key, cx);
         });
     }
 
     fn remove(&mut self, address: OnionAddress, cx: &mut Context) {
-        cx.requests.schedule(Queue::Lookups, address, None);
+        cx.requests.schedule(Queue::Lookups, address, Demand::NONE);
         cx.requests.cancel_fetches(FetchPurpose::Backend, address);
         if let Some(descriptor) = self.all.remove(&address).and_then(|entry| entry.backend.into_descriptor())
         {
@@ -112,6 +114,11 @@ impl Backends {
         self.all.get(&address).map(|entry| &entry.backend)
     }
 
+    /// The backend whose address has this key.
+    pub fn with_key(&self, key: &[u8; 32]) -> Option<OnionAddress> {
+        self.all.get_key_value(key).map(|(address, _)| *address)
+    }
+
     pub fn services_of(&self, backend: OnionAddress) -> Vec<OnionAddress> {
         let listed_by = self.all.get(&backend).into_iter().flat_map(|entry| &entry.listed_by);
         listed_by.map(|listed| listed.service).collect()
@@ -126,7 +133,7 @@ impl Backends {
     ) -> Option<T> {
         let backend = &mut self.all.get_mut(&address)?.backend;
         let result = change(backend, cx);
-        cx.requests.schedule(Queue::Lookups, address, backend.next_request_at());
+        cx.requests.schedule(Queue::Lookups, address, backend.demand());
         Some(result)
     }
 
@@ -134,7 +141,7 @@ impl Backends {
     pub fn update_all(&mut self, cx: &mut Context, change: impl Fn(&mut Backend, &mut Context)) {
         for (&address, entry) in &mut self.all {
             change(&mut entry.backend, cx);
-            cx.requests.schedule(Queue::Lookups, address, entry.backend.next_request_at());
+            cx.requests.schedule(Queue::Lookups, address, entry.backend.demand());
         }
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use rand::rngs::StdRng;
 
 use super::event::Event;
-use super::hsdir::UploadAttempt;
 use super::pace::Refresh;
 use super::protocol::{Action, UnsignedUpload};
 use super::requests::{Fetch, Requests};
+use super::upload_attempt::UploadAttempt;
 use crate::crypto::OnionAddress;
 use crate::time::Now;
 

@@ -20,6 +20,17 @@ pub enum Event {
         now: UnixTime,
     },
     ConsensusUsable,
+    BacklogBegan(Backlog),
+    BacklogEnded(Backlog),
+}
+
+/// Work that waits for too long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backlog {
+    /// Fetches and uploads wait for tor's circuits.
+    Requests,
+    /// Probes start late.
+    Probes,
 }
 
 impl Event {

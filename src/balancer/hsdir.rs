@@ -1,12 +1,14 @@
 //! One responsible HSDir of one publication: what it has confirmed, and what is to be sent to it next.
 
-use std::sync::Arc;
-
 use super::pace::ROUND_SPACING;
-use super::plan::DescriptorContent;
-use crate::crypto::{OnionAddress, RelayId, TimePeriod};
-use crate::descriptor::{Audience, LIFETIME};
-use crate::time::{Jitter, Moment, Now};
+use super::requests::Priority;
+use super::upload_attempt::SentDescriptor;
+use crate::crypto::{OnionAddress, RelayId};
+use crate::descriptor::LIFETIME;
+use crate::time::{Moment, Now};
+
+/// After so many in a row, it is more likely down than unlucky.
+pub(super) const FAILURES_TO_WARN: u32 = 3;
 
 pub(super) struct HsDir {
     pub id: RelayId,
@@ -19,6 +21,8 @@ pub(super) struct HsDir {
     /// It is known to reject this revision and any below.
     pub rejects_up_to: u64,
     pub state: UploadState,
+    /// How much it matters that it gets this round's upload, if clients ask it.
+    pub priority: Priority,
     /// Uploads in a row that it has not confirmed.
     pub failures: u32,
     /// It gets an `HSPOST` command of its own, because tor refused one that named it among others.
@@ -45,26 +49,6 @@ pub(super) enum UploadState {
     },
 }
 
-/// What was in a descriptor that we have sent.
-#[derive(Clone)]
-pub(super) struct SentDescriptor {
-    pub content: Arc<DescriptorContent>,
-    pub audience: Audience,
-    pub revision: u64,
-    pub sent: Now,
-}
-
-/// One `HSPOST` command, for as long as any of its HSDirs has yet to answer.
-pub(super) struct UploadAttempt {
-    pub tag: OnionAddress,
-    pub service: OnionAddress,
-    pub period: TimePeriod,
-    pub descriptor: SentDescriptor,
-    pub hsdirs_named: usize,
-    /// The same for all of its HSDirs, so that those which fail together share one command again.
-    pub retry_jitter: Jitter,
-}
-
 impl HsDir {
     pub fn new(id: RelayId, state: UploadState) -> Self {
         Self {
@@ -74,6 +58,7 @@ impl HsDir {
             stored: None,
             rejects_up_to: 0,
             state,
+            priority: Priority::Unpublished,
             failures: 0,
             needs_own_command: false,
             last_overwrite: None,
@@ -98,6 +83,12 @@ impl HsDir {
             UploadState::UploadDue(due) | UploadState::FetchDue { since: due, .. } => Some(due),
             UploadState::Idle | UploadState::Uploading { .. } | UploadState::Fetching { .. } => None,
         }
+    }
+
+    /// `is_current` says whether its period is the one that clients with our consensus ask for.
+    pub fn priority_in(&self, is_current: bool) -> Priority {
+        let serves_most_visitors = is_current && self.is_asked_by_clients && self.failures < FAILURES_TO_WARN;
+        if serves_most_visitors { self.priority } else { self.priority.max(Priority::Spare) }
     }
 
     pub fn is_due_for_upload(&self, now: Moment) -> bool {

@@ -20,6 +20,8 @@ pub(super) struct KnownDescriptor {
     pub renewed: Moment,
     pub received: UnixTime,
     pub points_changed: UnixTime,
+    /// It has taken the place of another period's, whose points go on working for hours.
+    pub follows_other_period: bool,
     /// It has not been renewed for too long.
     pub is_stale: bool,
     /// Since when the HSDirs have said that they have no descriptor.
@@ -51,6 +53,7 @@ impl KnownDescriptor {
             renewed,
             received: now.wall,
             points_changed,
+            follows_other_period: previous.is_some_and(|previous| previous.period != period),
             is_stale: false,
             unserved_since: None,
             is_gone: false,

@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 
 use super::context::Context;
 use super::failure::FetchFailure;
-use super::requests::{Fetch, FetchPurpose};
+use super::requests::{Fetch, FetchPurpose, Priority};
 use crate::crypto::{ClientKey, OnionAddress, RelayId, TimePeriod};
 use crate::descriptor::{Descriptor, DescriptorReader};
 use crate::directory::Ring;
@@ -59,6 +59,7 @@ pub(super) struct Lookup {
     untried: Vec<RelayId>,
     /// When to ask the next HSDir, even if those that were asked stay silent.
     next_fetch: Moment,
+    is_last_fetch_open: bool,
     /// The most telling one so far.
     failure: FetchFailure,
 }
@@ -80,16 +81,25 @@ impl Lookup {
         if failed_lookups > 0 {
             untried.truncate(HSDIRS_ON_RETRY);
         }
-        Some(Self { address, untried, next_fetch: cx.now.moment, failure: FetchFailure::Unanswered })
+        Some(Self {
+            address,
+            untried,
+            next_fetch: cx.now.moment,
+            is_last_fetch_open: false,
+            failure: FetchFailure::Unanswered,
+        })
     }
 
-    pub fn next_request_at(&self) -> Option<Moment> {
-        (!self.untried.is_empty()).then_some(self.next_fetch)
+    /// A routine lookup is in no hurry, and gives each HSDir its full time.
+    pub fn next_request_at(&self, priority: Priority) -> Option<Moment> {
+        let awaits_answer = priority == Priority::Routine && self.is_last_fetch_open;
+        (!self.untried.is_empty() && !awaits_answer).then_some(self.next_fetch)
     }
 
     pub fn ask_next_hsdir(&mut self, reader: &PeriodReader, cx: &mut Context) {
         let Some(hsdir) = self.untried.pop() else { return };
         self.next_fetch = cx.now.moment + WAIT_BEFORE_NEXT_HSDIR;
+        self.is_last_fetch_open = true;
         let blinded = *reader.reader.blinded();
         cx.fetch(Fetch { purpose: FetchPurpose::Backend, address: self.address, blinded, hsdir });
     }
@@ -100,6 +110,7 @@ impl Lookup {
             self.failure = failure;
         }
         self.next_fetch = self.next_fetch.min(cx.now.moment);
+        self.is_last_fetch_open = false;
         let is_over =
             self.untried.is_empty() && !cx.requests.has_open_fetch(FetchPurpose::Backend, self.address);
         is_over.then(|| self.failure.clone())

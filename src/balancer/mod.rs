@@ -22,6 +22,7 @@ mod admission;
 mod audit;
 mod backend;
 mod backends;
+mod backlog;
 mod condition;
 mod context;
 mod delegation;
@@ -56,9 +57,10 @@ mod state_machine;
 mod status;
 mod survey;
 mod timers;
+mod upload_attempt;
 
 pub use condition::{ServiceCondition, Severity};
-pub use event::{BackendEvent, Event, ServiceEvent, UploadReason};
+pub use event::{BackendEvent, Backlog, Event, ServiceEvent, UploadReason};
 pub use failure::{ClientKeyFailure, FetchFailure, Obstacle, ProbeFailure, UploadFailure};
 pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
 pub use ob_config::{ObConfigFinding, ObConfigObstacle, ObConfigState, ObConfigSurvey};
@@ -68,8 +70,9 @@ pub use protocol::{
 };
 pub use reachability::{DETECTION_OF_LOST_DESCRIPTORS, Doubt, Outage, Reachability};
 pub use recently_removed::REMOVED_BACKEND_RETENTION;
+pub use requests::{Priority, QueueSnapshot};
 pub use snapshot::{
-    BackendSnapshot, DescriptorSnapshot, PeriodSnapshot, ServiceSnapshot, Snapshot, TorStatus,
+    BackendSnapshot, DescriptorSnapshot, LoadSnapshot, PeriodSnapshot, ServiceSnapshot, Snapshot, TorStatus,
 };
 pub use state_machine::Balancer;
 pub use status::{BackendState, BackendStatus, DescriptorState, HealthState};

@@ -4,20 +4,21 @@ use std::time::Duration;
 
 use rand::{Rng, RngExt};
 
-use crate::time::Moment;
+use crate::time::{Backoff, Moment};
 
 /// The time between two lookups of one backend.
 #[derive(Clone, Copy)]
 pub(super) struct Refresh {
-    pub configured: Duration,
+    /// The operator's `refresh-interval`.
+    pub configured: Option<Duration>,
     pub backends: usize,
 }
 
 impl Refresh {
-    /// Stretches with the number of backends, to hold the total near one fetch a second.
+    /// By default it stretches with the number of backends, to hold the total near one fetch a second.
     pub fn interval(self) -> Duration {
-        let stretched = Duration::from_secs(self.backends as u64).min(LONGEST_STRETCH);
-        stretched.max(self.configured)
+        let stretched = Duration::from_secs(self.backends as u64).clamp(USUAL_INTERVAL, LONGEST_STRETCH);
+        self.configured.unwrap_or(stretched)
     }
 
     pub fn next(self, rng: &mut impl Rng) -> Duration {
@@ -26,11 +27,16 @@ impl Refresh {
 
     /// The wait after every backend was fetched at once. A large number of them must not stay in step.
     pub fn after_burst(self, rng: &mut impl Rng) -> Duration {
-        if self.interval() > self.configured {
+        if self.backends as u64 > USUAL_INTERVAL.as_secs() {
             self.interval().mul_f64(rng.random_range(0.1..=1.1))
         } else {
             self.next(rng)
         }
+    }
+
+    /// The wait for a backend that passes its check through tor. `None` if the operator has chosen an interval.
+    pub fn while_passing(self, rng: &mut impl Rng) -> Option<Duration> {
+        self.configured.is_none().then(|| INTERVAL_WHILE_PASSING.mul_f64(rng.random_range(0.7..=1.3)))
     }
 }
 
@@ -68,7 +74,16 @@ impl UploadRateLimit {
     }
 }
 
+const USUAL_INTERVAL: Duration = Duration::from_secs(60);
 const LONGEST_STRETCH: Duration = Duration::from_secs(600);
+/// Such a backend cannot lose all its points unnoticed: its probes would fail, or tor would fetch the new ones for
+/// them and we would see that. These lookups are for a single point that it has replaced.
+const INTERVAL_WHILE_PASSING: Duration = Duration::from_mins(12);
+/// The first wait after a lookup that found nothing. It doubles up to the refresh interval.
+pub(super) const FIRST_LOOKUP_RETRY: Duration = Duration::from_secs(2);
+/// The wait before an HSDir that did not confirm gets the upload again.
+pub(super) const UPLOAD_RETRY: Backoff =
+    Backoff { first: Duration::from_secs(2), longest: Duration::from_mins(5) };
 /// Lets changes that belong together go out together.
 const COALESCING: Duration = Duration::from_secs(1);
 /// The time between rounds of uploads once a burst is used up.

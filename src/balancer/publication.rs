@@ -10,24 +10,26 @@ use rand::RngExt;
 use super::context::Context;
 use super::event::{ServiceEvent, UploadReason};
 use super::failure::UploadFailure;
-use super::hsdir::{HsDir, SentDescriptor, UploadAttempt, UploadState};
+use super::hsdir::{FAILURES_TO_WARN, HsDir, UploadState};
+use super::pace::UPLOAD_RETRY;
 use super::plan::Plan;
 use super::protocol::{UnsignedUpload, UploadPurpose};
-use super::requests::{Fetch, FetchPurpose, UPLOAD_RETRY};
+use super::requests::{Demand, Fetch, FetchPurpose, Priority};
 use super::revisions::Revisions;
 use super::round::UploadRound;
 use super::snapshot::PeriodSnapshot;
+use super::upload_attempt::{SentDescriptor, UploadAttempt};
 use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
 use crate::descriptor::{DescriptorSigner, Listing, ServedDescriptor};
 use crate::directory::{Ring, Slot};
 use crate::time::{Jitter, Moment, Now, UnixTime};
 
-const FAILURES_TO_WARN: u32 = 3;
-
 pub(super) struct Publication {
     slot: Slot,
     pub blinded: BlindedId,
+    /// Clients with our consensus ask for this period.
+    pub is_current: bool,
     /// `None` if a delegation does not cover the period.
     signer: Option<Arc<DescriptorSigner>>,
     revisions: Revisions,
@@ -49,6 +51,7 @@ impl Publication {
         Self {
             slot,
             blinded,
+            is_current: false,
             signer,
             revisions: Revisions::new(service.key.counter_of_kind(service.counter_kind, slot.period)),
             last_attempt: None,
@@ -100,12 +103,18 @@ impl Publication {
             self.hsdirs.push(hsdir);
         }
         if has_any_moved && self.round.as_ref().is_some_and(|round| round.plan.is_distinct()) {
-            self.renew(cx);
+            self.renew(Priority::Change, cx);
         }
     }
 
     /// Starts a round of uploads to every HSDir, or with `None` stops uploading.
-    pub fn publish(&mut self, plan: Option<Arc<Plan>>, reason: UploadReason, cx: &mut Context) {
+    pub fn publish(
+        &mut self,
+        plan: Option<Arc<Plan>>,
+        reason: UploadReason,
+        priority: Priority,
+        cx: &mut Context,
+    ) {
         self.round = None;
         if let (Some(plan), Some(signer)) = (plan, &self.signer) {
             signer.keep_only(plan.points());
@@ -113,13 +122,15 @@ impl Publication {
         }
         let state = self.first_state(cx.now.moment);
         for hsdir in &mut self.hsdirs {
+            // What it was still waiting for is part of this round.
+            hsdir.priority = if hsdir.is_idle() { priority } else { hsdir.priority.min(priority) };
             hsdir.state = state;
         }
     }
 
-    fn renew(&mut self, cx: &mut Context) {
+    fn renew(&mut self, priority: Priority, cx: &mut Context) {
         let plan = self.round.take().map(|round| round.plan);
-        self.publish(plan, UploadReason::Renewal, cx);
+        self.publish(plan, UploadReason::Renewal, priority, cx);
     }
 
     fn first_state(&self, now: Moment) -> UploadState {
@@ -140,7 +151,7 @@ impl Publication {
     /// Starts a renewal that is due, and returns a report that is.
     pub fn wake(&mut self, cx: &mut Context) -> Option<ServiceEvent> {
         if self.is_due_for_renewal(cx.now) {
-            self.renew(cx);
+            self.renew(Priority::Routine, cx);
         }
         let round = self.round.as_mut()?;
         if !round.take_due_report(cx.now.moment) {
@@ -167,13 +178,21 @@ impl Publication {
         round.is_old(round.started, now) || delivered.any(|stored| round.is_old(stored.sent, now))
     }
 
-    pub fn next_request_at(&self) -> Option<Moment> {
-        self.hsdirs.iter().filter_map(HsDir::next_request_at).min()
+    pub fn add_demand(&self, demand: &mut Demand) {
+        for hsdir in &self.hsdirs {
+            demand.add(hsdir.priority_in(self.is_current), hsdir.next_request_at());
+        }
     }
 
-    /// Sends one request that is due.
-    pub fn send_request(&mut self, service: &WantedService, cx: &mut Context) {
-        for hsdir in &mut self.hsdirs {
+    pub fn has_request_due(&self, priority: Priority, now: Moment) -> bool {
+        let mut demand = Demand::NONE;
+        self.add_demand(&mut demand);
+        demand.at(priority).is_some_and(|from| from <= now)
+    }
+
+    /// Sends one request of this priority that is due.
+    pub fn send_request(&mut self, service: &WantedService, priority: Priority, cx: &mut Context) {
+        for hsdir in self.hsdirs.iter_mut().filter(|hsdir| hsdir.priority_in(self.is_current) == priority) {
             if let UploadState::FetchDue { retry, .. } = hsdir.state {
                 hsdir.state = UploadState::Fetching { retry };
                 let purpose = FetchPurpose::AfterRejection;
@@ -181,7 +200,7 @@ impl Publication {
                 return cx.fetch(Fetch { purpose, address, blinded: self.blinded, hsdir: hsdir.id });
             }
         }
-        self.send_upload(service, cx);
+        self.send_upload(service, priority, cx);
     }
 
     /// An HSDir can read when the signing key's certificate expires, and tor moves that with each upload.
@@ -193,13 +212,13 @@ impl Publication {
         self.signer = renewed.map(Arc::new).or_else(|| new_signer(service, self.slot.period, cx));
     }
 
-    fn send_upload(&mut self, service: &WantedService, cx: &mut Context) {
+    fn send_upload(&mut self, service: &WantedService, priority: Priority, cx: &mut Context) {
         self.renew_signer(service, cx);
         let plan = self.round.as_ref().map(|round| round.plan.clone());
         let (Some(plan), Some(signer)) = (plan, self.signer.clone()) else {
-            return self.publish(None, UploadReason::Renewal, cx);
+            return self.publish(None, UploadReason::Renewal, Priority::Routine, cx);
         };
-        let batch = self.next_batch(&plan, cx.now.moment);
+        let batch = self.next_batch(&plan, priority, cx);
         let Some(&first) = batch.first() else { return };
         let content = plan.descriptor_for(self.hsdirs[first].place).clone();
         let Some(revision) = self.revision_for(&batch, cx) else { return };
@@ -225,18 +244,24 @@ impl Publication {
     }
 
     /// The indices of the HSDirs for one `HSPOST`. tor leaks a copy of the descriptor with each command, so it
-    /// names every HSDir that is due and gets the same descriptor.
-    fn next_batch(&self, plan: &Plan, now: Moment) -> Vec<usize> {
-        let mut due = self.hsdirs.iter().enumerate().filter(|(_, hsdir)| hsdir.is_due_for_upload(now));
-        let Some((first_index, first)) = due.next() else { return Vec::new() };
+    /// names every HSDir that is due and gets the same descriptor, unless that would hold up more urgent work.
+    fn next_batch(&self, plan: &Plan, priority: Priority, cx: &Context) -> Vec<usize> {
+        let now = cx.now.moment;
+        let priority_of = |hsdir: &HsDir| hsdir.priority_in(self.is_current);
+        let due = || self.hsdirs.iter().enumerate().filter(|(_, hsdir)| hsdir.is_due_for_upload(now));
+        let Some((first_index, first)) = due().find(|(_, hsdir)| priority_of(hsdir) == priority) else {
+            return Vec::new();
+        };
         let mut batch = vec![first_index];
         if first.needs_own_command {
             return batch;
         }
-        for (index, hsdir) in due {
+        for (index, hsdir) in due().filter(|(index, _)| *index != first_index) {
             let gets_the_same =
                 Arc::ptr_eq(plan.descriptor_for(hsdir.place), plan.descriptor_for(first.place));
-            if gets_the_same && !hsdir.needs_own_command {
+            let must_wait =
+                priority_of(hsdir) > priority && cx.requests.would_delay_others(priority_of(hsdir), now);
+            if gets_the_same && !hsdir.needs_own_command && !must_wait {
                 batch.push(index);
             }
         }

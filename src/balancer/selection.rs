@@ -218,6 +218,18 @@ impl<'a> ServiceBackends<'a> {
         !owners.is_empty() && (ours.is_distinct() || lists_everyone)
     }
 
+    /// Whether a plan sends visitors to a backend that does not work, or to a point that its backend has closed.
+    pub fn has_dead_point_in(self, plan: &Plan) -> bool {
+        self.all().filter(|each| plan.listed.contains_key(&each.wanted.address)).any(|each| {
+            let is_down = !matches!(each.status.state_if_active(), BackendState::Up | BackendState::Pending);
+            let known = each.backend.known.as_ref().filter(|known| !known.follows_other_period);
+            let mut listed = plan.points_of(each.wanted.address);
+            is_down
+                || known
+                    .is_some_and(|known| listed.any(|point| !known.descriptor.listing.points.contains(point)))
+        })
+    }
+
     /// Whether a descriptor has a point that one of these backends is known to have.
     pub fn have_a_point_in(self, theirs: &Listing) -> bool {
         let mut listings = self.all().filter_map(|each| each.backend.listing());

@@ -19,10 +19,10 @@ use super::pace::{UploadRateLimit, Urgency};
 use super::phase::Phase;
 use super::publication::Publication;
 use super::reachability::ReportedReachability;
-use super::requests::{Fetch, FetchPurpose, Open, UploadToHsDir};
+use super::requests::{Demand, Fetch, FetchPurpose, Open, Priority, UploadToHsDir};
 use super::rollout::Rollout;
 use super::selection::{Selection, ServiceBackend, ServiceBackends, TURN, has_active_backend};
-use super::status::BackendState;
+use super::status::{BackendState, HealthState};
 use crate::config::{Generation, WantedService};
 use crate::directory::NetworkView;
 use crate::time::{Moment, Now, UnixTime};
@@ -98,9 +98,13 @@ impl Service {
         self.phase.reselect_by(self.rate_limit.earliest(now, urgency));
     }
 
-    /// tor has gone away. What is known may be old by the time it is back, so the backends are awaited again.
-    pub fn suspend(&mut self, now: Moment) {
+    /// What is known of its backends may be old, so they are awaited again.
+    pub fn await_backends(&mut self) {
         self.phase = Phase::AWAITING_BACKENDS;
+    }
+
+    /// tor has gone away, and their answers will never come.
+    pub fn forget_open_requests(&mut self, now: Moment) {
         self.inheritance.forget_open_fetches();
         self.audit.forget_open_fetch(now);
         for publication in &mut self.publications {
@@ -147,15 +151,21 @@ impl Service {
             }
         }
         let mut previous = std::mem::replace(&mut self.publications, Vec::with_capacity(network.rings.len()));
-        for ring in &network.rings {
+        for (index, ring) in network.rings.iter().enumerate() {
             let mut publication = match previous.iter().position(|old| old.period() == ring.slot.period) {
-                Some(index) => previous.swap_remove(index),
+                Some(found) => previous.swap_remove(found),
                 None => {
                     let mut publication = Publication::new(&self.wanted, ring.slot, cx);
-                    publication.publish(self.selection.plan().cloned(), UploadReason::NewPeriod, cx);
+                    publication.publish(
+                        self.selection.plan().cloned(),
+                        UploadReason::NewPeriod,
+                        Priority::Unpublished,
+                        cx,
+                    );
                     publication
                 }
             };
+            publication.is_current = index == network.current;
             publication.follow_ring(ring, cx);
             self.publications.push(publication);
         }
@@ -207,7 +217,7 @@ impl Service {
         let is_overwritten = std::mem::take(&mut self.is_overwritten);
         if old_descriptors == new_descriptors && !self.must_rekey {
             if is_overwritten {
-                self.publish(UploadReason::Overwritten, cx);
+                self.publish(UploadReason::Overwritten, Priority::Unpublished, cx);
             }
             return;
         }
@@ -217,7 +227,12 @@ impl Service {
         if old_plan.is_some() {
             self.rate_limit.count_round(cx.now.moment);
         }
-        self.publish(UploadReason::Changed, cx);
+        let priority = match &old_plan {
+            Some(old_plan) if is_overwritten || backends.has_dead_point_in(old_plan) => Priority::Failover,
+            Some(_) => Priority::Change,
+            None => Priority::Unpublished,
+        };
+        self.publish(UploadReason::Changed, priority, cx);
     }
 
     fn rekey(&mut self, cx: &mut Context) {
@@ -227,9 +242,9 @@ impl Service {
         }
     }
 
-    fn publish(&mut self, reason: UploadReason, cx: &mut Context) {
+    fn publish(&mut self, reason: UploadReason, priority: Priority, cx: &mut Context) {
         for publication in &mut self.publications {
-            publication.publish(self.selection.plan().cloned(), reason, cx);
+            publication.publish(self.selection.plan().cloned(), reason, priority, cx);
         }
     }
 
@@ -254,7 +269,7 @@ impl Service {
         // It can also stop being over, when a wrong clock is put right.
         if is_over(&self.delegation_condition(now.wall)) != is_over(&self.reported_delegation) {
             self.rekey(cx);
-            self.publish(UploadReason::Changed, cx);
+            self.publish(UploadReason::Changed, Priority::Unpublished, cx);
         }
         let condition = self.delegation_condition(now.wall);
         if condition != self.reported_delegation {
@@ -296,23 +311,31 @@ impl Service {
             && signed.all(|publication| publication.is_confirmed_for_clients(now))
     }
 
-    pub fn next_request_at(&self) -> Option<Moment> {
+    pub fn demand(&self, backends: ServiceBackends<'_>) -> Demand {
         if self.must_rekey || !self.phase.is_publishing() {
-            return self.inheritance.next_request_at();
+            // What is published matters to a backend that waits for its check, or when the wait for one is over.
+            let is_needed = matches!(self.phase, Phase::AwaitingInherited)
+                || backends
+                    .active()
+                    .any(|each| each.status.health == HealthState::Awaited && each.backend.is_looked_up);
+            let priority = if is_needed { Priority::Unpublished } else { Priority::Routine };
+            return Demand::of(priority, self.inheritance.next_request_at());
         }
-        let for_publications = self.publications.iter().filter_map(Publication::next_request_at);
-        for_publications.chain(self.audit.next_request_at()).min()
+        let mut demand = Demand::of(self.audit.priority(), self.audit.next_request_at());
+        for publication in &self.publications {
+            publication.add_demand(&mut demand);
+        }
+        demand
     }
 
-    /// Its turn has come: it sends one request. Uploads go before an audit.
-    pub fn send_request(&mut self, cx: &mut Context) {
+    /// Its turn has come: it sends one request of this priority. Uploads go before an audit.
+    pub fn send_request(&mut self, priority: Priority, cx: &mut Context) {
         let now = cx.now.moment;
-        let is_due = |request_at: Option<Moment>| request_at.is_some_and(|due| due <= now);
         if self.must_rekey || !self.phase.is_publishing() {
             return self.inheritance.send_request(self.wanted.key.address(), cx);
         }
-        if let Some(publication) = self.publications.iter_mut().find(|it| is_due(it.next_request_at())) {
-            return publication.send_request(&self.wanted, cx);
+        if let Some(publication) = self.publications.iter_mut().find(|it| it.has_request_due(priority, now)) {
+            return publication.send_request(&self.wanted, priority, cx);
         }
         let Some(current) = self.current_publication() else { return };
         let blinded = current.blinded;
@@ -396,7 +419,7 @@ impl Service {
             self.is_overwritten = true;
             self.phase = Phase::AWAITING_BACKENDS;
         } else if let Some(reason) = reason_to_publish {
-            self.publish(reason, cx);
+            self.publish(reason, Priority::Unpublished, cx);
         }
         finding
     }

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::condition::ServiceCondition;
+use super::event::Backlog;
 use super::failure::FetchFailure;
 use super::health::Health;
 use super::ob_config::ObConfigState;
 use super::plan::Allotment;
 use super::reachability::Reachability;
+use super::requests::{Priority, QueueSnapshot};
 use super::status::{BackendState, BackendStatus};
 use crate::config::{AdminState, Generation, Named};
 use crate::time::UnixTime;
@@ -23,6 +25,20 @@ pub struct Snapshot {
     pub confirmed_generation: Generation,
     /// In the order of the wanted state.
     pub services: Vec<ServiceSnapshot>,
+    pub load: LoadSnapshot,
+}
+
+/// How well tor and the checks keep up.
+#[derive(Clone, Debug)]
+pub struct LoadSnapshot {
+    pub queues: [QueueSnapshot; Priority::ALL.len()],
+    /// The fetches and uploads that await an answer.
+    pub open_requests: usize,
+    /// How many circuits tor is given to build at once.
+    pub window: usize,
+    /// How long the most overdue probe has been waiting to start.
+    pub probe_delay: Duration,
+    pub backlogs: Vec<Backlog>,
 }
 
 /// Whether there is a tor to work through.

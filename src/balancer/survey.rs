@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::failure::FetchFailure;
 use super::protocol::{Action, Input};
-use super::requests::{Fetch, FetchPurpose, Queue, Requests};
+use super::requests::{Demand, Fetch, FetchPurpose, Priority, Queue, Requests};
 use crate::crypto::{OnionAddress, RelayId};
 use crate::descriptor::{Descriptor, DescriptorReader};
 use crate::time::{Moment, Now};
@@ -28,7 +28,7 @@ struct Subject {
 impl Survey {
     pub fn add(&mut self, address: OnionAddress, reader: DescriptorReader, hsdirs: Vec<RelayId>, now: Now) {
         self.subjects.insert(address, Subject { reader, unasked: hsdirs, answers: SurveyAnswers::new() });
-        self.requests.schedule(Queue::Lookups, address, Some(now.moment));
+        self.requests.schedule(Queue::Lookups, address, Demand::of(Priority::Routine, Some(now.moment)));
     }
 
     pub fn poll(&mut self, now: Now) -> Option<Action> {
@@ -42,14 +42,16 @@ impl Survey {
             let fetch =
                 Fetch { purpose: FetchPurpose::Survey, address, blinded: *subject.reader.blinded(), hsdir };
             self.requests.open_fetch(fetch, now.moment);
-            self.requests.schedule(Queue::Lookups, address, Some(now.moment));
+            self.requests.schedule(Queue::Lookups, address, Demand::of(Priority::Routine, Some(now.moment)));
             return Some(Action::Fetch { address, hsdir });
         }
     }
 
     pub fn handle(&mut self, input: Input, now: Now) {
         let Input::Fetched { address, hsdir, blinded, result } = input else { return };
-        let Some(fetch) = self.requests.close_fetches(&address, hsdir, blinded).pop() else { return };
+        let mut closed =
+            self.requests.close_fetches(&address, hsdir, blinded, result.as_ref().err(), now.moment);
+        let Some(fetch) = closed.pop() else { return };
         let Some(subject) = self.subjects.get_mut(&fetch.request.address) else { return };
         let verified =
             result.and_then(|text| subject.reader.verify(&text, now.wall).map_err(FetchFailure::Invalid));

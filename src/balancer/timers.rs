@@ -34,6 +34,13 @@ impl<K: Copy + Ord> Timers<K> {
         }
     }
 
+    /// A map keeps its first node when it is emptied.
+    pub fn shrink_if_empty(&mut self) {
+        if self.by_key.is_empty() {
+            *self = Self::default();
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.by_key.len()
     }
@@ -44,6 +51,10 @@ impl<K: Copy + Ord> Timers<K> {
 
     pub fn is_due(&self, key: &K, now: Moment) -> bool {
         self.by_key.get(key).is_some_and(|deadline| *deadline <= now)
+    }
+
+    pub fn count_due(&self, now: Moment) -> usize {
+        self.by_time.iter().take_while(|(deadline, _)| *deadline <= now).count()
     }
 
     pub fn earliest(&self) -> Option<Moment> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
-use super::wanted::{DEFAULT_REFRESH_INTERVAL, Generation, Via, WantedBackend, WantedService, WantedState};
+use super::wanted::{Generation, Via, WantedBackend, WantedService, WantedState};
 use crate::crypto::{CounterKind, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
@@ -52,7 +52,7 @@ pub fn resolve(
         generation: previous.map_or(Generation(0), |previous| previous.generation),
         status_socket: config.status_socket.clone(),
         listen: config.listen,
-        refresh_interval: config.refresh_interval.unwrap_or(DEFAULT_REFRESH_INTERVAL),
+        refresh_interval: config.refresh_interval,
         services,
     };
     if previous != Some(&state) {

@@ -14,7 +14,8 @@ pub struct WantedState {
     pub generation: Generation,
     pub status_socket: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
-    pub refresh_interval: Duration,
+    /// `None` leaves it to the balancer.
+    pub refresh_interval: Option<Duration>,
     /// A service that has not changed keeps its `Arc`, so that nobody has to compare or apply it again.
     pub services: Vec<Arc<WantedService>>,
 }
@@ -29,7 +30,7 @@ impl WantedState {
             generation: Generation(1),
             status_socket: None,
             listen: None,
-            refresh_interval: DEFAULT_REFRESH_INTERVAL,
+            refresh_interval: None,
             services: services.into_iter().map(Arc::new).collect(),
         }
     }
@@ -186,5 +187,3 @@ impl fmt::Display for Named {
         }
     }
 }
-
-pub(super) const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(60);

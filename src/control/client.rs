@@ -3,14 +3,13 @@
 use std::fmt::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::timeout;
 use tracing::debug;
 use zeroize::Zeroizing;
 
 use super::command::{Command, OK, Recipient, SessionError, UNKNOWN};
+use super::silence::LastHeard;
 use super::{events, wire};
 use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
 use crate::crypto::{ClientKey, OnionAddress, RelayId};
@@ -20,6 +19,7 @@ use crate::crypto::{ClientKey, OnionAddress, RelayId};
 pub struct Client {
     commands: mpsc::UnboundedSender<Command>,
     consensus_arrived: Arc<Notify>,
+    last_heard: LastHeard,
     /// Where tor is, unless it is on this machine.
     pub remote_host: Option<IpAddr>,
 }
@@ -40,9 +40,10 @@ impl Client {
     pub(super) fn new(
         commands: mpsc::UnboundedSender<Command>,
         consensus_arrived: Arc<Notify>,
+        last_heard: LastHeard,
         remote_host: Option<IpAddr>,
     ) -> Self {
-        Self { commands, consensus_arrived, remote_host }
+        Self { commands, consensus_arrived, last_heard, remote_host }
     }
 
     pub async fn subscribe(&self) -> Result<(), SessionError> {
@@ -136,7 +137,11 @@ impl Client {
     ) -> Result<Reply<C>, SessionError> {
         let (done, reply) = oneshot::channel();
         self.send(format!("{command}\r\n").into(), Awaited { collector, done });
-        timeout(REPLY_TIMEOUT, reply).await.ok().and_then(Result::ok).ok_or(SessionError::Silent)
+        tokio::select! {
+            biased;
+            reply = reply => reply.map_err(|_| SessionError::Silent),
+            () = self.last_heard.until_silent() => Err(SessionError::Silent),
+        }
     }
 
     pub(super) async fn consensus_arrived(&self) {
@@ -204,5 +209,4 @@ impl<F: FnOnce(u16) -> Input + Send> Recipient for OnRefusal<F> {
     }
 }
 
-const REPLY_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_VALUES: usize = 256;

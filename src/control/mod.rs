@@ -10,6 +10,7 @@ mod login;
 mod outbound;
 mod reconnect;
 mod session;
+mod silence;
 mod throwaway_key;
 mod wire;
 

@@ -14,6 +14,7 @@ use super::command::{Command, Recipient, SessionError};
 use super::events;
 use super::login::{Login, Stream};
 use super::outbound::Outbound;
+use super::silence::LastHeard;
 use super::wire::{Line, Next, Reader};
 use crate::balancer::Input;
 
@@ -21,6 +22,7 @@ pub struct Session {
     stream: Stream,
     commands: mpsc::UnboundedReceiver<Command>,
     consensus_arrived: Arc<Notify>,
+    last_heard: LastHeard,
     tor_events: mpsc::Sender<TorEvent>,
 }
 
@@ -38,8 +40,9 @@ impl Session {
     ) -> (Self, Client) {
         let (sender, commands) = mpsc::unbounded_channel();
         let consensus_arrived = Arc::new(Notify::new());
-        let client = Client::new(sender, consensus_arrived.clone(), remote_host);
-        (Self { stream, commands, consensus_arrived, tor_events }, client)
+        let last_heard = LastHeard::new();
+        let client = Client::new(sender, consensus_arrived.clone(), last_heard.clone(), remote_host);
+        (Self { stream, commands, consensus_arrived, last_heard, tor_events }, client)
     }
 
     /// Writes and reads side by side, so that a large upload cannot block tor's answers or the reverse.
@@ -60,6 +63,7 @@ impl Session {
             reader: Reader::new(input),
             recipients,
             consensus_arrived: self.consensus_arrived,
+            last_heard: self.last_heard,
             consensuses_announced,
             tor_events: self.tor_events.clone(),
         };
@@ -75,6 +79,7 @@ struct Inbound<'a> {
     /// In the order of their commands, which is that of the replies.
     recipients: mpsc::UnboundedReceiver<Box<dyn Recipient>>,
     consensus_arrived: Arc<Notify>,
+    last_heard: LastHeard,
     consensuses_announced: &'a AtomicU64,
     tor_events: mpsc::Sender<TorEvent>,
 }
@@ -99,9 +104,14 @@ impl Inbound<'_> {
                     warn!("skipped a reply from tor that answers no command");
                     Box::new(Nobody)
                 });
+            self.last_heard.note_reply();
             recipient.line(text);
             if next == Next::Block {
-                self.reader.block(|lines| recipient.data(lines)).await?;
+                let pass_on = |lines: &[u8]| {
+                    self.last_heard.note_reply();
+                    recipient.data(lines);
+                };
+                self.reader.block(pass_on).await?;
             }
             if next != Next::Nothing {
                 current = Some(recipient);
@@ -112,11 +122,14 @@ impl Inbound<'_> {
     }
 
     async fn event(&mut self, line: &str, next: Next) -> io::Result<()> {
+        self.last_heard.note_event();
         let mut block = Vec::new();
         if next == Next::Block {
             // What is cut short fails verification, and is reported there.
-            let keep =
-                |lines: &[u8]| block.extend_from_slice(&lines[..lines.len().min(MAX_EVENT - block.len())]);
+            let keep = |lines: &[u8]| {
+                self.last_heard.note_event();
+                block.extend_from_slice(&lines[..lines.len().min(MAX_EVENT - block.len())]);
+            };
             self.reader.block(keep).await?;
         }
         if events::announces_consensus(line) {

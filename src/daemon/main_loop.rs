@@ -18,7 +18,7 @@ use crate::control::{Client, TorEvent};
 use crate::discovery::{Feed, Update};
 use crate::health::Prober;
 use crate::report::metrics::Metrics;
-use crate::report::{Change, Observer, Printable, Question, Report, Reporter, log};
+use crate::report::{Change, Observer, OpenFiles, Printable, Question, Report, Reporter, log};
 
 /// How long the loop works before the control connection and the HTTP port get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -61,6 +61,7 @@ pub(super) async fn run(
         settings_problem: None,
         warnings: Vec::new(),
     };
+    daemon.balancer.limit_open_probes(OpenFiles::raise_limit().for_probes());
     daemon.endpoints.open(feed.first.settings.as_ref().unwrap_or(&daemon.wanted)).await?;
     daemon.apply(feed.first);
 

@@ -1,6 +1,6 @@
 //! The state of the whole daemon, and the conditions that concern no single service.
 
-use crate::balancer::{ServiceSnapshot, Snapshot, TorStatus};
+use crate::balancer::{Backlog, ServiceSnapshot, Snapshot, TorStatus};
 use crate::crypto::OnionAddress;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub enum DaemonCondition {
     SettingsUnusable(String),
     CannotListen(String),
     NoServices,
+    Backlog(Backlog),
 }
 
 impl Report {
@@ -54,6 +55,7 @@ impl Report {
         if self.balancer.services.is_empty() {
             conditions.push(DaemonCondition::NoServices);
         }
+        conditions.extend(self.balancer.load.backlogs.iter().copied().map(DaemonCondition::Backlog));
         conditions
     }
 }

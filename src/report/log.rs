@@ -10,8 +10,10 @@ use tracing_subscriber::prelude::*;
 
 use super::log_queue::QUEUE;
 use super::printable::Printable;
-use super::words::{backend_event_words, service_event_words};
-use crate::balancer::{BackendEvent, Event, Reachability, ServiceCondition, ServiceEvent, UploadReason};
+use super::words::{backend_event_words, backlog_words, service_event_words};
+use crate::balancer::{
+    BackendEvent, Backlog, Event, Reachability, ServiceCondition, ServiceEvent, UploadReason,
+};
 
 /// onionbalance's levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -98,6 +100,9 @@ pub fn event(event: &Event) {
              says {now}; check this machine's clock, and that tor can reach the network"
         ),
         Event::ConsensusUsable => info!("tor's consensus agrees with the clock again; publishing resumes"),
+        Event::BacklogBegan(backlog) => warn!("{}", backlog_words(*backlog)),
+        Event::BacklogEnded(Backlog::Requests) => info!("tor keeps up with the fetches and uploads again"),
+        Event::BacklogEnded(Backlog::Probes) => info!("health checks are on time again"),
     }
 }
 

@@ -11,6 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::conditions::Report;
+use super::load_metrics;
 use super::log_queue::QUEUE;
 use super::reachability::{ANSWER_NAMES, answer_name};
 use super::words::{condition_name, state_name};
@@ -91,6 +92,7 @@ impl Metrics {
         let dropped = ConstCounter::new(QUEUE.dropped());
         registry.register("log_lines_dropped", "Log lines that standard error did not take", dropped);
         register_daemon_gauges(&mut registry, report);
+        load_metrics::register(&mut registry, &report.balancer.load);
         for gauge in SERVICE_GAUGES {
             gauge.register(&mut registry, &report.balancer.services);
         }

@@ -7,10 +7,12 @@ mod conditions;
 pub mod http;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
+mod load_metrics;
 pub mod log;
 mod log_queue;
 pub mod metrics;
 mod obstacles;
+mod open_files;
 mod printable;
 mod reachability;
 mod reporter;
@@ -21,6 +23,7 @@ pub mod table;
 pub mod words;
 
 pub use conditions::{DaemonCondition, Report};
+pub use open_files::OpenFiles;
 pub use printable::Printable;
 pub use reporter::{Change, Observer, Question, Reporter};
 pub use server::Server;

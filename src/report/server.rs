@@ -8,19 +8,13 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustix::process::{Resource, getrlimit};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-const MOST_CONNECTIONS: usize = 256;
-const FEWEST_CONNECTIONS: usize = 4;
-/// File descriptors that peers must leave for the daemon's work: 128 for probes, and the rest for tor, the resolver
-/// and files.
-const RESERVED_FILES: usize = 192;
-/// The HTTP port and the status socket.
-const SERVERS: usize = 2;
+use super::open_files::OpenFiles;
+
 /// Several answers about 10,000 services.
 const MAX_UNREAD_BYTES: usize = 128 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -40,7 +34,7 @@ impl Server {
         A: Future<Output = io::Result<S>> + Send,
         C: Future<Output = ()> + Send + 'static,
     {
-        let limit = connection_limit(getrlimit(Resource::Nofile).current);
+        let limit = OpenFiles::current().for_each_server();
         let connections = Connections::shared(name, limit);
         // An evicted connection keeps its file descriptor until its task has run. One more is for its successor.
         let files = Arc::new(Semaphore::new(limit + 1));
@@ -65,12 +59,6 @@ impl Server {
         self.0.abort();
         _ = (&mut self.0).await;
     }
-}
-
-/// For one server, in a process that may open so many files.
-fn connection_limit(open_files: Option<u64>) -> usize {
-    let open_files = open_files.and_then(|files| usize::try_from(files).ok()).unwrap_or(usize::MAX);
-    (open_files.saturating_sub(RESERVED_FILES) / SERVERS).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS)
 }
 
 impl Drop for Server {
@@ -195,7 +183,7 @@ mod tests {
 
     #[tokio::test]
     async fn unread_answers_past_the_limit_close_the_oldest_connection_that_has_one() {
-        let connections = Connections::shared("", MOST_CONNECTIONS);
+        let connections = Connections::shared("", 256);
         let [idle, first, second, third] = [(); 4].map(|()| Permit::take(connections.clone()));
         for permit in [&first, &second, &third] {
             permit.count_unread(MAX_UNREAD_BYTES / 2);

@@ -4,7 +4,7 @@ use super::conditions::DaemonCondition;
 use super::obstacles::obstacle_words;
 use super::reachability::reachability_words;
 use crate::balancer::{
-    BackendEvent, BackendSnapshot, BackendState, DescriptorState, FetchFailure, ObConfigObstacle,
+    BackendEvent, BackendSnapshot, BackendState, Backlog, DescriptorState, FetchFailure, ObConfigObstacle,
     ObConfigState, ProbeFailure, Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
 };
 use crate::crypto::OnionAddress;
@@ -220,6 +220,20 @@ pub fn daemon_condition_words(condition: &DaemonCondition) -> String {
             format!("the HTTP port stays as it was, and every other setting applies: {why}")
         }
         DaemonCondition::NoServices => "there are no services".to_owned(),
+        DaemonCondition::Backlog(backlog) => backlog_words(*backlog).to_owned(),
+    }
+}
+
+pub fn backlog_words(backlog: Backlog) -> &'static str {
+    match backlog {
+        Backlog::Requests => {
+            "tor cannot keep up, and fetches or uploads wait for too long; the urgent ones go first; if this lasts, \
+             raise or remove `refresh-interval`, or split the services among more daemons, each with its own tor"
+        }
+        Backlog::Probes => {
+            "health checks have fallen behind, so a verdict may come late; if this lasts, raise the limit on open \
+             files, lengthen `interval`, or split the services among more daemons, each with its own tor"
+        }
     }
 }
 

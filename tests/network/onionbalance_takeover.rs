@@ -27,12 +27,13 @@ fn take_turns(network: &Network, install: &Install, init: &[&str]) {
     let fleet = Fleet::start(network, 2, &[frontend]);
     let client = network.client();
 
-    // What init wrote, filled in and with onionbalance's revision counter. The third backend does not exist.
+    // What init wrote, filled in and without the settings that onionbalance lacks. The third backend does not exist.
     let backends = [fleet.addresses(), vec![KeyFile::new(KeyFormat::Pem).address]].concat();
     for address in backends {
         install.edit("<Enter the instance onion address here>", &address.to_string());
     }
     install.edit("  revision-counter: tor\n", "");
+    install.edit("  health-check:\n    port: 80\n", "");
     install.edit("services:", "status-socket-location: status\nservices:");
 
     let mut watcher = fleet.tor.controller();

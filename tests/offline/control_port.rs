@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use onionbraid::clock;
-
 use crate::support::circuits::Profile;
 use crate::support::keys::write_private;
 use crate::support::process::Signal;
@@ -34,6 +32,21 @@ fn publishes_on_a_live_sized_network_asking_only_for_what_it_needs() {
     scene.tor.state().vote();
     wait_until("the changed microdescriptors to be asked for", 30, || asked() > 4500);
     assert_eq!(asked(), 4510);
+}
+
+#[test]
+fn a_reply_may_take_longer_than_tor_may_be_silent() {
+    let scene = Scene::new(1);
+    let length = scene.tor.state().relays.consensus().len();
+    scene.tor.state().bytes_per_second = Some(length / 50);
+    let started = Instant::now();
+    let daemon = scene.start();
+    // The port's state is locked for as long as it writes.
+    wait_until("the consensus to be read", 120, || scene.tor.count("GETINFO dir/status-vote") > 0);
+    assert!(started.elapsed() > Duration::from_secs(45));
+    scene.tor.state().bytes_per_second = None;
+    scene.await_published();
+    daemon.assert_logged("connected to tor", 1);
 }
 
 /// With this seed tor is silent on the first fetch and fails some uploads. It is silent on no upload, which would
@@ -97,15 +110,15 @@ fn an_hsdir_whose_microdescriptor_comes_late_gets_its_copy() {
 }
 
 #[test]
-fn reconnects_refetches_and_keeps_the_directory() {
-    let mut scene = Scene::new(2);
+fn reconnects_goes_on_publishing_and_keeps_the_directory() {
+    let scene = Scene::new(2);
     let daemon = scene.start();
     scene.await_published();
-    scene.backends[0].restart(clock::wall());
-    scene.tor.state().serve(&scene.backends[0]);
     scene.tor.state().disconnect();
-    scene.await_published();
     daemon.await_log("lost the connection to tor", 1, 30);
+    scene.install.set_on("web1", "drain: true");
+    scene.await_only(&[1]);
+    assert_eq!(scene.backend_fetches(), 2);
     assert_eq!(scene.tor.count("GETINFO dir/"), 1);
     assert_eq!(scene.tor.count("GETINFO md/"), 1);
 }

@@ -37,10 +37,13 @@ fn readiness_waits_for_a_confirmed_upload_and_liveness_does_not() {
         ("service_ready", "", 1.0),
         ("backends", "\"up\"", 2.0),
         ("intro_points", "", 4.0),
-        ("fetches_total", "\"ok\"", 4.0),
-        ("fetch_duration_seconds_count", "", 4.0),
+        ("fetches_total", "\"ok\"", 2.0),
+        ("fetch_duration_seconds_count", "", 2.0),
         ("uploads_total", "\"ok\"", 16.0),
         ("upload_duration_seconds_count", "", 16.0),
+        ("queue_turns_total", "unpublished", 4.0),
+        ("queue_length", "", 0.0),
+        ("requests_open", "", 0.0),
     ] {
         assert_eq!(http.metric(name, label), value, "{name}");
     }
@@ -63,7 +66,8 @@ fn prometheus_reads_the_metrics_and_everything_that_we_ship_uses_only_those() {
     assert!(scene.addresses().iter().all(|address| !text.contains(&address.bare())));
 
     // promtool lints the older text format, which names a counter's family with its suffix.
-    let counters = ["fetches", "uploads", "probes", "reloads", "log_lines_dropped"];
+    let counters =
+        ["fetches", "uploads", "probes", "reloads", "log_lines_dropped", "queue_turns", "queue_wait_seconds"];
     scene.install.write(
         "metrics",
         &counters

@@ -18,6 +18,8 @@ pub enum Profile {
     Instant,
     /// Every request is answered after one [`ROUND_TRIP`].
     Loopback,
+    /// The same, but a probe takes as long as on the public network.
+    SlowProbes,
     /// Requests take seconds and some are lost. Each holds one of tor's slots for a quarter of its time.
     Mild,
     /// The same, but each request holds its slot for all of its time.
@@ -71,7 +73,7 @@ impl Circuits {
         self.counts.requests += 1;
         let share_of_time_in_slot = match self.profile {
             Profile::Instant => return Outcome::Answered(Duration::ZERO),
-            Profile::Loopback => return Outcome::Answered(ROUND_TRIP),
+            Profile::Loopback | Profile::SlowProbes => return Outcome::Answered(ROUND_TRIP),
             Profile::Mild => 0.25,
             Profile::Harsh => 1.0,
         };
@@ -104,7 +106,9 @@ impl Circuits {
         match self.profile {
             Profile::Instant => Duration::ZERO,
             Profile::Loopback => ROUND_TRIP,
-            Profile::Mild | Profile::Harsh => Duration::from_millis(self.rng.random_range(500..=1500)),
+            Profile::SlowProbes | Profile::Mild | Profile::Harsh => {
+                Duration::from_millis(self.rng.random_range(500..=1500))
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! A scripted control port in front of a synthetic network, for faults that real tor will not show on demand.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -49,9 +49,13 @@ pub struct State {
     pub commands: Vec<String>,
     /// How many uploads it has answered in the usual way.
     pub posts: usize,
+    /// If set, it gains the text of each of them.
+    pub posted: Option<Vec<Arc<[u8]>>>,
     pub script: Script,
     /// They decide when each fetch and upload ends, and whether it is lost.
     pub circuits: Circuits,
+    /// If set, it writes its replies no faster than this.
+    pub bytes_per_second: Option<usize>,
     started: Instant,
     /// The fetches and uploads that have yet to end, with the earliest first.
     under_way: VecDeque<UnderWay>,
@@ -100,8 +104,10 @@ impl ScriptedTor {
             socks_port: None,
             commands: Vec::new(),
             posts: 0,
+            posted: None,
             script: Box::new(|_| None),
             circuits: Circuits::new(Profile::Instant, 0),
+            bytes_per_second: None,
             started: Instant::now(),
             under_way: VecDeque::new(),
             connections: Vec::new(),
@@ -126,7 +132,14 @@ impl ScriptedTor {
     pub fn open_socks(&self, with_wrong_ob_config: &[Backend]) {
         let shared = self.state.clone();
         let port = super::web::server(move |stream| {
+            let peer = stream.try_clone().unwrap();
             _ = serve_socks(stream, |address| {
+                if shared.lock().unwrap().client.is_slow {
+                    std::thread::sleep(Duration::from_millis(rand::random_range(500..=1500)));
+                }
+                if shared.lock().unwrap().client.silent_backends.contains(&address) {
+                    _ = io::read_to_string(&peer);
+                }
                 let state = shared.lock().unwrap();
                 let is_backend = state.descriptors.contains_key(&address.bare());
                 !state.client.is_every_backend_dead && (is_backend || state.client.reaches_frontend(&address))
@@ -294,6 +307,9 @@ impl State {
         let text: Arc<[u8]> = data.as_bytes().into();
         let blinded = synthetic::blinded_id(&text);
         self.posts += 1;
+        if let Some(posted) = &mut self.posted {
+            posted.push(text.clone());
+        }
         let mut reply = OK.to_owned();
         for hsdir in hsdirs {
             reply += &self.begin(Request {
@@ -394,7 +410,7 @@ fn end_requests_in_time(state: &Mutex<State>, dir: &Path) {
     }
 }
 
-fn converse(mut stream: &UnixStream, state: &Mutex<State>) {
+fn converse(stream: &UnixStream, state: &Mutex<State>) {
     let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
     while let Some(line) = lines.next() {
         let mut data = String::new();
@@ -411,10 +427,19 @@ fn converse(mut stream: &UnixStream, state: &Mutex<State>) {
             state.subscribers.push(stream.try_clone().unwrap());
         }
         state.commands.push(line);
-        if stream.write_all(answer.as_bytes()).is_err() {
+        if write_at_pace(stream, answer.as_bytes(), state.bytes_per_second).is_err() {
             return;
         }
     }
+}
+
+fn write_at_pace(mut stream: &UnixStream, bytes: &[u8], bytes_per_second: Option<usize>) -> io::Result<()> {
+    let Some(bytes_per_second) = bytes_per_second else { return stream.write_all(bytes) };
+    for chunk in bytes.chunks(bytes_per_second / 10) {
+        stream.write_all(chunk)?;
+        std::thread::sleep(Duration::from_secs_f64(chunk.len() as f64 / bytes_per_second as f64));
+    }
+    Ok(())
 }
 
 pub fn protocol_info(auth: &str) -> String {

@@ -1,6 +1,6 @@
 //! The scripted tor as a client of onion services: its descriptor cache, its client keys and its SOCKS listener.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -17,6 +17,10 @@ pub struct ScriptedClient {
     /// Those of the backends with a wrong `ob_config`.
     pub deaf_points: Vec<IntroPoint>,
     pub is_every_backend_dead: bool,
+    /// Connections to these get no answer.
+    pub silent_backends: BTreeSet<OnionAddress>,
+    /// Each connection takes 0.5 to 1.5 s.
+    pub is_slow: bool,
     /// What tor has fetched last.
     fetched: BTreeMap<String, Vec<u8>>,
     /// What a client key has decrypted since.

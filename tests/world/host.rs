@@ -43,6 +43,8 @@ pub struct Tor {
     pub visit_failure: Option<ProbeFailure>,
     /// By backend index, and then by the SOCKS login whose connections share the circuit.
     rendezvous: BTreeMap<usize, BTreeMap<Login, Rendezvous>>,
+    /// By backend index, how often it had started when tor last reached it.
+    starts_when_reached: BTreeMap<usize, u32>,
 }
 
 struct Rendezvous {
@@ -62,7 +64,13 @@ impl Host {
 
 impl Tor {
     pub fn new(circuits: Circuits) -> Self {
-        Self { circuits, clients: BTreeMap::new(), visit_failure: None, rendezvous: BTreeMap::new() }
+        Self {
+            circuits,
+            clients: BTreeMap::new(),
+            visit_failure: None,
+            rendezvous: BTreeMap::new(),
+            starts_when_reached: BTreeMap::new(),
+        }
     }
 
     /// Connects to a backend's onion address, on the circuit that tor has for this login or else on a new one.
@@ -94,6 +102,12 @@ impl Tor {
             open.insert(login, circuit);
         }
         outcome
+    }
+
+    /// Call this when a probe has reached a backend. Returns whether it has restarted since the last one did, so that
+    /// tor has had to fetch its descriptor.
+    pub fn has_fetched_by_itself(&mut self, index: usize, backend: &BackendTor) -> bool {
+        self.starts_when_reached.insert(index, backend.starts).is_some_and(|starts| starts != backend.starts)
     }
 
     /// Every circuit that is open to this backend stalls for good.

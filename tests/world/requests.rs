@@ -119,6 +119,12 @@ impl World {
             Target::Direct(_) if backend.is_running => Outcome::Answered(ROUND_TRIP),
             Target::Direct(_) => Outcome::Silent,
         };
+        if let (Target::Onion { .. }, Outcome::Answered(time)) = (&probe.target, outcome)
+            && !self.backend_faults.contains_key(&index)
+            && self.hosts[sender.host].tor.has_fetched_by_itself(index, backend)
+        {
+            self.tell_of_tors_own_fetch(sender, probe.id.backend, time);
+        }
         let mut time = probe.time_limit;
         let mut result = Err(ProbeFailure::Timeout);
         let set_failure = self.probe_failures.get(&index).cloned();
@@ -143,6 +149,21 @@ impl World {
         }
         self.answer(sender, time, None, || Input::Probed { id: probe.id, result: result.clone() });
         self.probes.push(ProbeRecord { at: self.seconds(), host: sender.host, probe });
+    }
+
+    fn tell_of_tors_own_fetch(&mut self, sender: Sender, address: OnionAddress, delay: Duration) {
+        let view = self.hosts[sender.host].connection().unwrap().view.clone();
+        let Some(document) = self.fetchable(address, &view).first().map(|document| Rc::clone(document))
+        else {
+            return;
+        };
+        let hsdir = view.current_ring().fetch_set(&document.blinded)[0];
+        self.answer(sender, delay, None, || Input::Fetched {
+            address: *address.as_bytes(),
+            hsdir,
+            blinded: Some(document.blinded),
+            result: Ok(document.text().to_vec()),
+        });
     }
 }
 

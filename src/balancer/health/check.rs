@@ -106,10 +106,23 @@ impl Check {
         self.backend.check_address.as_ref().filter(|_| self.rule.via == Via::Direct)
     }
 
-    /// Whether its next probe opens a circuit, though nothing is known to be wrong with the backend.
+    /// Whether its next probe opens a circuit, though no verdict is about to turn on it.
     pub fn needs_routine_circuit(&self) -> bool {
         let has_nothing_to_go_by = self.is_new || self.verdict.health.is_blind;
-        has_nothing_to_go_by && self.kept.is_none() && self.direct_address().is_none()
+        (has_nothing_to_go_by || self.is_known_to_be_down())
+            && self.kept.is_none()
+            && self.direct_address().is_none()
+    }
+
+    /// Whether a probe that starts at that time opens a circuit.
+    pub fn needs_circuit_at(&self, at: Moment) -> bool {
+        let lifetime = timing::circuit_lifetime(&self.rule);
+        self.direct_address().is_none()
+            && self.kept.as_ref().is_none_or(|kept| at.since(kept.opened) >= lifetime)
+    }
+
+    fn is_known_to_be_down(&self) -> bool {
+        self.verdict.health.is_failing && self.verdict.failures_in_a_row() > 0
     }
 
     /// For an attempt that is about to start.
@@ -131,8 +144,7 @@ impl Check {
         let is_direct = self.direct_address().is_some();
         self.kept.take_if(|kept| is_direct || now.since(kept.opened) >= lifetime);
 
-        let is_known_to_be_down = self.verdict.health.is_failing && self.verdict.failures_in_a_row() > 0;
-        let race = if is_direct || is_known_to_be_down {
+        let race = if is_direct || self.is_known_to_be_down() {
             Race::NONE
         } else if self.verdict.is_at_stake(&self.rule) {
             Race::decisive(&self.rule)
@@ -251,8 +263,10 @@ impl Check {
         (has_nothing_left || is_out_of_time).then(|| probe.failure.clone())
     }
 
-    /// Whether the open probe wanted more new circuits than there was room for.
-    pub fn was_short_of_room(&self) -> bool {
-        self.probe.as_ref().is_some_and(|probe| self.unanswered_circuits < probe.race.circuits)
+    /// Whether the open probe wanted more new circuits than there was room for in good time.
+    pub fn was_short_of_room(&self, now: Moment) -> bool {
+        let has_had_little_time = |attempt: &&Attempt| now.since(attempt.started) < self.rule.timeout / 2;
+        let late = self.attempts.iter().filter(has_had_little_time).count() as u32;
+        self.probe.as_ref().is_some_and(|probe| self.unanswered_circuits < probe.race.circuits + late)
     }
 }

@@ -15,6 +15,8 @@ use crate::balancer::event::{BackendEvent, Event};
 use crate::balancer::failure::{Obstacle, ProbeFailure};
 use crate::balancer::protocol::{Action, Login, Probe, ProbeId, Target};
 use crate::balancer::recently_removed::RecentlyRemoved;
+use crate::balancer::requests::{CircuitUse, Requests};
+use crate::balancer::status::HealthState;
 use crate::balancer::timers::Timers;
 use crate::config::{AdminState, HealthCheck, Via, WantedBackend};
 use crate::crypto::OnionAddress;
@@ -30,6 +32,8 @@ pub(in crate::balancer) struct HealthChecks {
     all: BTreeMap<CheckId, Check>,
     /// When a probe may start that opens a routine circuit. These wait for room of their own.
     opening_probes: Timers<CheckId>,
+    /// Those that were due, and wait for room for a circuit that a verdict depends on.
+    held_probes: Timers<CheckId>,
     /// When any other probe is to start.
     next_probes: Timers<CheckId>,
     /// When an open probe wants another new circuit.
@@ -43,9 +47,9 @@ pub(in crate::balancer) struct HealthChecks {
 
 /// Two services may check one backend in different ways, so each has its own verdict.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct CheckId {
-    service: OnionAddress,
-    backend: OnionAddress,
+pub(in crate::balancer) struct CheckId {
+    pub service: OnionAddress,
+    pub backend: OnionAddress,
 }
 
 /// What the balancer has to do after a step of a check.
@@ -55,8 +59,8 @@ pub(in crate::balancer) struct ProbeOutcome {
     pub backend_to_look_up: Option<OnionAddress>,
     /// For one of this service's backends, `is_failing`, `has_passed` or `obstacle` has changed.
     pub service_to_reselect: Option<OnionAddress>,
-    /// The same, or a probe has had another kind of result than the one before it.
-    pub service_to_wake: Option<OnionAddress>,
+    /// The same, or this check's probe has had another kind of result than the one before it.
+    pub changed: Option<CheckId>,
 }
 
 /// Which checks there are.
@@ -126,6 +130,15 @@ impl HealthChecks {
         self.removed.forget_expired(now);
     }
 
+    pub fn is_passing_through_tor(&self, service: OnionAddress, backend: OnionAddress) -> bool {
+        self.all.get(&CheckId { service, backend }).is_some_and(|check| {
+            let health = &check.verdict.health;
+            check.direct_address().is_none()
+                && health.state() == HealthState::Passing
+                && health.last == Some(Ok(()))
+        })
+    }
+
     /// `None` if the service does not check this backend.
     pub fn health(&self, service: OnionAddress, backend: OnionAddress) -> Option<&Health> {
         self.all.get(&CheckId { service, backend }).map(|check| &check.verdict.health)
@@ -136,7 +149,7 @@ impl HealthChecks {
 impl HealthChecks {
     /// What open probes report from now on may be our tor's fault, so they are made again.
     pub fn repeat_open_probes(&mut self, now: Moment) {
-        self.load = Load::default();
+        self.load.forget_all();
         let mut interrupted = Vec::new();
         for (&id, check) in &mut self.all {
             if check.probe.is_some() {
@@ -172,48 +185,84 @@ impl HealthChecks {
 
 /// Starting attempts.
 impl HealthChecks {
-    pub fn deadline(&self) -> Option<Moment> {
-        let has_room = self.load.has_room();
-        let has_room_for_circuit = self.load.has_room_for_routine_circuit(self.all.len());
+    pub fn limit_connections(&mut self, most: usize) {
+        self.load.most_connections = Some(most);
+    }
+
+    pub fn deadline(&self, requests: &Requests) -> Option<Moment> {
         let deadlines = [
             self.load.deadline(),
             self.deadlines.earliest(),
-            self.races.earliest().filter(|_| has_room),
-            self.next_probes.earliest().filter(|_| has_room),
-            self.opening_probes.earliest().filter(|_| has_room_for_circuit),
+            self.next_probes.earliest().filter(|_| self.load.has_room(self.all.len())),
+            self.held_probes.earliest().filter(|_| self.has_room_for_held_probe(requests)),
+            self.races.earliest().filter(|_| self.has_room_for(CircuitUse::Verdict, requests)),
+            self.opening_probes.earliest().filter(|_| self.has_room_for(CircuitUse::Opening, requests)),
         ];
         deadlines.into_iter().flatten().min()
+    }
+
+    /// Since when the most overdue probe has been waiting to start, or else when the next is due.
+    pub fn first_due(&self) -> Option<Moment> {
+        [&self.next_probes, &self.held_probes, &self.opening_probes]
+            .into_iter()
+            .filter_map(Timers::earliest)
+            .min()
+    }
+
+    fn has_room_for_held_probe(&self, requests: &Requests) -> bool {
+        self.load.has_room(self.all.len()) && requests.has_room_for_probe(CircuitUse::Verdict)
+    }
+
+    fn has_room_for(&self, purpose: CircuitUse, requests: &Requests) -> bool {
+        self.load.has_room_to_spare(self.all.len()) && requests.has_room_for_probe(purpose)
     }
 
     /// Does one thing that is due. Returns `None` if there was none.
     pub fn step(&mut self, backends: &Backends, cx: &mut Context) -> Option<ProbeOutcome> {
         let now = cx.now.moment;
-        if let Some(lost) = self.load.advance(now) {
+        if let Some(lost) = self.load.pop_lost(now) {
             return Some(self.attempt_ended(lost, Err(ProbeFailure::NotMade(Obstacle::Paused)), cx));
         }
         if let Some(id) = self.deadlines.pop_due(now) {
             return Some(self.time_is_up(id, cx));
         }
-        if !self.load.has_room() {
-            return None;
+        if self.load.has_room(self.all.len())
+            && let Some(id) = self.next_probes.pop_due(now)
+        {
+            if self.all.get(&id).is_some_and(|check| check.needs_circuit_at(now)) {
+                self.held_probes.set(id, Some(now));
+            } else {
+                self.start_probe(id, backends, cx);
+            }
+            return Some(ProbeOutcome::default());
         }
-        let has_waiting_probe = self.next_probes.earliest().is_some_and(|due| due <= now);
-        let races_give_way = has_waiting_probe && self.load.are_new_circuits_in_vain();
-        if !races_give_way && let Some(id) = self.races.pop_due(now) {
+        if self.has_room_for_held_probe(&cx.requests)
+            && let Some(id) = self.held_probes.pop_due(now)
+        {
+            self.start_probe(id, backends, cx);
+            return Some(ProbeOutcome::default());
+        }
+        if self.has_room_for(CircuitUse::Verdict, &cx.requests)
+            && let Some(id) = self.races.pop_due(now)
+        {
             return Some(self.race(id, cx));
         }
-        let mut id = None;
-        if self.load.has_room_for_routine_circuit(self.all.len()) {
-            id = self.opening_probes.pop_due(now);
+        if !self.has_room_for(CircuitUse::Opening, &cx.requests) {
+            return None;
         }
-        let id = id.or_else(|| self.next_probes.pop_due(now))?;
+        let id = self.opening_probes.pop_due(now)?;
         self.start_probe(id, backends, cx);
         Some(ProbeOutcome::default())
     }
 
     fn clear_timers(&mut self, id: CheckId) {
-        for timers in [&mut self.opening_probes, &mut self.next_probes, &mut self.races, &mut self.deadlines]
-        {
+        for timers in [
+            &mut self.opening_probes,
+            &mut self.held_probes,
+            &mut self.next_probes,
+            &mut self.races,
+            &mut self.deadlines,
+        ] {
             timers.set(id, None);
         }
     }
@@ -230,7 +279,6 @@ impl HealthChecks {
 
     fn start_probe(&mut self, id: CheckId, backends: &Backends, cx: &mut Context) {
         let now = cx.now.moment;
-        let checks = self.all.len();
         let Some(check) = self.all.get_mut(&id) else { return };
         let has_descriptor = backends.get(id.backend).is_some_and(|backend| backend.known.is_some());
         if check.direct_address().is_none() && !has_descriptor {
@@ -238,18 +286,13 @@ impl HealthChecks {
             let later = now + check.rule.interval;
             return self.schedule_probe(id, later);
         }
-        let is_routine = check.needs_routine_circuit();
         let route = check.begin_probe(now).unwrap_or_else(|| new_circuit(cx));
         let wants_renewal = check.wants_renewal(now);
         self.deadlines.set(id, Some(now + check.rule.timeout));
 
-        let attempt = self.start_attempt(id, route, cx);
-        if is_routine {
-            self.load.count_as_routine(attempt, now);
-        }
-        if wants_renewal && self.load.has_room_for_routine_circuit(checks) {
-            let renewal = self.start_attempt(id, new_circuit(cx), cx);
-            self.load.count_as_routine(renewal, now);
+        self.start_attempt(id, route, cx);
+        if wants_renewal && self.has_room_for(CircuitUse::Renewal, &cx.requests) {
+            self.start_attempt(id, new_circuit(cx), cx);
         }
     }
 
@@ -276,29 +319,30 @@ impl HealthChecks {
         outcome
     }
 
-    fn start_attempt(&mut self, check_id: CheckId, route: Route, cx: &mut Context) -> ProbeId {
+    fn start_attempt(&mut self, check_id: CheckId, route: Route, cx: &mut Context) {
         let now = cx.now.moment;
         self.last_serial += 1;
         let id = ProbeId { service: check_id.service, backend: check_id.backend, serial: self.last_serial };
-        let Some(check) = self.all.get_mut(&check_id) else { return id };
+        let Some(check) = self.all.get_mut(&check_id) else { return };
         let target = match (route, check.direct_address()) {
             (Route::KeptCircuit(login) | Route::NewCircuit(login), _) => {
                 Target::Onion { address: id.backend, client_key: check.backend.client_key.clone(), login }
             }
             (Route::Direct, Some(address)) => Target::Direct(address.clone()),
-            (Route::Direct, None) => return id,
+            (Route::Direct, None) => return,
         };
         let time_limit = check.time_limit(route);
         check.add_attempt(Attempt { id, route, started: now, limit: now + time_limit });
         self.load.open(id, now + time_limit);
         self.races.set(check_id, check.next_race_at(now));
         cx.actions.push_back(Action::Probe(Probe { id, target, time_limit, rule: check.rule.clone() }));
-        id
     }
 }
 
 fn new_circuit(cx: &mut Context) -> Route {
-    Route::NewCircuit(Login::random(&mut cx.rng))
+    let login = Login::random(&mut cx.rng);
+    cx.requests.begin_circuit(login, cx.now.moment);
+    Route::NewCircuit(login)
 }
 
 /// Ending attempts and probes.
@@ -315,10 +359,13 @@ impl HealthChecks {
         let Some(check) = self.all.get_mut(&id) else { return ProbeOutcome::default() };
         let Some(attempt) = check.take_attempt(attempt) else { return ProbeOutcome::default() };
 
+        if let Route::NewCircuit(login) = attempt.route {
+            cx.requests.end_circuit(login);
+        }
         let silence = result.clone().err().filter(|failure| !failure.is_answer());
         let was_made = !matches!(silence, Some(ProbeFailure::NotMade(_)));
         if attempt.is_on_new_circuit() && was_made && !check.verdict.health.is_failing {
-            self.load.count_new_circuit(silence.is_none());
+            self.load.count_new_circuit(attempt.started, silence.is_none());
         }
         if let Some(failure) = silence {
             check.attempt_failed(attempt, failure);
@@ -359,7 +406,7 @@ impl HealthChecks {
             return ProbeOutcome::default();
         };
         if check.direct_address().is_none() && !matches!(failure, ProbeFailure::NotMade(_)) {
-            let lacks_evidence = check.verdict.is_at_stake(&check.rule) && check.was_short_of_room();
+            let lacks_evidence = check.verdict.is_at_stake(&check.rule) && check.was_short_of_room(now);
             if self.load.is_tor_slow(check.rule.timeout, now) {
                 failure = ProbeFailure::NotMade(Obstacle::TorSlow);
             } else if lacks_evidence && !self.load.are_new_circuits_in_vain() {
@@ -416,6 +463,6 @@ fn count(
     ProbeOutcome {
         backend_to_look_up: check.verdict.is_turning(&check.rule).then_some(id.backend),
         service_to_reselect: has_changed.then_some(id.service),
-        service_to_wake: (has_changed || has_other_result).then_some(id.service),
+        changed: (has_changed || has_other_result).then_some(id),
     }
 }

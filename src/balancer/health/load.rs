@@ -8,13 +8,9 @@ use crate::balancer::timers::Timers;
 use crate::time::Moment;
 
 /// Enough for 120 backends that are all silent.
-const MAX_ATTEMPTS: usize = 128;
-/// Half of the circuits that tor builds at once.
-const LEAST_ROUTINE_CIRCUITS: usize = 16;
-/// With more checks, that limit grows so that each can still renew its circuit in time.
-const CHECKS_PER_ROUTINE_CIRCUIT: usize = 50;
-/// The limit while tor is slow. Any more would only lengthen its queue.
-const ROUTINE_CIRCUITS_WHILE_SLOW: usize = 2;
+const ATTEMPTS_FOR_FEW_CHECKS: usize = 128;
+/// A silent backend has up to a dozen open while it is being found out, and one that answers has none most of the time.
+const ATTEMPTS_PER_CHECK: usize = 2;
 /// Whoever makes an attempt keeps its time limit. This is for a result that gets lost.
 const GRACE: Duration = Duration::from_secs(5);
 /// A tor that has no backlog builds most circuits within this time.
@@ -28,53 +24,53 @@ const RECENT_CIRCUITS: usize = 16;
 pub(super) struct Load {
     /// The attempts under way, each with the time at which it is given up.
     open: Timers<ProbeId>,
-    /// Those that open a circuit to a backend that is under no suspicion, each until tor should be done with it.
-    routine: Timers<ProbeId>,
+    /// The most attempts that the process has file descriptors for, if that is known.
+    pub most_connections: Option<usize>,
     /// When each fetch was sent that is younger than the latest circuit that tor built promptly.
     slow_fetches: VecDeque<Moment>,
-    /// Enough of those had waited for long enough, when [`Self::advance`] was last called.
-    are_hsdirs_slow: bool,
-    /// Whether each of the latest new circuits to backends that are not failing brought an answer.
-    recent_circuits: VecDeque<bool>,
+    /// When the latest request was made for which tor built a circuit promptly.
+    last_prompt_request: Moment,
+    /// When each of the latest new circuits was requested that have, one after another, brought no answer from a
+    /// backend that is not failing.
+    unanswered_circuits: VecDeque<Moment>,
 }
 
 impl Load {
-    pub fn has_room(&self) -> bool {
-        self.open.len() < MAX_ATTEMPTS
+    /// Whether an attempt may start, when there are so many checks.
+    pub fn has_room(&self, checks: usize) -> bool {
+        self.open.len() < self.most_attempts(checks)
     }
 
-    /// Whether a circuit that nothing urgent depends on may be opened, when there are so many checks.
-    pub fn has_room_for_routine_circuit(&self, checks: usize) -> bool {
-        let limit = if self.are_hsdirs_slow {
-            ROUTINE_CIRCUITS_WHILE_SLOW
-        } else {
-            LEAST_ROUTINE_CIRCUITS.max(checks / CHECKS_PER_ROUTINE_CIRCUIT)
-        };
-        self.has_room() && self.routine.len() < limit
+    /// Attempts on backends that are silent leave room for the probes of the others.
+    pub fn has_room_to_spare(&self, checks: usize) -> bool {
+        self.open.len() < self.most_attempts(checks) * 3 / 4
+    }
+
+    fn most_attempts(&self, checks: usize) -> usize {
+        let wanted = ATTEMPTS_FOR_FEW_CHECKS + ATTEMPTS_PER_CHECK * checks;
+        self.most_connections.map_or(wanted, |most| wanted.min(most))
+    }
+
+    /// What was open or was learned concerns a tor that has gone.
+    pub fn forget_all(&mut self) {
+        *self = Self { most_connections: self.most_connections, ..Self::default() };
     }
 
     pub fn open(&mut self, attempt: ProbeId, limit: Moment) {
         self.open.set(attempt, Some(limit + GRACE));
     }
 
-    pub fn count_as_routine(&mut self, attempt: ProbeId, now: Moment) {
-        self.routine.set(attempt, Some(now + PROMPT));
-    }
-
     pub fn close(&mut self, attempt: ProbeId) {
         self.open.set(attempt, None);
-        self.routine.set(attempt, None);
     }
 
-    /// Lets time pass. Returns an attempt whose result is overdue, if there is one.
-    pub fn advance(&mut self, now: Moment) -> Option<ProbeId> {
-        self.are_hsdirs_slow = self.are_hsdirs_slow_at(now);
-        while self.routine.pop_due(now).is_some() {}
+    /// An attempt whose result is overdue, if there is one.
+    pub fn pop_lost(&mut self, now: Moment) -> Option<ProbeId> {
         self.open.pop_due(now)
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        self.open.earliest().into_iter().chain(self.routine.earliest()).min()
+        self.open.earliest()
     }
 
     pub fn fetch_sent(&mut self, now: Moment) {
@@ -87,6 +83,7 @@ impl Load {
     /// A request that needed a new circuit has been answered.
     pub fn circuit_built(&mut self, requested: Moment, now: Moment) {
         if now.since(requested) <= PROMPT {
+            self.last_prompt_request = self.last_prompt_request.max(requested);
             self.slow_fetches.retain(|sent| *sent > requested);
         }
     }
@@ -101,15 +98,19 @@ impl Load {
         self.slow_fetches.get(SLOW_FETCHES - 1).is_some_and(|sent| now.since(*sent) > PROMPT)
     }
 
-    pub fn count_new_circuit(&mut self, was_answered: bool) {
-        self.recent_circuits.push_front(was_answered);
-        self.recent_circuits.truncate(RECENT_CIRCUITS);
+    pub fn count_new_circuit(&mut self, requested: Moment, was_answered: bool) {
+        if was_answered {
+            return self.unanswered_circuits.clear();
+        }
+        self.unanswered_circuits.truncate(RECENT_CIRCUITS - 1);
+        self.unanswered_circuits.push_front(requested);
     }
 
-    /// Whether new circuits have lately led nowhere far more often than chance explains, as when many backends have
-    /// died at once. Then more of them are a poor use of the room that there is.
+    /// Whether new circuits have lately led nowhere far more often than chance explains, though tor has shown since
+    /// that it has no backlog. So it is when many backends have died at once, and more circuits would add nothing.
     pub fn are_new_circuits_in_vain(&self) -> bool {
-        let unanswered = self.recent_circuits.iter().filter(|was_answered| !**was_answered).count();
-        unanswered == RECENT_CIRCUITS
+        self.unanswered_circuits
+            .get(RECENT_CIRCUITS - 1)
+            .is_some_and(|first| *first <= self.last_prompt_request)
     }
 }

@@ -12,7 +12,7 @@ use crate::balancer::condition::ServiceCondition;
 use crate::balancer::context::Context;
 use crate::balancer::event::{BackendEvent, Event, ServiceEvent};
 use crate::balancer::recently_removed::RecentlyRemoved;
-use crate::balancer::requests::Queue;
+use crate::balancer::requests::{Demand, Queue};
 use crate::balancer::timers::Timers;
 use crate::config::{Via, WantedService};
 use crate::crypto::{OnionAddress, TimePeriod};
@@ -66,7 +66,7 @@ impl ObConfigChecks {
         let Some(mut checks) = self.services.remove(&service) else { return };
         checks.end_attempt(cx);
         self.deadlines.set(service, None);
-        cx.requests.schedule(Queue::ObConfig, service, None);
+        cx.requests.schedule(Queue::ObConfig, service, Demand::NONE);
         for (backend, record) in checks.records {
             self.removed.remember(BackendOfService { service, backend }, record, cx.now.moment);
         }

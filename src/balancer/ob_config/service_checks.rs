@@ -10,7 +10,7 @@ use super::state::{ObConfigObstacle, ObConfigState};
 use super::subject::Subject;
 use super::visits::{Outcome, VisitPlan};
 use crate::balancer::context::Context;
-use crate::balancer::requests::Queue;
+use crate::balancer::requests::{Demand, Priority, Queue};
 use crate::config::{AdminState, WantedService};
 use crate::crypto::OnionAddress;
 use crate::directory::Ring;
@@ -32,7 +32,7 @@ pub(super) struct ServiceChecks {
 
 /// Whose turn comes first, among the backends that are due.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Priority {
+enum Standing {
     /// It may be waiting for its verdict in order to be listed.
     Unlisted,
     Listed,
@@ -52,9 +52,12 @@ impl ServiceChecks {
     }
 
     pub fn state(&self, backend: OnionAddress) -> ObConfigState {
-        match self.records.get(&backend).and_then(|record| record.verdict) {
+        let record = self.records.get(&backend);
+        match record.and_then(|record| record.verdict) {
             Some(Verdict::Passed) => ObConfigState::Passed,
             Some(Verdict::Failed) => ObConfigState::Failed,
+            // One that has been silent under the frontend's address is not let in for want of a verdict.
+            None if record.is_some_and(Record::is_suspect) => ObConfigState::Awaited,
             None if self.obstacle_for(backend).is_some() => ObConfigState::Obstructed,
             None => ObConfigState::Awaited,
         }
@@ -81,16 +84,22 @@ impl ServiceChecks {
             }
         }
         let mut first_due = None;
+        let mut priority = Priority::Routine;
         for &subject in subjects {
             let record = self.records.entry(subject.wanted.address).or_default();
             record.follow_points(subject, now);
             first_due = Some(first_due.unwrap_or(record.due).min(record.due));
+            let is_awaited = record.verdict.is_none() && !subject.is_listed;
+            let is_doubted = record.verdict != Some(Verdict::Failed) && record.is_suspect();
+            if subject.wanted.admin == AdminState::Active && (is_awaited || is_doubted) {
+                priority = Priority::Change;
+            }
         }
         if first_due.is_none_or(|due| due > now) {
             self.setbacks = Setbacks::default();
         }
         let turn = first_due.filter(|_| self.attempt.is_none()).map(|due| due.max(self.setbacks.retry_at));
-        cx.requests.schedule(Queue::ObConfig, self.wanted.key.address(), turn);
+        cx.requests.schedule(Queue::ObConfig, self.wanted.key.address(), Demand::of(priority, turn));
     }
 
     /// Its turn has come: it starts an attempt for one backend.
@@ -104,7 +113,9 @@ impl ServiceChecks {
 
         // A real revision grows by about 32768 each second from the same origin, and this one by 1.
         let by_clock = cx.now.wall.since(ring.slot.counter_origin).as_secs();
-        self.last_revision = by_clock.max(self.last_revision + 1);
+        // One from another period or a wrong clock would make HSDirs refuse a replica's check, or our next run's.
+        let is_last_revision_recent = (by_clock..by_clock + 60).contains(&self.last_revision);
+        self.last_revision = if is_last_revision_recent { self.last_revision + 1 } else { by_clock };
         match Attempt::start(&self.wanted, subject, ring, self.last_revision, plan, cx) {
             Ok(attempt) => self.attempt = Some(attempt),
             Err(obstacle) => self.setbacks.count(obstacle, cx),
@@ -119,8 +130,8 @@ impl ServiceChecks {
         }
         // Frequent fetches spoil every attempt on a silent backend, while one that answers can slip through.
         if self.setbacks.last != Some(ObConfigObstacle::OtherFetches) {
-            let first_priority = due.iter().map(|(subject, _)| priority_of(subject)).min()?;
-            due.retain(|(subject, _)| priority_of(subject) == first_priority);
+            let first_standing = due.iter().map(|(subject, _)| standing_of(subject)).min()?;
+            due.retain(|(subject, _)| standing_of(subject) == first_standing);
         }
         due.into_iter().min_by_key(|(_, record)| record.due)
     }
@@ -173,12 +184,12 @@ impl ServiceChecks {
     }
 }
 
-fn priority_of(subject: &Subject<'_>) -> Priority {
+fn standing_of(subject: &Subject<'_>) -> Standing {
     if subject.wanted.admin == AdminState::Drained {
-        Priority::Drained
+        Standing::Drained
     } else if subject.is_listed {
-        Priority::Listed
+        Standing::Listed
     } else {
-        Priority::Unlisted
+        Standing::Unlisted
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use rand::rngs::StdRng;
 
@@ -63,7 +62,7 @@ enum OwnAddress {
 impl ObConfigSurvey {
     /// Client keys come from `rng`, so outside tests it must be seeded by the operating system.
     pub fn new(service: Arc<WantedService>, network: Arc<NetworkView>, now: Now, rng: StdRng) -> Self {
-        let refresh = Refresh { configured: Duration::ZERO, backends: 0 };
+        let refresh = Refresh { configured: None, backends: 0 };
         Self {
             checks: ServiceChecks::new(service),
             network,
@@ -129,17 +128,18 @@ impl ObConfigSurvey {
                 if address == *self.checks.wanted.key.address().as_bytes() {
                     self.advance(Some(Answer::CacheChanged));
                 }
-                if !self.cx.requests.close_fetches(&address, hsdir, blinded).is_empty() {
+                let failure = result.as_ref().err();
+                if !self.cx.requests.close_fetches(&address, hsdir, blinded, failure, now.moment).is_empty() {
                     self.advance(Some(Answer::Fetched(result.as_ref().map(|_| ()))));
                 }
             }
             Input::Uploaded { tag, hsdir, result } => {
-                for upload in self.cx.requests.close_uploads(&tag, Some(hsdir)) {
+                for upload in self.cx.requests.close_uploads(&tag, Some(hsdir), result, now.moment) {
                     self.upload_ended(&upload, result);
                 }
             }
             Input::UploadRefused { tag, failure } => {
-                for upload in self.cx.requests.close_uploads(&tag, None) {
+                for upload in self.cx.requests.close_uploads(&tag, None, Err(failure), now.moment) {
                     self.upload_ended(&upload, Err(failure));
                 }
             }
@@ -147,6 +147,7 @@ impl ObConfigSurvey {
                 self.advance(Some(Answer::ClientKeyAdded { client, result }));
             }
             Input::Visited { id, result } => {
+                self.cx.requests.end_circuit(id.login);
                 self.own_address_visited(id, &result);
                 self.advance(Some(Answer::Visited { id, result: &result }));
             }

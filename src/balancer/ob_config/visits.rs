@@ -88,6 +88,7 @@ impl VisitRule {
 
     fn visit(self, backend: Option<&WantedBackend>, cx: &mut Context) -> VisitId {
         let id = VisitId { service: self.frontend, login: Login::random(&mut cx.rng) };
+        cx.requests.begin_circuit(id.login, cx.now.moment);
         cx.actions.push_back(Action::Visit(Visit {
             id,
             address: backend.map_or(self.frontend, |backend| backend.address),

@@ -101,6 +101,11 @@ impl Plan {
         self.descriptors.iter().flat_map(|descriptor| &descriptor.listing.points)
     }
 
+    pub fn points_of(&self, backend: OnionAddress) -> impl Iterator<Item = &IntroPoint> {
+        let all = self.descriptors.iter().flat_map(|descriptor| descriptor.points_with_owners());
+        all.filter(move |(owner, _)| **owner == backend).map(|(_, point)| point)
+    }
+
     fn from_layout(layout: &Layout<'_>, offers: &[Offer<'_>], increment: Option<u8>) -> Self {
         let mut descriptors = Vec::new();
         for entries in layout.descriptors.iter().filter(|entries| !entries.is_empty()) {

@@ -13,6 +13,7 @@ use rand::rngs::StdRng;
 
 use super::backend::Backend;
 use super::backends::Backends;
+use super::backlog::Backlogs;
 use super::context::Context;
 use super::event::Event;
 use super::failure::{FetchFailure, UploadFailure};
@@ -21,9 +22,9 @@ use super::newcomers::Newcomers;
 use super::ob_config::{Answer, ObConfigChecks};
 use super::pace::Refresh;
 use super::protocol::{Action, Input};
-use super::requests::{Queue, Requests, Turn};
+use super::requests::{FetchPurpose, Queue, Requests, Turn};
 use super::service::Service;
-use super::snapshot::{Snapshot, TorStatus};
+use super::snapshot::{LoadSnapshot, Snapshot, TorStatus};
 use super::timers::Timers;
 use super::{ob_config_subjects, service_snapshot};
 use crate::config::{Generation, WantedState};
@@ -32,6 +33,8 @@ use crate::directory::NetworkView;
 use crate::time::{Moment, Now};
 
 const STEPS_PER_POLL: usize = 8;
+/// After so long without tor, what is known of the backends is no older than it often is between two lookups.
+const SHORT_OUTAGE: Duration = Duration::from_mins(1);
 /// How often to see whether a wall clock that was far from the consensus has been put right.
 const CLOCK_RECHECK: Duration = Duration::from_secs(10);
 
@@ -61,6 +64,9 @@ pub struct Balancer {
     newcomers: Newcomers,
     network: Option<Arc<NetworkView>>,
     tor: TorStatus,
+    /// When tor last became ready, or stopped being so.
+    tor_changed: Now,
+    backlogs: Backlogs,
     cx: Context,
 }
 
@@ -79,6 +85,8 @@ impl Balancer {
             newcomers: Newcomers::default(),
             network: None,
             tor: TorStatus::Disconnected,
+            tor_changed: now,
+            backlogs: Backlogs::default(),
             cx: Context {
                 now,
                 rng,
@@ -92,6 +100,11 @@ impl Balancer {
         balancer
     }
 
+    /// Each open probe takes a file descriptor, and the process has so many for them.
+    pub fn limit_open_probes(&mut self, most: usize) {
+        self.checks.limit_connections(most);
+    }
+
     pub fn handle(&mut self, input: Input, now: Now) {
         self.cx.now = now;
         match input {
@@ -101,17 +114,23 @@ impl Balancer {
                 if let Some(service) = self.ob_config.using_cache_of(&address) {
                     self.update_ob_config(service, Some(Answer::CacheChanged));
                 }
-                for fetch in self.cx.requests.close_fetches(&address, hsdir, blinded) {
-                    self.fetch_ended(&fetch, result.as_deref());
+                let failure = result.as_ref().err();
+                let fetches = self.cx.requests.close_fetches(&address, hsdir, blinded, failure, now.moment);
+                for fetch in &fetches {
+                    self.fetch_ended(fetch, result.as_deref());
+                }
+                let was_looked_for = fetches.iter().any(|open| open.request.purpose == FetchPurpose::Backend);
+                if !was_looked_for && let Ok(text) = &result {
+                    self.overhear(&address, text);
                 }
             }
             Input::Uploaded { tag, hsdir, result } => {
-                for upload in self.cx.requests.close_uploads(&tag, Some(hsdir)) {
+                for upload in self.cx.requests.close_uploads(&tag, Some(hsdir), result, now.moment) {
                     self.upload_ended(&upload, result);
                 }
             }
             Input::UploadRefused { tag, failure } => {
-                for upload in self.cx.requests.close_uploads(&tag, None) {
+                for upload in self.cx.requests.close_uploads(&tag, None, Err(failure), now.moment) {
                     self.upload_ended(&upload, Err(failure));
                 }
             }
@@ -119,6 +138,7 @@ impl Balancer {
                 self.update_ob_config(address, Some(Answer::ClientKeyAdded { client, result }));
             }
             Input::Visited { id, result } => {
+                self.cx.requests.end_circuit(id.login);
                 self.update_ob_config(id.service, Some(Answer::Visited { id, result: &result }));
             }
             Input::Probed { id, result } => self.probe_ended(id, result),
@@ -132,6 +152,9 @@ impl Balancer {
             if !self.cx.actions.is_empty() || !self.step() {
                 break;
             }
+        }
+        if self.cx.actions.is_empty() && self.tor == TorStatus::Ready {
+            self.backlogs.update(self.probe_delay(now.moment), &mut self.cx);
         }
         let action = self.cx.actions.pop_front();
         if let Some(Action::Fetch { .. }) = action {
@@ -147,7 +170,7 @@ impl Balancer {
             TorStatus::Ready => {
                 let deadlines = [
                     self.cx.requests.deadline(),
-                    self.checks.deadline(),
+                    self.checks.deadline(&self.cx.requests),
                     self.ob_config.deadline(),
                     self.service_timers.earliest(),
                 ];
@@ -181,7 +204,24 @@ impl Balancer {
                 None => self.generation,
             },
             services,
+            load: self.load(now.moment),
         }
+    }
+
+    fn load(&self, now: Moment) -> LoadSnapshot {
+        let requests = &self.cx.requests;
+        LoadSnapshot {
+            queues: requests.queues(now),
+            open_requests: requests.open_count(),
+            window: requests.window_size(),
+            probe_delay: self.probe_delay(now),
+            backlogs: self.backlogs.holding.clone(),
+        }
+    }
+
+    fn probe_delay(&self, now: Moment) -> Duration {
+        let first_due = self.checks.first_due().filter(|_| self.tor == TorStatus::Ready);
+        first_due.map(|due| now.since(due.max(self.tor_changed.moment))).unwrap_or_default()
     }
 
     /// Does one thing that is due, and returns whether there was any.
@@ -206,7 +246,7 @@ impl Balancer {
         true
     }
 
-    fn give_turn(&mut self, Turn { queue, requester }: Turn, network: &Arc<NetworkView>) {
+    fn give_turn(&mut self, Turn { queue, priority, requester }: Turn, network: &Arc<NetworkView>) {
         match queue {
             Queue::Lookups => {
                 let ring = network.current_ring();
@@ -217,7 +257,9 @@ impl Balancer {
                 self.service_timers.set(requester, None);
                 self.wake_service(requester, network);
             }
-            Queue::Publishing => self.update_service(requester, |service, _, cx| service.send_request(cx)),
+            Queue::Publishing => {
+                self.update_service(requester, |service, _, cx| service.send_request(priority, cx))
+            }
             Queue::ObConfig => {
                 let Some(service) = self.services.get(&requester) else { return };
                 let subjects = ob_config_subjects::of(service, &self.backends, &self.checks);
@@ -238,7 +280,7 @@ impl Balancer {
         self.ob_config.end_attempts(Some(period_of(&network)), &mut self.cx);
         self.network = Some(network);
         if self.tor == TorStatus::Disconnected {
-            self.tor = TorStatus::Ready;
+            self.resume();
         }
         for &address in self.services.keys() {
             self.service_timers.set(address, Some(now));
@@ -259,22 +301,39 @@ impl Balancer {
             self.suspend(TorStatus::Outdated);
         } else if self.tor == TorStatus::Outdated && is_usable {
             self.cx.report(Event::ConsensusUsable);
-            self.tor = TorStatus::Ready;
+            self.resume();
         }
     }
 
-    /// Drops all open requests and leaves everything due, for when tor is ready again.
+    /// Drops all open requests, and leaves them due for when tor is ready again.
     fn suspend(&mut self, tor: TorStatus) {
         let now = self.cx.now.moment;
+        if self.tor == TorStatus::Ready {
+            self.tor_changed = self.cx.now;
+        }
         self.tor = tor;
         self.ob_config.end_attempts(None, &mut self.cx);
         self.cx.actions.retain(|action| matches!(action, Action::Report(_)));
         self.cx.requests.cancel_open_requests();
         self.checks.repeat_open_probes(now);
-        self.backends.update_all(&mut self.cx, Backend::look_up_anew);
+        self.backends.update_all(&mut self.cx, Backend::repeat_open_lookup);
         for (&address, service) in &mut self.services {
-            service.suspend(now);
+            service.forget_open_requests(now);
             self.service_timers.set(address, Some(now));
         }
+    }
+
+    fn resume(&mut self) {
+        let now = self.cx.now;
+        // A replica may have published newer points meanwhile, and ours must not take their place.
+        if now.since(self.tor_changed) > SHORT_OUTAGE {
+            self.backends.update_all(&mut self.cx, Backend::look_up_anew);
+            for service in self.services.values_mut() {
+                service.await_backends();
+            }
+        }
+        self.tor = TorStatus::Ready;
+        self.tor_changed = now;
+        self.cx.requests.resume(now.moment);
     }
 }

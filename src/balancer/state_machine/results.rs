@@ -9,7 +9,7 @@ use crate::balancer::health::ProbeOutcome;
 use crate::balancer::ob_config::Answer;
 use crate::balancer::pace::Urgency;
 use crate::balancer::protocol::{ProbeId, UploadPurpose};
-use crate::balancer::requests::{Fetch, FetchPurpose, Open, UploadToHsDir};
+use crate::balancer::requests::{Fetch, FetchPurpose, Open, Priority, UploadToHsDir};
 use crate::crypto::OnionAddress;
 
 impl Balancer {
@@ -48,10 +48,15 @@ impl Balancer {
         self.update_service(fetch.address, |service, backends, cx| {
             finding = Some(service.audit_ended(backends, fetch, answer, cx));
         });
-        if let (Some(Finding::Foreign), Some(service)) = (finding, self.services.get(&fetch.address)) {
-            for backend in &service.wanted.backends {
-                self.backends.update(backend.address, &mut self.cx, Backend::look_up_anew);
-            }
+        let Some(service) = self.services.get(&fetch.address) else { return };
+        // The other publisher may know of new points that we have yet to fetch.
+        let look_up: fn(&mut Backend, &mut Context) = match finding {
+            Some(Finding::Foreign) => Backend::look_up_anew,
+            Some(Finding::Worse) => |backend, cx| backend.look_up_soon(Priority::Change, cx.now.moment),
+            _ => return,
+        };
+        for backend in &service.wanted.backends {
+            self.backends.update(backend.address, &mut self.cx, look_up);
         }
     }
 
@@ -92,13 +97,31 @@ impl Balancer {
     pub(super) fn follow_check(&mut self, outcome: ProbeOutcome) {
         let now = self.cx.now.moment;
         if let Some(backend) = outcome.backend_to_look_up {
-            self.backends.update(backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
+            self.backends
+                .update(backend, &mut self.cx, |backend, _| backend.look_up_soon(Priority::Failover, now));
         }
         if let Some(address) = outcome.service_to_reselect {
             self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
         }
-        if let Some(address) = outcome.service_to_wake {
-            self.service_timers.set(address, Some(now));
+        if let Some(check) = outcome.changed {
+            self.note_whether_passing(check.backend);
+            self.service_timers.set(check.service, Some(now));
+        }
+    }
+
+    /// A backend that passes a check through tor needs fewer lookups.
+    pub(super) fn note_whether_passing(&mut self, backend: OnionAddress) {
+        let services = self.backends.services_of(backend);
+        let is_passing = services.iter().any(|service| self.checks.is_passing_through_tor(*service, backend));
+        self.backends.update(backend, &mut self.cx, |backend, _| backend.is_passing_through_tor = is_passing);
+    }
+
+    /// A descriptor has arrived that answers no open lookup.
+    pub(super) fn overhear(&mut self, key: &[u8; 32], text: &[u8]) {
+        let Some(address) = self.backends.with_key(key) else { return };
+        let outcome = self.backends.update(address, &mut self.cx, |backend, cx| backend.overhear(text, cx));
+        if let Some(outcome) = outcome.flatten() {
+            self.lookup_ended(address, outcome);
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::balancer::context::Context;
 use crate::balancer::event::{Event, ServiceEvent};
 use crate::balancer::ob_config::{Answer, Consequences};
 use crate::balancer::pace::Urgency;
-use crate::balancer::requests::Queue;
+use crate::balancer::requests::{Priority, Queue};
 use crate::balancer::selection::ServiceBackends;
 use crate::balancer::service::Service;
 use crate::balancer::{evidence, ob_config_subjects};
@@ -73,7 +73,8 @@ impl Balancer {
     pub(super) fn follow_ob_config(&mut self, address: OnionAddress, consequences: Consequences) {
         let now = self.cx.now.moment;
         if let Some(backend) = consequences.needs_lookup {
-            self.backends.update(backend, &mut self.cx, |backend, _| backend.look_up_soon(now));
+            self.backends
+                .update(backend, &mut self.cx, |backend, _| backend.look_up_soon(Priority::Change, now));
         }
         if consequences.has_new_state {
             self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
@@ -105,6 +106,6 @@ impl Balancer {
         if !self.service_timers.is_due(&address, self.cx.now.moment) {
             self.service_timers.set(address, service.next_wake_at());
         }
-        self.cx.requests.schedule(Queue::Publishing, address, service.next_request_at());
+        self.cx.requests.schedule(Queue::Publishing, address, service.demand(backends));
     }
 }

@@ -7,7 +7,7 @@ use super::Balancer;
 use crate::balancer::backend::Backend;
 use crate::balancer::backends::ServiceChange;
 use crate::balancer::pace::Refresh;
-use crate::balancer::requests::Queue;
+use crate::balancer::requests::{Demand, Queue};
 use crate::balancer::service::Service;
 use crate::config::WantedState;
 use crate::time::Now;
@@ -26,13 +26,17 @@ impl Balancer {
             for undrained in self.newcomers.apply(&change) {
                 self.backends.update(undrained, &mut self.cx, Backend::look_up_anew);
             }
+            for backend in change.old.iter().flat_map(|old| &old.backends) {
+                self.note_whether_passing(backend.address);
+            }
             self.apply_to_service(change);
         }
         self.cx.services = self.services.len();
 
-        let has_shorter_interval = wanted.refresh_interval < self.cx.refresh.configured;
+        let old = self.cx.refresh;
         self.cx.refresh = Refresh { configured: wanted.refresh_interval, backends: self.backends.len() };
-        if has_shorter_interval {
+        let may_be_sooner = old.configured.is_none() || self.cx.refresh.interval() < old.interval();
+        if wanted.refresh_interval != old.configured && may_be_sooner {
             self.backends.update_all(&mut self.cx, Backend::start_over);
         }
     }
@@ -68,7 +72,7 @@ impl Balancer {
         let Some(wanted) = change.new else {
             self.services.remove(&address);
             self.service_timers.set(address, None);
-            self.cx.requests.schedule(Queue::Publishing, address, None);
+            self.cx.requests.schedule(Queue::Publishing, address, Demand::NONE);
             return;
         };
         match self.services.get_mut(&address) {

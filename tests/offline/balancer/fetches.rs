@@ -35,7 +35,7 @@ fn a_large_fleet_is_fetched_at_about_one_a_second() {
     for (backends, rate) in [(300, 1.0), (900, 1.5)] {
         let mut world = World::new(backends);
         world.run(0);
-        assert_eq!(world.fetches.len(), 32, "open requests are bounded");
+        assert_eq!(world.fetches.len(), 24, "open requests are bounded");
         world.run(700);
         for _ in 0..4 {
             world.forget();

@@ -113,8 +113,9 @@ fn a_probe_that_cannot_be_made_counts_against_nobody() {
 }
 
 #[test]
-fn no_more_than_128_probes_are_open_and_every_backend_gets_its_turn() {
+fn no_more_probes_are_open_than_there_are_file_descriptors_and_every_backend_gets_its_turn() {
     let mut world = checked(200, Via::Tor);
+    world.hosts[0].daemon.as_mut().unwrap().balancer.limit_open_probes(128);
     world.probe_failures = (0..200).map(|index| (index, ProbeFailure::Timeout)).collect();
     world.forget();
     world.run(120);

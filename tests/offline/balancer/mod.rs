@@ -1,6 +1,7 @@
 //! The balancer's decisions, in simulated time.
 
 mod backend_status;
+mod backlog;
 mod copied_points;
 mod delegations;
 mod fetches;

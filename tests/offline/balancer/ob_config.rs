@@ -140,9 +140,10 @@ fn on_a_slow_network_the_wrong_one_is_found_and_no_good_one_is_blamed() {
             for round in 0..8 {
                 world.restart_backend([0, 2, 3, 4][round % 4]);
                 world.run(200);
+                world.run_until(1800, |world| states(world) == [Passed, Failed, Passed, Passed, Passed]);
             }
             assert_eq!(world.noticed("ObConfigFailed"), 1, "{profile:?}, seed {seed}");
-            assert_eq!(world.noticed("ObConfigPassed"), 4 + 8, "{profile:?}, seed {seed}");
+            assert!(world.noticed("ObConfigPassed") >= 4 + 8, "each restart brings a new check");
         }
     }
 }

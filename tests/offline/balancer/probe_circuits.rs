@@ -8,6 +8,7 @@ use onionbraid::balancer::{
 };
 use onionbraid::config::{AdminState, HealthCheck, Via};
 
+use super::backlog::seeds;
 use crate::support::circuits::Profile;
 use crate::world::{Fault, Setup, World};
 
@@ -119,18 +120,18 @@ fn passing(world: &World) -> usize {
     backends.filter(|backend| backend.status.health == HealthState::Passing).count()
 }
 
-/// On the harsh model, the fetches for 100 services are by themselves more than tor can build. Then no probe is sure
-/// to get a circuit, but still none may count against a backend.
 #[test]
 fn many_backends_start_and_then_all_stall_at_once_and_none_is_evicted() {
-    for (profile, services) in [(Profile::Harsh, 100), (Profile::Mild, 100), (Profile::Harsh, 30)] {
-        let mut world = starting(Setup { profile, services, ..Setup::default() });
-        let is_overloaded = profile == Profile::Harsh && services == 100;
+    let cases = [(Profile::Harsh, 100), (Profile::Mild, 100), (Profile::Harsh, 30)];
+    for (seed, (profile, services)) in seeds().flat_map(|seed| cases.map(|case| (seed, case))) {
+        let mut world = starting(Setup { profile, services, seed, ..Setup::default() });
         for stage in ["the start", "the stall"] {
             world.run(600);
             eprintln!("{profile:?}: {} of {} pass ten minutes after {stage}", passing(&world), 3 * services);
+            // Just renewing these circuits takes a third of what tor can build.
+            let is_near_the_limit = profile == Profile::Harsh && services == 100;
+            world.run_until(if is_near_the_limit { 600 } else { 1 }, |world| passing(world) == 3 * services);
             assert_eq!(world.noticed("Unhealthy"), 0, "{profile:?}, {services} services, after {stage}");
-            assert!(is_overloaded || passing(&world) == 3 * services);
             stall_all_circuits(&mut world);
         }
     }

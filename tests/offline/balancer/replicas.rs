@@ -120,7 +120,7 @@ fn when_the_old_tor_uploads_once_more_after_a_takeover_ours_is_back_within_two_m
 #[test]
 fn a_replica_that_has_seen_every_backend_restart_is_not_overwritten_with_dead_points() {
     let mut world = World::new(2);
-    world.settings.refresh_interval = Duration::from_mins(30);
+    world.settings.refresh_interval = Some(Duration::from_mins(30));
     world.restart();
     world.run(60);
     world.restart_backend(0);

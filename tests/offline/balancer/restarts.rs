@@ -259,7 +259,7 @@ fn an_unchecked_dead_backend_goes_within_twenty_minutes_of_its_descriptor() {
     for profile in PROFILES {
         let mut world = World::with(Setup { profile, ..Setup::default() });
         // With very many backends, lookups are this far apart.
-        world.settings.refresh_interval = Duration::from_mins(10);
+        world.settings.refresh_interval = Some(Duration::from_mins(10));
         world.stop_backend(1);
         world.stop_daemon(0);
         world.run_hours(3, &[1]);

@@ -33,12 +33,12 @@ fn it_keeps_to_the_budget_matches_answers_and_gives_up_on_silence() {
     };
 
     let asked = fetches(&mut survey, 0);
-    assert_eq!(asked.len(), 32);
+    assert_eq!(asked.len(), 24);
     survey.handle(answer(asked[0], None), at(1));
     survey.handle(answer(asked[1], Some(BlindedId([1; 32]))), at(1));
     assert_eq!(fetches(&mut survey, 1).len(), 1);
-    assert_eq!(survey.deadline(), Some(at(30).moment));
-    assert_eq!(fetches(&mut survey, 30).len(), 7);
+    assert_eq!(survey.deadline(), Some(at(10).moment), "by then tor is done with the silent ones' circuits");
+    assert_eq!(fetches(&mut survey, 10).len(), 15);
     assert!(fetches(&mut survey, 60).is_empty());
     assert_eq!(survey.deadline(), None);
 

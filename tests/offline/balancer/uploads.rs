@@ -90,7 +90,7 @@ fn many_services_take_turns() {
     world.reload();
     world.run(5);
     let at_once = world.uploads.iter().filter(|upload| upload.at == world.uploads[0].at).count();
-    assert_eq!(at_once, 16);
+    assert_eq!(at_once, 4);
     assert_eq!(world.uploads.len(), 100);
     assert_eq!(world.noticed("Published"), 100);
 }

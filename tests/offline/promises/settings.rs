@@ -221,7 +221,7 @@ fn values_of(top: &str, service: &str) -> Value {
     });
     json!({
         "listen": wanted.listen,
-        "refresh-interval": wanted.refresh_interval.as_secs(),
+        "refresh-interval": wanted.refresh_interval.map_or(60, |interval| interval.as_secs()),
         "max-intro-points": wanted.services[0].max_points,
         "health-check": check,
     })

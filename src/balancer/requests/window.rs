@@ -1,0 +1,145 @@
+//! How many circuits tor may be building for us at once.
+//!
+//! tor builds 32 at a time, for all its users together, and serves the rest first come, first served. A request in
+//! that queue cannot be overtaken, and looks like one that is lost. tor does not say how long its queue is, and a
+//! circuit is only part of a request's time, so the limit has to be found by trying.
+//!
+//! The times of requests vary widely, but the shortest of several is steady, and a queue adds to every one. So the
+//! window grows while that shortest time stays as it was, and shrinks when it rises. That keeps tor's queue to a
+//! second or two, for its other users too, and gives way when they need more.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::balancer::protocol::Login;
+use crate::balancer::timers::Timers;
+use crate::time::Moment;
+
+const FIRST_SIZE: usize = 24;
+const SMALLEST_SIZE: usize = 12;
+const LARGEST_SIZE: usize = 128;
+/// How many requests it takes to judge one size.
+const SAMPLES_PER_TRIAL: usize = 16;
+const TRIALS_REMEMBERED: usize = 64;
+/// A rise of the shortest time by less than this, or by less than half, may be chance.
+const LEAST_RISE: Duration = Duration::from_secs(1);
+
+/// What a circuit is for, if not for a fetch or an upload. Each gets a part of the window without a turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CircuitUse {
+    /// A backend's first probe, or one of a backend that is known to be down.
+    Opening,
+    /// The successor of a check's circuit.
+    Renewal,
+    /// A probe whose circuit is silent or gone, and on which a verdict depends.
+    Verdict,
+}
+
+pub(super) struct Window {
+    pub size: usize,
+    /// When each open fetch or upload will no longer be taken to keep tor busy, by its serial number.
+    pub requests: Timers<u64>,
+    /// The same for the circuits of probes and visits.
+    pub probes: Timers<Login>,
+    trial: Trial,
+    /// The shortest time of each of the latest trials.
+    shortest_times: VecDeque<Duration>,
+}
+
+/// Judges the present size by the requests that were sent since it was set.
+#[derive(Default)]
+struct Trial {
+    began: Moment,
+    samples: usize,
+    shortest: Option<Duration>,
+    /// A size that has held nothing back has not been tried.
+    was_full: bool,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self {
+            size: FIRST_SIZE,
+            requests: Timers::default(),
+            probes: Timers::default(),
+            trial: Trial::default(),
+            shortest_times: VecDeque::new(),
+        }
+    }
+}
+
+impl Window {
+    pub fn in_use(&self) -> usize {
+        self.requests.len() + self.probes.len()
+    }
+
+    /// Probes cannot shut fetches and uploads out.
+    pub fn has_room(&self) -> bool {
+        self.in_use() < self.size || self.requests.len() < self.size / 4
+    }
+
+    /// Visitors must not wait for routine work that has filled the window.
+    pub fn has_room_for_failover(&self) -> bool {
+        self.in_use() < self.size + self.size / 4 || self.requests.len() < self.size / 2
+    }
+
+    pub fn has_room_for_probe(&self, purpose: CircuitUse) -> bool {
+        let most = match purpose {
+            CircuitUse::Opening => self.size / 2,
+            CircuitUse::Renewal => self.size * 3 / 4,
+            CircuitUse::Verdict if self.in_use() < self.size + self.size / 4 => self.size,
+            CircuitUse::Verdict => self.size * 3 / 4,
+        };
+        self.probes.len() < most
+    }
+
+    /// Call this after a circuit has been added.
+    pub fn note_use(&mut self) {
+        self.trial.was_full |= self.in_use() >= self.size || self.probes.len() >= self.size / 2;
+    }
+
+    pub fn advance(&mut self, now: Moment) {
+        while self.requests.pop_due(now).is_some() {}
+        while self.probes.pop_due(now).is_some() {}
+    }
+
+    /// When there will next be more room with time alone, if anything can be waiting for that.
+    pub fn deadline(&self) -> Option<Moment> {
+        let may_hold_back = self.in_use() >= self.size || self.probes.len() >= self.size / 2;
+        let releases = self.requests.earliest().into_iter().chain(self.probes.earliest());
+        releases.min().filter(|_| may_hold_back)
+    }
+
+    /// A fetch or an upload has been answered by its HSDir, or has reached its deadline.
+    pub fn add_sample(&mut self, sent: Moment, now: Moment) {
+        if sent < self.trial.began {
+            return;
+        }
+        let time = now.since(sent);
+        let shortest = self.trial.shortest.map_or(time, |shortest| shortest.min(time));
+        self.trial.shortest = Some(shortest);
+        self.trial.samples += 1;
+        if self.trial.samples == SAMPLES_PER_TRIAL {
+            self.end_trial(shortest, now);
+        }
+    }
+
+    fn end_trial(&mut self, shortest: Duration, now: Moment) {
+        self.shortest_times.truncate(TRIALS_REMEMBERED - 1);
+        self.shortest_times.push_front(shortest);
+        let without_a_queue = self.shortest_time_without_a_queue();
+        let has_queue = shortest > without_a_queue + LEAST_RISE.max(without_a_queue / 2);
+        if self.trial.was_full {
+            let size = if has_queue { self.size * 3 / 4 } else { self.size + self.size / 4 };
+            self.size = size.clamp(SMALLEST_SIZE, LARGEST_SIZE);
+        }
+        self.trial = Trial { began: now, ..Trial::default() };
+    }
+
+    /// The very shortest may have been luck, such as a circuit that tor had built ahead.
+    fn shortest_time_without_a_queue(&self) -> Duration {
+        let mut sorted = Vec::from(self.shortest_times.clone());
+        sorted.sort_unstable();
+        sorted.get(sorted.len() / 8).copied().unwrap_or_default()
+    }
+}
