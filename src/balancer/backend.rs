@@ -23,14 +23,14 @@ pub(super) struct Backend {
     /// What was known of it when it was last removed. It may have restarted since, so this counts only once the
     /// first lookup has ended.
     remembered: Option<Box<KnownDescriptor>>,
-    /// Why the last lookup found nothing, if it did not.
+    /// Why the last lookup failed, if it did.
     pub failure: Option<FetchFailure>,
-    /// A lookup has ended since tor last became ready, and since a new one was last called for.
+    /// A lookup has ended since the start, and since [`Self::look_up_anew`].
     pub is_looked_up: bool,
     /// Some lookup has ended in more than silence: with a descriptor, or with word that there is none.
     pub has_answer: bool,
     /// Some service's check of it through tor is passing.
-    pub is_passing_through_tor: bool,
+    is_passing_through_tor: bool,
     /// The place of the first service that lists it.
     pub position: usize,
     client_key: Option<Arc<ClientKey>>,
@@ -146,10 +146,29 @@ impl Backend {
     /// Brings the next lookup forward, unless one is under way.
     pub fn look_up_soon(&mut self, priority: Priority, now: Moment) {
         self.priority = self.priority.min(priority);
+        self.stop_putting_off(now);
         self.can_wait_until = None;
         if let Activity::IdleUntil(due) = &mut self.activity {
             *due = now.min(*due);
         }
+    }
+
+    pub fn set_passing(&mut self, is_passing_through_tor: bool, now: Moment) {
+        if !is_passing_through_tor {
+            self.stop_putting_off(now);
+        }
+        self.is_passing_through_tor = is_passing_through_tor;
+    }
+
+    /// A lookup that we have put off has not been waiting for its turn.
+    fn stop_putting_off(&mut self, now: Moment) {
+        if let (Some(until), Activity::IdleUntil(due)) = (self.put_off_until(), &mut self.activity) {
+            *due = now.min(until).max(*due);
+        }
+    }
+
+    fn put_off_until(&self) -> Option<Moment> {
+        self.can_wait_until.filter(|_| self.is_passing_through_tor)
     }
 
     fn idle_until(&mut self, due: Moment, cx: &mut Context) {
@@ -158,7 +177,7 @@ impl Backend {
     }
 
     pub fn demand(&self) -> Demand {
-        let put_off_until = self.can_wait_until.filter(|_| self.is_passing_through_tor);
+        let put_off_until = self.put_off_until();
         let priority = if put_off_until.is_some() { Priority::Routine } else { self.priority };
         let from = match &self.activity {
             Activity::IdleUntil(due) if self.in_burst => Some(*due + self.place_in_burst()),
@@ -250,7 +269,7 @@ impl Backend {
     ) -> LookupOutcome {
         let before = BeforeLookup { state: self.descriptor_state(), failure: self.failure.take() };
         // A backend's first descriptor completes the operator's change.
-        let urgency = if self.known.is_none() { Urgency::Urgent } else { Urgency::Routine };
+        let urgency = if self.known.is_none() { Urgency::Urgent } else { Urgency::Normal };
         if let Some(remembered) = self.remembered.take() {
             self.known = Some(*remembered);
         }

@@ -21,11 +21,11 @@ pub(super) struct Backends {
 struct Entry {
     backend: Backend,
     /// In the order of the wanted state.
-    listed_by: Vec<ListedBy>,
+    wanted_by: Vec<WantedBy>,
 }
 
 /// What one service says of a backend.
-struct ListedBy {
+struct WantedBy {
     service: OnionAddress,
     position: usize,
     name: Option<Arc<str>>,
@@ -50,7 +50,7 @@ impl Backends {
             old_services.flat_map(|old| &old.backends).map(|backend| backend.address).collect();
         for address in &affected {
             if let Some(entry) = self.all.get_mut(address) {
-                entry.listed_by.retain(|listed| !changed_services.contains(&listed.service));
+                entry.wanted_by.retain(|wanted| !changed_services.contains(&wanted.service));
             }
         }
 
@@ -59,9 +59,9 @@ impl Backends {
                 let entry = self.all.entry(wanted.address).or_insert_with(|| {
                     let remembered = self.removed.recall(wanted.address, cx.now.moment);
                     let backend = Backend::new(wanted.named(), remembered, cx.now.moment);
-                    Box::new(Entry { backend, listed_by: Vec::with_capacity(1) })
+                    Box::new(Entry { backend, wanted_by: Vec::with_capacity(1) })
                 });
-                entry.listed_by.push(ListedBy {
+                entry.wanted_by.push(WantedBy {
                     service: change.address,
                     position: change.position,
                     name: wanted.name.clone(),
@@ -79,13 +79,13 @@ impl Backends {
     /// The first service that lists a backend gives it its name, and the first that has a client key gives that.
     fn update_or_remove(&mut self, address: OnionAddress, cx: &mut Context) {
         let Some(entry) = self.all.get_mut(&address) else { return };
-        entry.listed_by.sort_by_key(|listed| listed.position);
-        let Some(first) = entry.listed_by.first() else {
+        entry.wanted_by.sort_by_key(|wanted| wanted.position);
+        let Some(first) = entry.wanted_by.first() else {
             return self.remove(address, cx);
         };
         let name = first.name.clone();
         let position = first.position;
-        let client_key = entry.listed_by.iter().find_map(|listed| listed.client_key.clone());
+        let client_key = entry.wanted_by.iter().find_map(|wanted| wanted.client_key.clone());
         self.update(address, cx, |backend, cx| {
             backend.named.name = name;
             backend.position = position;
@@ -120,8 +120,8 @@ impl Backends {
     }
 
     pub fn services_of(&self, backend: OnionAddress) -> Vec<OnionAddress> {
-        let listed_by = self.all.get(&backend).into_iter().flat_map(|entry| &entry.listed_by);
-        listed_by.map(|listed| listed.service).collect()
+        let wanted_by = self.all.get(&backend).into_iter().flat_map(|entry| &entry.wanted_by);
+        wanted_by.map(|wanted| wanted.service).collect()
     }
 
     /// Changes a backend, and then tells the request table when it wants its next turn.

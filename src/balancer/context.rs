@@ -29,7 +29,7 @@ impl Context {
         self.actions.push_back(Action::Report(event));
     }
 
-    /// Call this only on a turn that the table has given.
+    /// Call this only on a turn that the table has given, or for work that such a turn has begun.
     pub fn fetch(&mut self, fetch: Fetch) {
         if self.requests.hold_back(fetch) {
             return;

@@ -36,7 +36,7 @@ pub(super) struct Inherited {
     /// The backends that were wanted at the start, and that any of those points may still stand in for: no HSDir
     /// has said anything of them since, or they wait for their checks. The published points of those need not be
     /// the ones that they have now, since a backend has others for each period.
-    unsettled: BTreeSet<OnionAddress>,
+    unaccounted_for: BTreeSet<OnionAddress>,
     /// They are waited for only as long as a descriptor that is not renewed is believed.
     expires: Moment,
 }
@@ -49,7 +49,7 @@ impl Inheritance {
             Self::Sought(lookup) => lookup.blinded != blinded,
             Self::Found(_) | Self::Spent => false,
         };
-        if is_due {
+        if is_due && !ring.is_empty() {
             let lookup = InheritedLookup::start(service, blinded, ring.fetch_set(&blinded), cx);
             *self = Self::Sought(Box::new(lookup));
             self.conclude_if_over(service, cx.now.moment);
@@ -80,11 +80,14 @@ impl Inheritance {
         self.conclude_if_over(service, now);
     }
 
-    pub fn hsdir_was_silent(&mut self, service: &WantedService, fetch: &Fetch, now: Moment) {
+    pub fn hsdir_was_silent(&mut self, backends: ServiceBackends<'_>, fetch: &Fetch, now: Moment) {
         if let Some(lookup) = self.lookup_of(fetch) {
+            if !backends.active().any(|each| each.backend.has_answer) {
+                lookup.doubt_the_network(now);
+            }
             lookup.hsdir_was_silent(fetch.hsdir, now);
         }
-        self.conclude_if_over(service, now);
+        self.conclude_if_over(backends.service, now);
     }
 
     fn lookup_of(&mut self, fetch: &Fetch) -> Option<&mut InheritedLookup> {
@@ -109,7 +112,7 @@ impl Inheritance {
         let active = service.backends.iter().filter(|backend| backend.admin == AdminState::Active);
         *self = Self::Found(Box::new(Inherited {
             unclaimed: points.map(|point| point.auth_key).collect(),
-            unsettled: active.map(|backend| backend.address).collect(),
+            unaccounted_for: active.map(|backend| backend.address).collect(),
             listings,
             expires: now + STALE_AFTER,
         }));
@@ -122,13 +125,13 @@ impl Inheritance {
         for point in listings.flat_map(|listing| &listing.points) {
             inherited.unclaimed.remove(&point.auth_key);
         }
-        let is_unsettled = |each: &ServiceBackend<'_>| {
+        let is_unaccounted_for = |each: &ServiceBackend<'_>| {
             !each.backend.has_answer || each.status.state() == BackendState::Pending
         };
-        let unsettled: BTreeSet<_> =
-            backends.active().filter(is_unsettled).map(|each| each.wanted.address).collect();
+        let unaccounted_for: BTreeSet<_> =
+            backends.active().filter(is_unaccounted_for).map(|each| each.wanted.address).collect();
         let is_expired = now >= inherited.expires;
-        inherited.unsettled.retain(|address| unsettled.contains(address) && !is_expired);
+        inherited.unaccounted_for.retain(|address| unaccounted_for.contains(address) && !is_expired);
     }
 
     pub fn next_wake_at(&self) -> Option<Moment> {
@@ -143,10 +146,10 @@ impl Inheritance {
         }
     }
 
-    /// What was found, if some of its points may be those of a backend that is not settled.
+    /// What was found, if some of its points may be those of a backend that is unaccounted for.
     fn with_points_to_carry(&self) -> Option<&Inherited> {
         let Self::Found(inherited) = self else { return None };
-        (!inherited.unsettled.is_empty() && !inherited.unclaimed.is_empty()).then_some(inherited)
+        (!inherited.unaccounted_for.is_empty() && !inherited.unclaimed.is_empty()).then_some(inherited)
     }
 
     pub fn to_carry(&self, frontend: OnionAddress) -> Option<Published<'_>> {

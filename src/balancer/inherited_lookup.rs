@@ -15,18 +15,19 @@ use crate::time::Moment;
 /// Two HSDirs that agree speak for the rest. One alone may have missed the last upload.
 const ANSWERS_THAT_AGREE: usize = 2;
 const WAIT_BEFORE_NEXT_HSDIR: Duration = Duration::from_secs(8);
-/// While no HSDir answers, the fault is probably ours, and they are all asked again for this long.
+/// While none of them answers, they are all asked again: for this long, once tor has reached some other HSDir.
 const LONGEST_SILENCE: Duration = Duration::from_mins(10);
 /// What a revision counter gains in a minute. The distinct descriptors of one round are no further apart.
 const ONE_ROUND: u64 = 60 * 32_768;
 
 pub(super) struct InheritedLookup {
     pub blinded: BlindedId,
-    started: Moment,
+    /// The last time at which nothing showed that tor can reach the network.
+    last_in_doubt: Moment,
     last_fetch: Moment,
     unasked: VecDeque<RelayId>,
     open: usize,
-    /// Once for each fetch that got no answer.
+    /// Those that have left a fetch unanswered.
     silent: Vec<RelayId>,
     /// `None` for an HSDir that holds nothing which we can read.
     answers: Vec<Option<(u64, Listing)>>,
@@ -44,7 +45,7 @@ impl InheritedLookup {
         hsdirs.shuffle(&mut cx.rng);
         Self {
             blinded,
-            started: cx.now.moment,
+            last_in_doubt: cx.now.moment,
             last_fetch: cx.now.moment,
             unasked: hsdirs.into(),
             open: 0,
@@ -74,7 +75,13 @@ impl InheritedLookup {
             return None;
         }
         let are_enough_open = self.answers.len() + self.open >= self.answers_needed();
-        Some(if are_enough_open { self.last_fetch + WAIT_BEFORE_NEXT_HSDIR } else { self.last_fetch })
+        // tor may refuse every fetch at once.
+        let is_second_try = self.unasked.front().is_some_and(|hsdir| self.silent.contains(hsdir));
+        Some(if are_enough_open || is_second_try {
+            self.last_fetch + WAIT_BEFORE_NEXT_HSDIR
+        } else {
+            self.last_fetch
+        })
     }
 
     pub fn ask_next_hsdir(&mut self, address: OnionAddress, cx: &mut Context) {
@@ -89,11 +96,17 @@ impl InheritedLookup {
         self.answers.push(served.and_then(|served| Some((served.revision, served.listing?))));
     }
 
+    pub fn doubt_the_network(&mut self, now: Moment) {
+        self.last_in_doubt = now;
+    }
+
     pub fn hsdir_was_silent(&mut self, hsdir: RelayId, now: Moment) {
         self.open = self.open.saturating_sub(1);
         let is_first_try = !self.silent.contains(&hsdir);
-        let is_all_silence = self.answers.is_empty() && now < self.started + LONGEST_SILENCE;
-        self.silent.push(hsdir);
+        let is_all_silence = self.answers.is_empty() && now < self.last_in_doubt + LONGEST_SILENCE;
+        if is_first_try {
+            self.silent.push(hsdir);
+        }
         if is_first_try || is_all_silence {
             self.unasked.push_back(hsdir);
         }

@@ -17,6 +17,9 @@
 //!
 //! Every fetch and upload on the way goes through the table in `requests`. `state_machine` holds the [`Balancer`],
 //! which joins the parts.
+//!
+//! A service never acts at once on what happens. A change that bears on whom it lists calls `reselect_soon`. Its
+//! timer then wakes it to decide, it tells the table its demand for requests, and it sends each on its turn.
 
 mod admission;
 mod audit;

@@ -45,7 +45,7 @@ pub(super) enum Urgency {
     /// The operator or a health check has added or removed a backend. More of these may go out back to back.
     Urgent,
     /// A backend has other introduction points, or the consensus other limits.
-    Routine,
+    Normal,
 }
 
 /// A leaky bucket over one service's rounds of uploads.
@@ -61,7 +61,7 @@ impl UploadRateLimit {
     pub fn earliest(&self, now: Moment, urgency: Urgency) -> Moment {
         let burst = match urgency {
             Urgency::Urgent => 4 * ROUND_SPACING,
-            Urgency::Routine => ROUND_SPACING,
+            Urgency::Normal => ROUND_SPACING,
         };
         let bucket_has_room = Moment(self.empty_at.0.saturating_sub(burst));
         let allowed = bucket_has_room.min(self.last_round + ROUND_SPACING);

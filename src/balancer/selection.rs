@@ -18,7 +18,7 @@ use crate::directory::NetworkView;
 use crate::time::UnixTime;
 
 /// How long each turn lasts when not all backends can be listed. Turns follow the wall clock, so replicas agree.
-pub(super) const TURN: Duration = Duration::from_mins(10);
+pub(super) const ROTATION: Duration = Duration::from_mins(10);
 
 /// All that is known of one service's backends.
 #[derive(Clone, Copy)]
@@ -92,10 +92,9 @@ impl<'a> ServiceBackends<'a> {
                 tier: wanted.tier,
             };
             // HSDirs can be attacked, and a visit says more than they do.
-            if backend.is_only_gone_from_hsdirs()
-                && self.is_checked_through_tor()
-                && status.health == HealthState::Passing
-            {
+            let has_passed =
+                health.is_some_and(|health| health.has_passed) && status.health != HealthState::Failing;
+            if backend.is_only_gone_from_hsdirs() && self.is_checked_through_tor() && has_passed {
                 status.descriptor = DescriptorState::Fresh;
             }
             if newcomer.is_some_and(|newcomer| newcomer.awaits_lookup)
@@ -165,7 +164,7 @@ impl<'a> ServiceBackends<'a> {
         others.filter_map(|each| each.backend.listing()).collect()
     }
 
-    /// `None` if there is nothing to list yet, but a lookup that is under way may change that. Until it ends, the
+    /// `None` if there is nothing to list yet, but a lookup or a first check may change that. Until it ends, the
     /// last selection is better than an empty one.
     pub fn select(
         self,
@@ -187,7 +186,7 @@ impl<'a> ServiceBackends<'a> {
             hsdirs: network.current_ring().fetch_size(),
             max_points: points_that_fit.min(self.service.max_points),
             increment: network.params.flow_control,
-            turn: now.0 / TURN.as_secs(),
+            turn: now.0 / ROTATION.as_secs(),
         };
         let plan = match &to_carry {
             Some(published) => Plan::carrying(offers, published, limits),

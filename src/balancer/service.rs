@@ -21,7 +21,7 @@ use super::publication::Publication;
 use super::reachability::ReportedReachability;
 use super::requests::{Demand, Fetch, FetchPurpose, Open, Priority, UploadToHsDir};
 use super::rollout::Rollout;
-use super::selection::{Selection, ServiceBackend, ServiceBackends, TURN, has_active_backend};
+use super::selection::{ROTATION, Selection, ServiceBackend, ServiceBackends, has_active_backend};
 use super::status::{BackendState, HealthState};
 use crate::config::{Generation, WantedService};
 use crate::directory::NetworkView;
@@ -98,8 +98,9 @@ impl Service {
         self.phase.reselect_by(self.rate_limit.earliest(now, urgency));
     }
 
-    /// What is known of its backends may be old, so they are awaited again.
+    /// What is known of its backends may be old, so they are awaited again, and an earlier yes counts for nothing.
     pub fn await_backends(&mut self) {
+        self.reachability = ReportedReachability::AT_START;
         self.phase = Phase::AWAITING_BACKENDS;
     }
 
@@ -147,7 +148,7 @@ impl Service {
             }
             let has_new_spread = old.current_ring().fetch_size() != network.current_ring().fetch_size();
             if has_new_spread || old.params != network.params {
-                self.reselect_soon(Urgency::Routine, cx.now.moment);
+                self.reselect_soon(Urgency::Normal, cx.now.moment);
             }
         }
         let mut previous = std::mem::replace(&mut self.publications, Vec::with_capacity(network.rings.len()));
@@ -198,7 +199,7 @@ impl Service {
             return;
         };
         self.phase = if has_active_backend(&self.wanted) {
-            let turn_left = Duration::from_secs(TURN.as_secs() - cx.now.wall.0 % TURN.as_secs());
+            let turn_left = Duration::from_secs(ROTATION.as_secs() - cx.now.wall.0 % ROTATION.as_secs());
             Phase::Publishing { reselect_at: selection.takes_turns().then_some(cx.now.moment + turn_left) }
         } else {
             Phase::AWAITING_BACKENDS
@@ -383,12 +384,18 @@ impl Service {
         }
     }
 
-    pub fn inherited_fetch_ended(&mut self, fetch: &Fetch, answer: Result<&[u8], &FetchFailure>, now: Now) {
+    pub fn inherited_fetch_ended(
+        &mut self,
+        backends: ServiceBackends<'_>,
+        fetch: &Fetch,
+        answer: Result<&[u8], &FetchFailure>,
+        now: Now,
+    ) {
         let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded) else {
             return;
         };
         if answer.is_err_and(FetchFailure::is_silence) {
-            return self.inheritance.hsdir_was_silent(&self.wanted, fetch, now.moment);
+            return self.inheritance.hsdir_was_silent(backends, fetch, now.moment);
         }
         let served = answer.ok().and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
         if let Some(served) = &served {
@@ -415,6 +422,11 @@ impl Service {
             _ => Finding::InOrder,
         };
         let reason_to_publish = self.audit.conclude(finding, cx);
+        if reason_to_publish.is_some()
+            && let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded)
+        {
+            publication.forget_confirmation(fetch.hsdir);
+        }
         if let Finding::Foreign = finding {
             self.is_overwritten = true;
             self.phase = Phase::AWAITING_BACKENDS;

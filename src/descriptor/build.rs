@@ -139,6 +139,11 @@ impl DescriptorSigner {
             .retain(|keys, _| wanted.contains(keys));
     }
 
+    /// They are made again, the same, if they are needed.
+    pub fn forget_certificates(&self) {
+        *self.point_certs.lock().unwrap_or_else(PoisonError::into_inner) = BTreeMap::new();
+    }
+
     /// A reader that decrypts only descriptors that are for exactly our audience.
     pub fn reader(&self) -> DescriptorReader {
         let access = self.cookie.clone().map_or(Access::Public, Access::Cookie);

@@ -1,17 +1,20 @@
 //! The status socket: it writes one JSON document to each connection and closes it.
 
 use std::fs;
-use std::io;
+use std::io::{self, BufWriter};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc;
 
 use super::reporter::Reporter;
 use super::server::{Permit, Server};
-use super::status::Status;
+use super::status;
+
+const CHUNK_SIZE: usize = 64 << 10;
 
 /// Removes its file when dropped.
 pub struct StatusSocket {
@@ -66,10 +69,40 @@ async fn remove_if_dead(socket: &Path) -> io::Result<()> {
 }
 
 async fn answer(mut stream: UnixStream, permit: Permit, reporter: Reporter) {
-    let writing = async {
-        let json = reporter.render(|report| serde_json::to_vec(&Status::new(report))).await?.ok()?;
-        permit.count_unread(json.capacity());
-        stream.write_all(&json).await.ok()
+    let (sender, mut chunks) = mpsc::unbounded_channel();
+    // It never waits for the peer, who could otherwise hold up every other.
+    let rendering = async {
+        let render = move |report: &_| {
+            let mut output = BufWriter::with_capacity(CHUNK_SIZE, Chunks { sender, length: 0 });
+            status::write(report, &mut output).ok()?;
+            Some(output.into_inner().ok()?.length)
+        };
+        permit.count_unread(reporter.render(render).await.flatten().unwrap_or_default());
     };
-    _ = permit.run(writing).await;
+    let writing = async move {
+        while let Some(chunk) = chunks.recv().await {
+            if stream.write_all(&chunk).await.is_err() {
+                return;
+            }
+        }
+    };
+    _ = permit.run(async { tokio::join!(rendering, writing) }).await;
+}
+
+/// Passes on what the rendering thread writes.
+struct Chunks {
+    sender: mpsc::UnboundedSender<Vec<u8>>,
+    length: usize,
+}
+
+impl io::Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sender.send(bytes.to_vec()).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        self.length += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,12 +1,15 @@
 //! The status document: onionbalance's, field for field, with ours beside them.
 
-use serde::{Deserialize, Serialize};
+use std::io;
+
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::conditions::Report;
 use super::reachability::{answer_name, why_not_yes};
 use super::words::{condition_name, condition_words, daemon_condition_words, reason, state_name};
 use crate::balancer::{
-    BackendSnapshot, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot, Severity, TorStatus,
+    BackendSnapshot, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot, Severity, Snapshot,
+    TorStatus,
 };
 use crate::config::AdminState;
 use crate::time::UnixTime;
@@ -118,8 +121,23 @@ pub enum Descriptor {
     },
 }
 
-impl Status {
-    pub fn new(report: &Report) -> Self {
+/// Writes a [`Status`] one service at a time, so that a reader need not wait for thousands of them to be put in words.
+pub fn write(report: &Report, output: impl io::Write) -> serde_json::Result<()> {
+    #[derive(Serialize)]
+    struct Document<'a> {
+        #[serde(serialize_with = "each_service")]
+        services: &'a Snapshot,
+        onionbraid: Daemon,
+    }
+    serde_json::to_writer(output, &Document { services: &report.balancer, onionbraid: Daemon::new(report) })
+}
+
+fn each_service<S: Serializer>(snapshot: &Snapshot, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(snapshot.services.iter().map(|service| Service::new(service, snapshot.taken)))
+}
+
+impl Daemon {
+    fn new(report: &Report) -> Self {
         let snapshot = &report.balancer;
         let tor = match snapshot.tor {
             TorStatus::Ready => "connected",
@@ -129,19 +147,14 @@ impl Status {
         let mut problems: Vec<_> = report.conditions().iter().map(daemon_condition_words).collect();
         problems.extend(snapshot.services.iter().filter_map(service_problem));
         Self {
-            services: snapshot.services.iter().map(|service| Service::new(service, snapshot.taken)).collect(),
-            onionbraid: Daemon {
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-                ready: report.is_ready(),
-                tor: tor.to_owned(),
-                consensus_age: snapshot
-                    .consensus_valid_after
-                    .map(|after| snapshot.taken.since(after).as_secs()),
-                config_error: report.config_error().map(str::to_owned),
-                generation: snapshot.generation.0,
-                confirmed_generation: snapshot.confirmed_generation.0,
-                problems,
-            },
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            ready: report.is_ready(),
+            tor: tor.to_owned(),
+            consensus_age: snapshot.consensus_valid_after.map(|after| snapshot.taken.since(after).as_secs()),
+            config_error: report.config_error().map(str::to_owned),
+            generation: snapshot.generation.0,
+            confirmed_generation: snapshot.confirmed_generation.0,
+            problems,
         }
     }
 }

@@ -41,6 +41,8 @@ pub(super) struct Attempt {
     pub route: Route,
     pub started: Moment,
     pub limit: Moment,
+    /// A fetch has closed its introduction, so its silence says nothing.
+    pub was_cut_short: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +64,8 @@ pub(super) struct OpenProbe {
     raced: u32,
     /// When an attempt is added, if those that are open stay silent.
     overdue: Moment,
+    /// Some attempt has had to wait for room.
+    was_held_back: bool,
 }
 
 impl Attempt {
@@ -165,6 +169,7 @@ impl Check {
             race,
             raced: 0,
             overdue: now + patience,
+            was_held_back: false,
         });
         self.is_new = false;
         if is_direct {
@@ -201,6 +206,7 @@ impl Check {
     pub fn count_race(&mut self, now: Moment) {
         if let Some(probe) = &mut self.probe {
             probe.raced += 1;
+            probe.was_held_back |= now > probe.overdue + probe.race.spacing / 2;
             probe.overdue = now + probe.race.spacing;
         }
     }
@@ -208,9 +214,13 @@ impl Check {
     /// tor closes its pending introductions to an address when it has fetched that descriptor. The attempts that
     /// this has hit were no fair try, so the probe may make up for them.
     pub fn introductions_were_cut_short(&mut self) {
-        let hit = self.attempts.iter().filter(|attempt| attempt.is_on_new_circuit()).count();
+        let mut hit = 0;
+        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.is_on_new_circuit()) {
+            attempt.was_cut_short = true;
+            hit += 1;
+        }
         if let Some(probe) = &mut self.probe {
-            probe.raced = probe.raced.saturating_sub(hit as u32);
+            probe.raced = probe.raced.saturating_sub(hit);
         }
     }
 
@@ -265,8 +275,10 @@ impl Check {
 
     /// Whether the open probe wanted more new circuits than there was room for in good time.
     pub fn was_short_of_room(&self, now: Moment) -> bool {
+        let Some(probe) = &self.probe else { return false };
         let has_had_little_time = |attempt: &&Attempt| now.since(attempt.started) < self.rule.timeout / 2;
-        let late = self.attempts.iter().filter(has_had_little_time).count() as u32;
-        self.probe.as_ref().is_some_and(|probe| self.unanswered_circuits < probe.race.circuits + late)
+        let late =
+            if probe.was_held_back { self.attempts.iter().filter(has_had_little_time).count() } else { 0 };
+        self.unanswered_circuits < probe.race.circuits + late as u32
     }
 }

@@ -47,7 +47,7 @@ pub(super) struct Race {
 impl Race {
     pub const NONE: Self = Self { circuits: 0, spacing: Duration::ZERO };
 
-    /// For a probe that has another after it. Most stalls end here, at the cost of a circuit or two.
+    /// For a probe whose failure would not yet take the backend out. Most stalls end here, at the cost of a circuit or two.
     pub fn sparing(rule: &HealthCheck) -> Self {
         Self { circuits: 3, spacing: rule.timeout / 4 }
     }

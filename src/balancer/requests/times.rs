@@ -21,8 +21,13 @@ pub(super) struct Times {
 
 impl Default for Times {
     fn default() -> Self {
-        let guess = Duration::from_secs(10);
-        Self { samples: VecDeque::new(), since_update: 0, usual: guess, slow: guess / 2 }
+        // Until more is known, circuits are taken to be slow, and no deadline is lengthened.
+        Self {
+            samples: VecDeque::new(),
+            since_update: 0,
+            usual: Duration::from_secs(10),
+            slow: Duration::ZERO,
+        }
     }
 }
 

@@ -30,9 +30,9 @@ pub enum CircuitUse {
     /// A backend's first probe, or one of a backend that is known to be down.
     Opening,
     /// The successor of a check's circuit.
-    Renewal,
+    Successor,
     /// A probe whose circuit is silent or gone, and on which a verdict depends.
-    Verdict,
+    Decisive,
 }
 
 pub(super) struct Window {
@@ -86,9 +86,9 @@ impl Window {
     pub fn has_room_for_probe(&self, purpose: CircuitUse) -> bool {
         let most = match purpose {
             CircuitUse::Opening => self.size / 2,
-            CircuitUse::Renewal => self.size * 3 / 4,
-            CircuitUse::Verdict if self.in_use() < self.size + self.size / 4 => self.size,
-            CircuitUse::Verdict => self.size * 3 / 4,
+            CircuitUse::Successor => self.size * 3 / 4,
+            CircuitUse::Decisive if self.in_use() < self.size + self.size / 4 => self.size,
+            CircuitUse::Decisive => self.size * 3 / 4,
         };
         self.probes.len() < most
     }

@@ -29,8 +29,8 @@ impl Balancer {
                 service.fetch_after_rejection_ended(fetch, answer.ok(), cx.now);
             }),
             FetchPurpose::Inherited => {
-                self.update_service(fetch.address, |service, _, cx| {
-                    service.inherited_fetch_ended(fetch, answer, cx.now);
+                self.update_service(fetch.address, |service, backends, cx| {
+                    service.inherited_fetch_ended(backends, fetch, answer, cx.now);
                 });
                 self.wake_soon(fetch.address);
             }
@@ -100,11 +100,9 @@ impl Balancer {
             self.backends
                 .update(backend, &mut self.cx, |backend, _| backend.look_up_soon(Priority::Failover, now));
         }
-        if let Some(address) = outcome.service_to_reselect {
-            self.update_service(address, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
-        }
         if let Some(check) = outcome.changed {
             self.note_whether_passing(check.backend);
+            self.update_service(check.service, |service, _, _| service.reselect_soon(Urgency::Urgent, now));
             self.service_timers.set(check.service, Some(now));
         }
     }
@@ -113,7 +111,8 @@ impl Balancer {
     pub(super) fn note_whether_passing(&mut self, backend: OnionAddress) {
         let services = self.backends.services_of(backend);
         let is_passing = services.iter().any(|service| self.checks.is_passing_through_tor(*service, backend));
-        self.backends.update(backend, &mut self.cx, |backend, _| backend.is_passing_through_tor = is_passing);
+        self.backends
+            .update(backend, &mut self.cx, |backend, cx| backend.set_passing(is_passing, cx.now.moment));
     }
 
     /// A descriptor has arrived that answers no open lookup.

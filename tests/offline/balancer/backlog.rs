@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onionbraid::balancer::{
-    BackendEvent, Backlog, Event, FetchFailure, HealthState, Priority, ServiceEvent, UploadFailure,
+    BackendEvent, Backlog, Event, FetchFailure, HealthState, Obstacle, Priority, ProbeFailure, ServiceEvent,
+    UploadFailure,
 };
 use onionbraid::config::{AdminState, CheckAddress, HealthCheck, Via};
 
@@ -239,4 +240,14 @@ fn checks_that_fall_behind_are_reported() {
     world.run_until(120, |world| world.snapshot(0).load.backlogs.is_empty());
     assert_eq!(world.noticed("Backlog"), 2);
     assert_eq!(world.noticed("Unhealthy"), 0);
+}
+
+#[test]
+fn the_time_for_which_a_lookup_was_put_off_is_no_wait() {
+    let mut world = checked(Setup::default(), Via::Tor);
+    world.run(300);
+    world.stop_backend(0);
+    world.probe_failures.insert(1, ProbeFailure::NotMade(Obstacle::SocksHangsUp));
+    world.run(60);
+    assert!(world.snapshot(0).load.queues.iter().all(|queue| queue.waited < Duration::from_secs(5)));
 }

@@ -220,3 +220,32 @@ fn silence_counts_against_nobody_while_no_hsdir_answers_either() {
     assert_eq!(world.noticed("Unhealthy"), 0);
     assert!(world.status().conditions.contains(&ServiceCondition::ChecksImpossible(Obstacle::TorSlow)));
 }
+
+#[test]
+fn a_dead_backend_leaves_once_another_that_failed_a_single_probe_has_passed() {
+    let mut world = starting(Setup { backends_each: 2, ..Setup::default() });
+    world.run(200);
+    world.probe_failures.insert(0, ProbeFailure::Refused);
+    world.run_until(15, |world| health(world, 0).last != Some(Ok(())));
+    world.run(2);
+    world.probe_failures.insert(1, ProbeFailure::Refused);
+    world.run_until(15, |world| health(world, 0).is_failing && health(world, 1).last != Some(Ok(())));
+    world.run(2);
+    assert_eq!(world.listed(), [2, 2], "when all fail, all stay");
+    world.probe_failures.remove(&1);
+    world.run_until(30, |world| world.listed() == [0, 3]);
+    assert_eq!(world.noticed("Unhealthy"), 1);
+}
+
+#[test]
+fn with_fall_1_the_first_silent_probe_decides() {
+    let mut world = checked(Profile::Loopback, 0);
+    world.edit(|service| {
+        service.health_check = Some(Arc::new(HealthCheck { fall: 1, ..HealthCheck::new(Via::Tor) }))
+    });
+    world.run(60);
+    stall_all_circuits(&mut world);
+    world.backends[1].takes_new_visitors = false;
+    world.run_until(31, |world| health(world, 1).is_failing);
+    assert_eq!(world.noticed("ChecksImpossible"), 0);
+}

@@ -104,3 +104,21 @@ fn it_stays_yes_through_a_change_of_period_and_of_points() {
         assert_eq!(world.noticed("Reachability"), 0, "{profile:?}");
     }
 }
+
+#[test]
+fn a_yes_does_not_outlast_a_long_time_without_tor() {
+    let mut world = reachable(Setup::default());
+    world.disconnect(0);
+    (0..3).for_each(|index| world.stop_backend(index));
+    world.run(3000);
+    world.connect(0);
+    world.run(1);
+    assert!(matches!(answer(&world), Reachability::Unknown(_)));
+}
+
+#[test]
+fn an_hsdir_that_has_lost_the_descriptor_no_longer_counts_as_confirmed() {
+    let mut world = reachable(Setup::default());
+    world.hsdir_faults = world.responsible_now().hsdirs.into_iter().map(|id| (id, Fault::Refuses)).collect();
+    world.run_until(16 * 60, |world| world.confirmed()[world.view().current] < 8);
+}

@@ -324,3 +324,40 @@ fn a_backend_that_lost_its_ob_config_while_drained_is_not_listed() {
     assert_eq!(world.status().backends[1].status.state(), BackendState::Unhealthy);
     assert!(world.uploads.iter().all(|upload| !world.backends_in(&upload.document).contains(&1)));
 }
+
+#[test]
+fn a_start_without_a_network_overwrites_nothing_when_it_returns() {
+    for seed in 0..5 {
+        let mut world = World::with(Setup { seed, ..Setup::default() });
+        world.run(300);
+        world.hsdir_faults =
+            world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+        world.forget();
+        world.restart();
+        world.run(1800);
+        world.hsdir_faults.clear();
+        world.run(600);
+        assert_eq!(uploaded(&world), [vec![0, 1, 2]].into());
+    }
+}
+
+#[test]
+fn fetches_that_tor_refuses_at_once_are_not_repeated_at_once() {
+    let mut world = World::steady(1);
+    world.hsdir_faults =
+        world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::UnknownToTor)).collect();
+    world.restart();
+    world.run(120);
+    assert!(world.frontend_fetches.len() <= 30, "{}", world.frontend_fetches.len());
+}
+
+#[test]
+fn a_backend_that_its_hsdirs_deny_stays_when_it_can_no_longer_be_checked() {
+    let mut world = checked(Setup::default());
+    world.backend_faults.insert(1, Fault::Refuses);
+    world.run(1800);
+    world.probe_failures =
+        (0..3).map(|index| (index, ProbeFailure::NotMade(Obstacle::SocksHangsUp))).collect();
+    world.run(300);
+    assert_eq!(findable(&world), [0, 1, 2]);
+}

@@ -3,9 +3,9 @@
 //! Distinct descriptors must share one revision, since a client discards a lower one than it has seen. So whenever
 //! one HSDir confirms a higher revision than the rest hold, the rest are brought level.
 
-use std::sync::Arc;
+mod sending;
 
-use rand::RngExt;
+use std::sync::Arc;
 
 use super::context::Context;
 use super::event::{ServiceEvent, UploadReason};
@@ -13,17 +13,19 @@ use super::failure::UploadFailure;
 use super::hsdir::{FAILURES_TO_WARN, HsDir, UploadState};
 use super::pace::UPLOAD_RETRY;
 use super::plan::Plan;
-use super::protocol::{UnsignedUpload, UploadPurpose};
-use super::requests::{Demand, Fetch, FetchPurpose, Priority};
+use super::requests::Priority;
 use super::revisions::Revisions;
 use super::round::UploadRound;
 use super::snapshot::PeriodSnapshot;
 use super::upload_attempt::{SentDescriptor, UploadAttempt};
 use crate::config::WantedService;
-use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
+use crate::crypto::{BlindedId, RelayId, TimePeriod};
 use crate::descriptor::{DescriptorSigner, Listing, ServedDescriptor};
 use crate::directory::{Ring, Slot};
-use crate::time::{Jitter, Moment, Now, UnixTime};
+use crate::time::{Moment, Now, UnixTime};
+
+/// The points' certificates are a fifth of a service's memory, and save work only for a change within the same hour.
+const MOST_SERVICES_TO_KEEP_CERTIFICATES: usize = 50;
 
 pub(super) struct Publication {
     slot: Slot,
@@ -157,6 +159,11 @@ impl Publication {
         if !round.take_due_report(cx.now.moment) {
             return None;
         }
+        if cx.services > MOST_SERVICES_TO_KEEP_CERTIFICATES
+            && let Some(signer) = &self.signer
+        {
+            signer.forget_certificates();
+        }
         let reason = round.reason;
         let plan = round.plan.clone();
         Some(ServiceEvent::Published {
@@ -176,112 +183,6 @@ impl Publication {
         let idle = self.hsdirs.iter().filter(|hsdir| hsdir.is_idle());
         let mut delivered = idle.filter_map(|hsdir| hsdir.stored.as_ref());
         round.is_old(round.started, now) || delivered.any(|stored| round.is_old(stored.sent, now))
-    }
-
-    pub fn add_demand(&self, demand: &mut Demand) {
-        for hsdir in &self.hsdirs {
-            demand.add(hsdir.priority_in(self.is_current), hsdir.next_request_at());
-        }
-    }
-
-    pub fn has_request_due(&self, priority: Priority, now: Moment) -> bool {
-        let mut demand = Demand::NONE;
-        self.add_demand(&mut demand);
-        demand.at(priority).is_some_and(|from| from <= now)
-    }
-
-    /// Sends one request of this priority that is due.
-    pub fn send_request(&mut self, service: &WantedService, priority: Priority, cx: &mut Context) {
-        for hsdir in self.hsdirs.iter_mut().filter(|hsdir| hsdir.priority_in(self.is_current) == priority) {
-            if let UploadState::FetchDue { retry, .. } = hsdir.state {
-                hsdir.state = UploadState::Fetching { retry };
-                let purpose = FetchPurpose::AfterRejection;
-                let address = service.key.address();
-                return cx.fetch(Fetch { purpose, address, blinded: self.blinded, hsdir: hsdir.id });
-            }
-        }
-        self.send_upload(service, priority, cx);
-    }
-
-    /// An HSDir can read when the signing key's certificate expires, and tor moves that with each upload.
-    fn renew_signer(&mut self, service: &WantedService, cx: &mut Context) {
-        if self.signer.as_ref().is_some_and(|signer| signer.is_current_at(cx.now.wall)) {
-            return;
-        }
-        let renewed = self.signer.as_ref().and_then(|signer| signer.renewed(&service.key, cx.now.wall));
-        self.signer = renewed.map(Arc::new).or_else(|| new_signer(service, self.slot.period, cx));
-    }
-
-    fn send_upload(&mut self, service: &WantedService, priority: Priority, cx: &mut Context) {
-        self.renew_signer(service, cx);
-        let plan = self.round.as_ref().map(|round| round.plan.clone());
-        let (Some(plan), Some(signer)) = (plan, self.signer.clone()) else {
-            return self.publish(None, UploadReason::Renewal, Priority::Routine, cx);
-        };
-        let batch = self.next_batch(&plan, priority, cx);
-        let Some(&first) = batch.first() else { return };
-        let content = plan.descriptor_for(self.hsdirs[first].place).clone();
-        let Some(revision) = self.revision_for(&batch, cx) else { return };
-
-        let tag = OnionAddress::throwaway(&mut cx.rng);
-        for &index in &batch {
-            self.hsdirs[index].state = UploadState::Uploading { tag };
-        }
-        self.last_attempt = Some(cx.now.wall);
-        let audience = signer.audience().clone();
-        let attempt = UploadAttempt {
-            tag,
-            service: service.key.address(),
-            period: self.slot.period,
-            descriptor: SentDescriptor { content: content.clone(), audience, revision, sent: cx.now },
-            hsdirs_named: batch.len(),
-            retry_jitter: Jitter::draw(&mut cx.rng),
-        };
-        let hsdirs = batch.iter().map(|&index| self.hsdirs[index].id).collect();
-        let seed = cx.rng.random::<[u8; 32]>().into();
-        let purpose = UploadPurpose::Publication;
-        cx.upload(attempt, UnsignedUpload { purpose, tag, hsdirs, signer, content, revision, seed });
-    }
-
-    /// The indices of the HSDirs for one `HSPOST`. tor leaks a copy of the descriptor with each command, so it
-    /// names every HSDir that is due and gets the same descriptor, unless that would hold up more urgent work.
-    fn next_batch(&self, plan: &Plan, priority: Priority, cx: &Context) -> Vec<usize> {
-        let now = cx.now.moment;
-        let priority_of = |hsdir: &HsDir| hsdir.priority_in(self.is_current);
-        let due = || self.hsdirs.iter().enumerate().filter(|(_, hsdir)| hsdir.is_due_for_upload(now));
-        let Some((first_index, first)) = due().find(|(_, hsdir)| priority_of(hsdir) == priority) else {
-            return Vec::new();
-        };
-        let mut batch = vec![first_index];
-        if first.needs_own_command {
-            return batch;
-        }
-        for (index, hsdir) in due().filter(|(index, _)| *index != first_index) {
-            let gets_the_same =
-                Arc::ptr_eq(plan.descriptor_for(hsdir.place), plan.descriptor_for(first.place));
-            let must_wait =
-                priority_of(hsdir) > priority && cx.requests.would_delay_others(priority_of(hsdir), now);
-            if gets_the_same && !hsdir.needs_own_command && !must_wait {
-                batch.push(index);
-            }
-        }
-        batch
-    }
-
-    fn revision_for(&mut self, batch: &[usize], cx: &mut Context) -> Option<u64> {
-        let round = self.round.as_mut()?;
-        let recipients = || batch.iter().map(|&index| &self.hsdirs[index]);
-        // Only distinct descriptors keep their revision from one upload to the next. Otherwise a retry gets a new
-        // one, since an HSDir whose confirmation was lost rejects the same.
-        if round.plan.is_distinct() && recipients().all(|hsdir| hsdir.rejects_up_to < round.revision) {
-            return Some(round.revision);
-        }
-        round.revision = if recipients().any(|hsdir| hsdir.failures > 0) {
-            self.revisions.next_for_retry(&self.slot, cx.now.wall, &mut cx.rng)
-        } else {
-            self.revisions.next(&self.slot, cx.now.wall)
-        };
-        Some(round.revision)
     }
 
     /// `current` is the period of tor's consensus, the only one that `HSFETCH` can ask about.
@@ -331,7 +232,7 @@ impl Publication {
         })
     }
 
-    /// Verifies what an HSDir has served for this service. `None` if nobody with our key has signed it.
+    /// Verifies what an HSDir has served for this service. `None` if it does not verify, or we have no key for the period.
     pub fn read_served(&self, id: RelayId, text: &[u8], now: UnixTime) -> Option<ServedDescriptor> {
         self.signer.as_ref()?.read_back(text, self.audited_revision(id), now).ok()
     }
@@ -398,6 +299,13 @@ impl Publication {
         let hsdir = &self.hsdirs[self.index_of(id)?];
         let is_auditable = self.round.is_some() && hsdir.is_asked_by_clients && hsdir.is_idle();
         hsdir.stored_revision().filter(|_| is_auditable)
+    }
+
+    /// An audit has shown that it no longer holds what it confirmed.
+    pub fn forget_confirmation(&mut self, id: RelayId) {
+        if let Some(index) = self.index_of(id) {
+            self.hsdirs[index].stored = None;
+        }
     }
 
     /// Another publisher has got this far.
