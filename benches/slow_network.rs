@@ -1,6 +1,7 @@
 //! The daemon against a scripted control port that is slow and loses requests, in real time.
 //!
-//! The cases mostly wait, so they run side by side. Name some to run only those. `quiet-hour` runs only if named.
+//! The cases mostly wait, so they run side by side. Name some to run only those. `quiet-hour` and `real-tor` run only
+//! if named.
 
 mod common;
 #[path = "../tests/support/mod.rs"]
@@ -25,7 +26,7 @@ struct Case {
     run: fn() -> String,
 }
 
-const CASES: [Case; 7] = [
+const CASES: [Case; 8] = [
     Case { name: "lost-connection", run: failover_after_a_lost_connection },
     Case { name: "drains", run: failover_after_drains },
     Case { name: "restart", run: overwritten_by_a_restart },
@@ -33,6 +34,7 @@ const CASES: [Case; 7] = [
     Case { name: "quiet-hour", run: requests_in_a_quiet_hour },
     Case { name: "many-probes", run: failover_among_many_probes },
     Case { name: "slow-consensus", run: slow_consensus },
+    Case { name: "real-tor", run: common::real_backlog::failover_with_and_without_a_backlog },
 ];
 
 fn main() {
@@ -43,7 +45,11 @@ fn main() {
     }
     let named: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let is_wanted = |case: &&Case| {
-        if named.is_empty() { case.name != "quiet-hour" } else { named.iter().any(|name| name == case.name) }
+        if named.is_empty() {
+            !matches!(case.name, "quiet-hour" | "real-tor")
+        } else {
+            named.iter().any(|name| name == case.name)
+        }
     };
     // The scripted port needs a connection for each open probe.
     onionbraid::report::OpenFiles::raise_limit();

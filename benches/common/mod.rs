@@ -4,7 +4,9 @@
 #![allow(dead_code)]
 
 pub mod cases;
+pub mod delay;
 pub mod floors;
+pub mod real_backlog;
 pub mod stage;
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

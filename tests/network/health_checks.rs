@@ -116,3 +116,29 @@ pub fn healthy_backends_stay_though_their_circuits_are_retired_every_30_s(networ
     wait_until("90 more passes", 600, || passes() >= enough || evictions() > evictions_while_starting);
     assert_eq!(evictions(), evictions_while_starting);
 }
+
+/// Its next regular lookup is at least eight minutes away.
+pub fn a_passing_backend_that_restarts_is_soon_listed_with_its_new_points(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let sites = [network.site("web1", &[key.address])];
+    let mut host = network.host(&sites);
+    let tor = network.start("balancer", "");
+    let client = network.client();
+    let install = Install::new(&[(&key, &[sites[0].address])]);
+    install.set("health-check: {path: /}");
+    let _daemon = install.start(&tor.socket());
+    await_passing(&install, 1);
+    await_listed(&client, &key.address, &sites);
+    let old_points = client.descriptor(&sites[0].address).listing.points;
+
+    host.restart();
+    wait_until("the backend's new descriptor", 180, || {
+        client.descriptor(&sites[0].address).listing.points.iter().all(|point| !old_points.contains(point))
+    });
+    let start = Instant::now();
+    await_listed(&client, &key.address, &sites);
+    eprintln!(
+        "a restarted backend's new points were listed {:.1?} after it had published them",
+        start.elapsed()
+    );
+}

@@ -30,6 +30,7 @@ fn main() -> ExitCode {
         spawned_tor::from_init_to_live_changes_with_a_tor_of_its_own,
         spawned_tor::its_own_tor_never_outlives_it,
         health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,
+        health_checks::a_passing_backend_that_restarts_is_soon_listed_with_its_new_points,
         health_checks::a_socks_policy_that_rejects_the_daemon_is_named,
         health_checks::a_socks_port_without_onion_traffic_is_named,
         health_checks::single_onion_mode_is_named,

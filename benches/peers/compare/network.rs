@@ -1,13 +1,11 @@
 //! Both balancers at once on the private network, each with a frontend of its own for the same backend.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use onionbraid::crypto::OnionAddress;
 
 use crate::Effort;
+use crate::common::delay::delaying_proxy;
 use crate::common::median;
 use crate::results::{Row, Unit};
 use crate::support::daemon::{Install, binary};
@@ -51,7 +49,7 @@ pub fn compare(effort: Effort) -> Vec<Row> {
     }
     await_current(&client, &site.address, &frontends);
 
-    let distant = network.client_with(&format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy()));
+    let distant = network.client_with(&format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy(DELAY_EACH_WAY)));
     let mut our_downloads = Vec::new();
     let mut python_downloads = Vec::new();
     for _ in 0..repeats {
@@ -117,34 +115,4 @@ fn download(client: &Tor, frontend: &OnionAddress) -> f64 {
         let (_, page) = web::exchange(stream, "GET", &host, "/").ok()?;
         (page.len() == DOWNLOAD_BYTES).then(|| start.elapsed().as_secs_f64())
     })
-}
-
-/// An HTTP CONNECT proxy to loopback ports that holds every byte back. Returns its port.
-fn delaying_proxy() -> u16 {
-    web::server(|mut near| {
-        let head = web::read_head(&near);
-        let target = head.first().and_then(|line| line.split(' ').nth(1)?.parse::<SocketAddr>().ok());
-        if let Some(Ok(far)) = target.filter(|target| target.ip().is_loopback()).map(TcpStream::connect) {
-            _ = near.write_all(b"HTTP/1.0 200 OK\r\n\r\n");
-            delay(near.try_clone().unwrap(), far.try_clone().unwrap());
-            delay(far, near);
-        }
-    })
-}
-
-fn delay(mut from: TcpStream, mut to: TcpStream) {
-    let (sender, held) = mpsc::channel();
-    to.set_nodelay(true).unwrap();
-    std::thread::spawn(move || {
-        let mut buffer = [0; 1 << 16];
-        while let Ok(length @ 1..) = from.read(&mut buffer) {
-            _ = sender.send((Instant::now() + DELAY_EACH_WAY, buffer[..length].to_vec()));
-        }
-    });
-    std::thread::spawn(move || {
-        for (due, bytes) in held {
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            _ = to.write_all(&bytes);
-        }
-    });
 }
