@@ -22,7 +22,9 @@ pub(super) struct Check {
     /// No probe has started since it was added or undrained.
     pub is_new: bool,
     /// New circuits that were tried since the backend last answered.
-    pub unanswered_circuits: u32,
+    unanswered_circuits: u32,
+    /// Those of them that a fetch has cut short.
+    cut_circuits: u32,
     kept: Option<KeptCircuit>,
     /// Those whose result still matters. They may outlive the probe that started them.
     attempts: Vec<Attempt>,
@@ -83,6 +85,7 @@ impl Check {
             probe: None,
             is_new: true,
             unanswered_circuits: 0,
+            cut_circuits: 0,
             kept: None,
             attempts: Vec::new(),
         };
@@ -103,6 +106,7 @@ impl Check {
         self.probe = None;
         self.attempts.clear();
         self.unanswered_circuits = 0;
+        self.cut_circuits = 0;
     }
 
     /// `None` if it goes through tor.
@@ -216,6 +220,7 @@ impl Check {
     pub fn introductions_were_cut_short(&mut self) {
         let mut hit = 0;
         for attempt in self.attempts.iter_mut().filter(|attempt| attempt.is_on_new_circuit()) {
+            self.cut_circuits = self.cut_circuits.saturating_add((!attempt.was_cut_short).into());
             attempt.was_cut_short = true;
             hit += 1;
         }
@@ -240,6 +245,7 @@ impl Check {
     /// The backend has answered, well or badly, so the circuit is sound.
     pub fn attempt_answered(&mut self, attempt: Attempt, now: Moment) {
         self.unanswered_circuits = 0;
+        self.cut_circuits = 0;
         match (attempt.route, &mut self.kept) {
             (Route::NewCircuit(login), _) => {
                 self.kept = Some(KeptCircuit { login, opened: attempt.started, answer_time: Duration::ZERO });
@@ -276,9 +282,15 @@ impl Check {
     /// Whether the open probe wanted more new circuits than there was room for in good time.
     pub fn was_short_of_room(&self, now: Moment) -> bool {
         let Some(probe) = &self.probe else { return false };
-        let has_had_little_time = |attempt: &&Attempt| now.since(attempt.started) < self.rule.timeout / 2;
-        let late =
-            if probe.was_held_back { self.attempts.iter().filter(has_had_little_time).count() } else { 0 };
-        self.unanswered_circuits < probe.race.circuits + late as u32
+        let mut fair_tries = self.unanswered_circuits;
+        // On a busy tor a circuit needs all of its time.
+        if probe.was_held_back || self.verdict.health.is_blind {
+            let is_late = |attempt: &&Attempt| {
+                !attempt.was_cut_short && now.since(attempt.started) < self.rule.timeout / 2
+            };
+            let late = self.attempts.iter().filter(is_late).count() as u32;
+            fair_tries = fair_tries.saturating_sub(self.cut_circuits).saturating_sub(late);
+        }
+        fair_tries < probe.race.circuits
     }
 }

@@ -1,9 +1,9 @@
 //! What all checks share: the limits on open attempts, and what is known of how well tor builds circuits.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use crate::balancer::protocol::ProbeId;
+use crate::balancer::protocol::{Login, ProbeId};
 use crate::balancer::timers::Timers;
 use crate::time::Moment;
 
@@ -28,6 +28,10 @@ pub(super) struct Load {
     pub most_connections: Option<usize>,
     /// When each fetch was sent that is younger than the latest circuit that tor built promptly.
     slow_fetches: VecDeque<Moment>,
+    /// The circuits that were answered, one after another, and none of them promptly.
+    slow_answers: usize,
+    /// The login and the start of each open attempt on a new circuit, also if its check has lost interest in it.
+    new_circuits: BTreeMap<ProbeId, (Login, Moment)>,
     /// When the latest request was made for which tor built a circuit promptly.
     last_prompt_request: Moment,
     /// When each of the latest new circuits was requested that have, one after another, brought no answer from a
@@ -60,8 +64,14 @@ impl Load {
         self.open.set(attempt, Some(limit + GRACE));
     }
 
-    pub fn close(&mut self, attempt: ProbeId) {
+    pub fn note_new_circuit(&mut self, attempt: ProbeId, login: Login, now: Moment) {
+        self.new_circuits.insert(attempt, (login, now));
+    }
+
+    /// If it was on a new circuit, returns its login and its start.
+    pub fn close(&mut self, attempt: ProbeId) -> Option<(Login, Moment)> {
         self.open.set(attempt, None);
+        self.new_circuits.remove(&attempt)
     }
 
     /// An attempt whose result is overdue, if there is one.
@@ -82,16 +92,18 @@ impl Load {
 
     /// A request that needed a new circuit has been answered.
     pub fn circuit_built(&mut self, requested: Moment, now: Moment) {
+        self.slow_answers += 1;
         if now.since(requested) <= PROMPT {
+            self.slow_answers = 0;
             self.last_prompt_request = self.last_prompt_request.max(requested);
             self.slow_fetches.retain(|sent| *sent > requested);
         }
     }
 
-    /// Whether HSDirs are as slow to answer as a silent backend is. Then the fault lies with tor or its network.
+    /// Whether everyone is nearly as slow to answer as a silent backend is. Then the fault lies with tor or its network.
     /// A check with a long `timeout` is made for such a network, and goes by its own results.
     pub fn is_tor_slow(&self, timeout: Duration, now: Moment) -> bool {
-        self.are_hsdirs_slow_at(now) && timeout < 6 * PROMPT
+        (self.are_hsdirs_slow_at(now) || self.slow_answers >= SLOW_FETCHES) && timeout < 6 * PROMPT
     }
 
     fn are_hsdirs_slow_at(&self, now: Moment) -> bool {

@@ -123,6 +123,11 @@ impl Requests {
         self.window.note_use();
     }
 
+    /// Probes may be nearly all that tor is building, and the only sign that it has become slow.
+    pub fn note_time_of_circuit(&mut self, time: Duration) {
+        self.times.add(time);
+    }
+
     pub fn end_circuit(&mut self, login: Login) {
         self.window.probes.set(login, None);
     }

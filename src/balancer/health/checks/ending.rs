@@ -8,7 +8,7 @@ use super::{CheckId, HealthChecks, ProbeOutcome};
 use crate::balancer::context::Context;
 use crate::balancer::event::{BackendEvent, Event};
 use crate::balancer::failure::{Obstacle, ProbeFailure};
-use crate::balancer::health::check::{Check, Route};
+use crate::balancer::health::check::Check;
 use crate::balancer::health::verdict::Health;
 use crate::balancer::protocol::ProbeId;
 
@@ -25,15 +25,18 @@ impl HealthChecks {
         cx: &mut Context,
     ) -> ProbeOutcome {
         let now = cx.now.moment;
-        self.load.close(attempt);
+        let silence = result.clone().err().filter(|failure| !failure.is_answer());
+        if let Some((login, started)) = self.load.close(attempt) {
+            cx.requests.end_circuit(login);
+            if silence.is_none() {
+                cx.requests.note_time_of_circuit(now.since(started));
+                self.load.circuit_built(started, now);
+            }
+        }
         let id = CheckId { service: attempt.service, backend: attempt.backend };
         let Some(check) = self.all.get_mut(&id) else { return ProbeOutcome::default() };
         let Some(attempt) = check.take_attempt(attempt) else { return ProbeOutcome::default() };
 
-        if let Route::NewCircuit(login) = attempt.route {
-            cx.requests.end_circuit(login);
-        }
-        let silence = result.clone().err().filter(|failure| !failure.is_answer());
         let was_made = !matches!(silence, Some(ProbeFailure::NotMade(_)));
         let was_fair = was_made && !(attempt.was_cut_short && silence.is_some());
         if attempt.is_on_new_circuit() && was_fair && !check.verdict.health.is_failing {
@@ -44,9 +47,6 @@ impl HealthChecks {
             return self.end_probe_if_over(id, cx);
         }
 
-        if attempt.is_on_new_circuit() {
-            self.load.circuit_built(attempt.started, now);
-        }
         check.attempt_answered(attempt, now);
         let health = &check.verdict.health;
         let met_silence =

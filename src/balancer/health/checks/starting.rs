@@ -138,6 +138,9 @@ impl HealthChecks {
         let time_limit = check.time_limit(route);
         check.add_attempt(Attempt { id, route, started: now, limit: now + time_limit, was_cut_short: false });
         self.load.open(id, now + time_limit);
+        if let Route::NewCircuit(login) = route {
+            self.load.note_new_circuit(id, login, now);
+        }
         self.races.set(check_id, check.next_race_at(now));
         cx.actions.push_back(Action::Probe(Probe { id, target, time_limit, rule: check.rule.clone() }));
     }
