@@ -271,7 +271,7 @@ impl Checker<'_> {
             if should_be_listed && !backend.is_listed {
                 self.findings.warn(
                     format_args!("backend {}", backend.wanted.named()),
-                    format_args!("no HSDir lists it; if that lasts, {CHECK_THE_DAEMON}"),
+                    format_args!("no HSDir lists it; the daemon leaves out a backend that fails its checks; if it passes them, {CHECK_THE_DAEMON}"),
                 );
             }
         }

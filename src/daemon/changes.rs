@@ -43,6 +43,13 @@ fn log_service(old: &WantedService, new: &WantedService) {
         let weight = backend.effective_weight();
         match earlier.remove(&backend.address) {
             None => info!("service {frontend}: added backend {}", backend.named()),
+            Some(before) if before.effective_weight() == 0 && weight > 0 => {
+                info!(
+                    "service {frontend}: backend {} is no longer drained, and {}",
+                    backend.named(),
+                    weight_words(weight)
+                );
+            }
             Some(before) if before.effective_weight() != weight => {
                 info!("service {frontend}: backend {} {}", backend.named(), weight_words(weight));
             }

@@ -16,7 +16,7 @@ pub fn backend_event_words(event: &BackendEvent) -> String {
     match event {
         BackendEvent::Fetch { hsdir, result: Ok(()), took } => format!("fetched from {hsdir} in {took:.1?}"),
         BackendEvent::Fetch { hsdir, result: Err(why), .. } => format!("fetch from {hsdir}: {why}"),
-        BackendEvent::Found { points } => format!("up, with {points} introduction points"),
+        BackendEvent::Found { points } => format!("has a descriptor with {points} introduction points"),
         BackendEvent::BadDescriptor { hsdir, failure } => {
             format!("skipped the answer of HSDir {hsdir}: {failure}")
         }
@@ -44,7 +44,7 @@ pub fn backend_event_words(event: &BackendEvent) -> String {
         BackendEvent::Unhealthy(why) => {
             format!("fails its health check: {why}; check its tor and its application")
         }
-        BackendEvent::Healthy => "passes its health check again".to_owned(),
+        BackendEvent::Healthy => "passes its probes again".to_owned(),
         BackendEvent::ObConfigPassed { frontend } => format!("answers visitors of {frontend}"),
         BackendEvent::ObConfigFailed { frontend } => wrong_ob_config_words(*frontend),
         BackendEvent::WantsPow => {
@@ -278,6 +278,9 @@ pub fn reason(backend: &BackendSnapshot) -> Option<String> {
         }
         BackendState::Pending => match probe_failure {
             Some(why) => format!("has yet to pass its check: {why}"),
+            None if health.is_some_and(|health| health.has_passed) => {
+                "passes its probes, and has yet to answer under the service's address".to_owned()
+            }
             None => "has yet to pass its check".to_owned(),
         },
         BackendState::Stale if backend.failure == Some(FetchFailure::NotFound) => {

@@ -33,7 +33,7 @@ fn take_turns(network: &Network, install: &Install, init: &[&str]) {
         install.edit("<Enter the instance onion address here>", &address.to_string());
     }
     install.edit("  revision-counter: tor\n", "");
-    install.edit("  health-check:\n    port: 80\n", "");
+    install.edit("health-check:\n    port: 80\n  ", "");
     install.edit("services:", "status-socket-location: status\nservices:");
 
     let mut watcher = fleet.tor.controller();

@@ -35,7 +35,7 @@ fn a_direct_check_takes_a_stopped_application_out_and_back_in() {
     assert!(http.metric("probes_total", "failed") >= 3.0);
     apps[0].start();
     scene.await_published();
-    daemon.await_log("passes its health check again", 1, 30);
+    daemon.await_log("passes its probes again", 1, 30);
     assert_eq!(scene.tor.count("SETCONF") + scene.tor.count("GETINFO net/"), 0);
 }
 

@@ -141,6 +141,7 @@ impl Simulation {
     pub fn restart_daemon(&mut self, host: usize) {
         self.stop_daemon(host);
         self.world.start_daemon(host, &self.world.settings.clone());
+        self.observed[host].started = self.world.moment();
     }
 
     pub fn stop_daemon(&mut self, host: usize) {

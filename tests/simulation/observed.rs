@@ -26,6 +26,7 @@ pub struct Observed {
     /// The auth keys that HSDirs showed it in the frontend's descriptors before its first upload.
     pub points_served: BTreeSet<[u8; 32]>,
     pub has_uploaded: bool,
+    pub started: Moment,
 }
 
 /// What has passed between the daemon and one HSDir, for one period.

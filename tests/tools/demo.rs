@@ -93,7 +93,10 @@ fn demo(keep: bool) {
     assert_eq!(tally(newcomer.socks_port(), &host), 2, "a backend never answered");
 
     if keep {
-        println!("Still running. In another terminal, try this; each user name gets a circuit of its own:\n");
+        println!(
+            "Still running. In another terminal, try these; each user name gets a circuit of its own:\n"
+        );
+        println!("  onionbraid status -c {}", install.path("config.yaml").display());
         println!(
             "  curl --proxy \"socks5h://$RANDOM:x@127.0.0.1:{port}\" http://{host}/\n\nCtrl-C stops it all."
         );

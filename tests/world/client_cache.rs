@@ -26,6 +26,8 @@ pub(super) struct Introduction {
     pub id: VisitId,
     pub address: OnionAddress,
     pub deadline: Moment,
+    /// The backend that answers at the point which tor picked when the visit began.
+    pub first_choice: Option<usize>,
 }
 
 impl ClientCache {

@@ -61,7 +61,11 @@ impl World {
         let deadline = self.moment + timeout;
         match tor.circuits.request(self.moment) {
             Outcome::Answered(time) => {
-                self.schedule(time, Step::Introduction(sender, Introduction { id, address, deadline }));
+                let first_choice = self.backend_at(sender.host, address);
+                self.schedule(
+                    time,
+                    Step::Introduction(sender, Introduction { id, address, deadline, first_choice }),
+                );
             }
             Outcome::Failed(time) => self.schedule(time, ends_with(Err(ProbeFailure::Unreachable))),
             Outcome::Silent => {}
@@ -72,8 +76,10 @@ impl World {
 
     /// The circuits are built, and tor introduces itself at a point of the descriptor that it holds by now.
     pub(super) fn introduce(&mut self, sender: Sender, introduction: Introduction) {
-        let Introduction { id, address, deadline } = introduction;
-        let reached = self.backend_index(address).or_else(|| self.backend_behind(sender.host, address));
+        let Introduction { id, address, deadline, first_choice } = introduction;
+        let is_awaited = self.moment < deadline;
+        // tor picks a point only for a connection that is waiting.
+        let reached = if is_awaited { self.backend_at(sender.host, address) } else { first_choice };
         let result = reached.filter(|index| self.backends[*index].is_running).and_then(|index| {
             match self.probe_failures.get(&index) {
                 Some(ProbeFailure::Timeout | ProbeFailure::Unreachable) => None,
@@ -81,7 +87,6 @@ impl World {
                 _ => Some(Ok(())),
             }
         });
-        let is_awaited = self.moment < deadline;
         match result {
             Some(result) if is_awaited => {
                 self.schedule(Duration::ZERO, Step::Answer(sender, Input::Visited { id, result }, None));
@@ -95,6 +100,10 @@ impl World {
             }
             None => {}
         }
+    }
+
+    fn backend_at(&mut self, host: usize, address: OnionAddress) -> Option<usize> {
+        self.backend_index(address).or_else(|| self.backend_behind(host, address))
     }
 
     /// The backend that accepts an introduction for this frontend, if the point that tor picks leads to one.

@@ -25,8 +25,8 @@ pub(super) struct ServiceChecks {
     pub attempt: Option<Attempt>,
     /// Those that are no backend's doing, and so hold up all of them.
     setbacks: Setbacks,
-    /// Until when tor may hold an unused circuit to each backend under the frontend's address.
-    stray_circuits: BTreeMap<OnionAddress, Moment>,
+    /// Until when tor may hold an unused circuit to some backend under the frontend's address.
+    stray_circuit_until: Option<Moment>,
     last_revision: u64,
 }
 
@@ -46,7 +46,7 @@ impl ServiceChecks {
             records: BTreeMap::new(),
             attempt: None,
             setbacks: Setbacks::default(),
-            stray_circuits: BTreeMap::new(),
+            stray_circuit_until: None,
             last_revision: 0,
         }
     }
@@ -107,8 +107,7 @@ impl ServiceChecks {
         let now = cx.now.moment;
         let Some((subject, record)) = self.next_subject(subjects, now) else { return };
         let is_thorough = record.is_suspect();
-        self.stray_circuits.retain(|_, until| now < *until);
-        let may_find_stray_circuit = self.stray_circuits.keys().any(|other| *other != subject.wanted.address);
+        let may_find_stray_circuit = self.stray_circuit_until.is_some_and(|until| now < until);
         let plan = VisitPlan { is_thorough, may_find_stray_circuit };
 
         // A real revision grows by about 32768 each second from the same origin, and this one by 1.
@@ -178,7 +177,7 @@ impl ServiceChecks {
         let attempt = self.attempt.take()?;
         attempt.end(cx);
         if attempt.may_leave_stray_circuit() {
-            self.stray_circuits.insert(attempt.backend.address, cx.now.moment + STRAY_CIRCUIT_LIFETIME);
+            self.stray_circuit_until = Some(cx.now.moment + STRAY_CIRCUIT_LIFETIME);
         }
         Some(attempt)
     }

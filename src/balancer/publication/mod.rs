@@ -5,6 +5,7 @@
 
 mod sending;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::context::Context;
@@ -171,7 +172,7 @@ impl Publication {
             reason,
             confirmed: self.confirmed(cx.now),
             hsdirs: self.hsdirs.len(),
-            points: plan.listed.values().map(|allotment| allotment.points).sum(),
+            points: plan.points().map(|point| point.auth_key).collect::<BTreeSet<_>>().len(),
             backends: plan.listed.len(),
             descriptors: plan.descriptors.len(),
         })

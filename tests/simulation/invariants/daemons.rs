@@ -6,7 +6,7 @@ use onionbraid::balancer::ServiceSnapshot;
 use onionbraid::crypto::{BlindedId, RelayId};
 use onionbraid::directory::NetworkView;
 
-use super::deadlines::{FULL_RECOVERY, RECOVERY, REFILL};
+use super::deadlines::{FULL_RECOVERY, RECOVERY, REFILL, START};
 use crate::observed::{Delivery, Gap, GapCause};
 use crate::state::Simulation;
 
@@ -103,7 +103,8 @@ impl Simulation {
     /// A replica that was outbid for the next period has nothing confirmed when that begins. It has until the next
     /// visit, a minute away or more, to take over or to find its own listing there.
     fn check_ready(&mut self, host: usize, status: &ServiceSnapshot, calm: Duration) {
-        let is_unready = calm >= FULL_RECOVERY && !status.ready;
+        let has_had_time = self.world.moment().since(self.observed[host].started) >= START;
+        let is_unready = calm >= FULL_RECOVERY && has_had_time && !status.ready;
         if is_unready && self.observed[host].was_unready_at_last_visit {
             self.fail(&format!("daemon {host} says that it is not ready"));
         }

@@ -24,3 +24,6 @@ pub const RELOAD: Duration = Duration::from_secs(31);
 
 /// A yes stands this long while new points are being tested and confirmed.
 pub const YES_WHILE_POINTS_CHANGE: Duration = Duration::from_mins(2);
+
+/// A daemon is ready only once an HSDir has confirmed an upload of its own. A lookup that meets silence takes 80 s.
+pub const START: Duration = Duration::from_mins(3);
