@@ -217,7 +217,7 @@ impl Check {
 
     /// tor closes its pending introductions to an address when it has fetched that descriptor. The attempts that
     /// this has hit were no fair try, so the probe may make up for them.
-    pub fn introductions_were_cut_short(&mut self) {
+    pub fn introductions_were_cut_short(&mut self, now: Moment) {
         let mut hit = 0;
         for attempt in self.attempts.iter_mut().filter(|attempt| attempt.is_on_new_circuit()) {
             self.cut_circuits = self.cut_circuits.saturating_add((!attempt.was_cut_short).into());
@@ -225,6 +225,9 @@ impl Check {
             hit += 1;
         }
         if let Some(probe) = &mut self.probe {
+            if probe.raced >= probe.race.circuits {
+                probe.overdue = probe.overdue.max(now);
+            }
             probe.raced = probe.raced.saturating_sub(hit);
         }
     }

@@ -19,6 +19,8 @@ const PROMPT: Duration = Duration::from_secs(10);
 const SLOW_FETCHES: usize = 8;
 /// How many of the latest new circuits are remembered.
 const RECENT_CIRCUITS: usize = 16;
+/// So many of those are not slow by chance.
+const SLOW_ANSWERS: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Load {
@@ -28,8 +30,10 @@ pub(super) struct Load {
     pub most_connections: Option<usize>,
     /// When each fetch was sent that is younger than the latest circuit that tor built promptly.
     slow_fetches: VecDeque<Moment>,
-    /// The circuits that were answered, one after another, and none of them promptly.
-    slow_answers: usize,
+    /// Whether each of the latest answers on a new circuit was slow.
+    recent_answers: VecDeque<bool>,
+    /// The last time at which far more of those were slow than chance explains.
+    answers_were_slow: Option<Moment>,
     /// The login and the start of each open attempt on a new circuit, also if its check has lost interest in it.
     new_circuits: BTreeMap<ProbeId, (Login, Moment)>,
     /// When the latest request was made for which tor built a circuit promptly.
@@ -92,9 +96,13 @@ impl Load {
 
     /// A request that needed a new circuit has been answered.
     pub fn circuit_built(&mut self, requested: Moment, now: Moment) {
-        self.slow_answers += 1;
-        if now.since(requested) <= PROMPT {
-            self.slow_answers = 0;
+        let is_slow = now.since(requested) > PROMPT;
+        self.recent_answers.truncate(RECENT_CIRCUITS - 1);
+        self.recent_answers.push_front(is_slow);
+        if is_slow && self.recent_answers.iter().filter(|was_slow| **was_slow).count() >= SLOW_ANSWERS {
+            self.answers_were_slow = Some(now);
+        }
+        if !is_slow {
             self.last_prompt_request = self.last_prompt_request.max(requested);
             self.slow_fetches.retain(|sent| *sent > requested);
         }
@@ -103,7 +111,8 @@ impl Load {
     /// Whether everyone is nearly as slow to answer as a silent backend is. Then the fault lies with tor or its network.
     /// A check with a long `timeout` is made for such a network, and goes by its own results.
     pub fn is_tor_slow(&self, timeout: Duration, now: Moment) -> bool {
-        (self.are_hsdirs_slow_at(now) || self.slow_answers >= SLOW_FETCHES) && timeout < 6 * PROMPT
+        let were_answers_slow = self.answers_were_slow.is_some_and(|at| now.since(at) < timeout);
+        (self.are_hsdirs_slow_at(now) || were_answers_slow) && timeout < 6 * PROMPT
     }
 
     fn are_hsdirs_slow_at(&self, now: Moment) -> bool {

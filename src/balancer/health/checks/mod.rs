@@ -155,7 +155,7 @@ impl HealthChecks {
         let id = CheckId { service, backend };
         let Some(check) = self.all.get_mut(&id) else { return };
         if check.probe.is_some() {
-            check.introductions_were_cut_short();
+            check.introductions_were_cut_short(now);
             self.races.set(id, check.next_race_at(now));
         } else if check.is_new && !self.opening_probes.is_due(&id, now) {
             self.schedule_probe(id, now);
