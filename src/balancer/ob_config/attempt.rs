@@ -137,8 +137,9 @@ impl Attempt {
         }
     }
 
-    pub fn may_leave_stray_circuit(&self) -> bool {
-        matches!(&self.step, Step::Visiting(visits) if visits.may_leave_stray_circuit())
+    pub fn abandoned_visits(&self) -> usize {
+        let Step::Visiting(visits) = &self.step else { return 0 };
+        visits.abandoned()
     }
 
     /// Returns `None` while the attempt goes on. After that, call [`Self::end`].

@@ -18,6 +18,8 @@ use crate::time::Moment;
 
 /// tor's `MaxCircuitDirtiness`, after which it gives a circuit no new connection.
 const STRAY_CIRCUIT_LIFETIME: Duration = Duration::from_mins(10);
+/// Few abandoned visits leave one, and each attempt uses up those that there are.
+const MOST_STRAY_CIRCUITS: usize = 2;
 
 pub(super) struct ServiceChecks {
     pub wanted: Arc<WantedService>,
@@ -25,8 +27,9 @@ pub(super) struct ServiceChecks {
     pub attempt: Option<Attempt>,
     /// Those that are no backend's doing, and so hold up all of them.
     setbacks: Setbacks,
-    /// Until when tor may hold an unused circuit to some backend under the frontend's address.
-    stray_circuit_until: Option<Moment>,
+    /// Until when tor may hold an unused circuit under the frontend's address, for each of the latest visits that
+    /// were abandoned.
+    stray_circuits: Vec<Moment>,
     last_revision: u64,
 }
 
@@ -46,7 +49,7 @@ impl ServiceChecks {
             records: BTreeMap::new(),
             attempt: None,
             setbacks: Setbacks::default(),
-            stray_circuit_until: None,
+            stray_circuits: Vec::new(),
             last_revision: 0,
         }
     }
@@ -107,8 +110,8 @@ impl ServiceChecks {
         let now = cx.now.moment;
         let Some((subject, record)) = self.next_subject(subjects, now) else { return };
         let is_thorough = record.is_suspect();
-        let may_find_stray_circuit = self.stray_circuit_until.is_some_and(|until| now < until);
-        let plan = VisitPlan { is_thorough, may_find_stray_circuit };
+        self.stray_circuits.retain(|until| now < *until);
+        let plan = VisitPlan { is_thorough, stray_circuits: self.stray_circuits.len() };
 
         // A real revision grows by about 32768 each second from the same origin, and this one by 1.
         let by_clock = cx.now.wall.since(ring.slot.counter_origin).as_secs();
@@ -176,9 +179,10 @@ impl ServiceChecks {
     pub fn end_attempt(&mut self, cx: &mut Context) -> Option<Attempt> {
         let attempt = self.attempt.take()?;
         attempt.end(cx);
-        if attempt.may_leave_stray_circuit() {
-            self.stray_circuit_until = Some(cx.now.moment + STRAY_CIRCUIT_LIFETIME);
+        for _ in 0..attempt.abandoned_visits() {
+            self.stray_circuits.insert(0, cx.now.moment + STRAY_CIRCUIT_LIFETIME);
         }
+        self.stray_circuits.truncate(MOST_STRAY_CIRCUITS);
         Some(attempt)
     }
 }

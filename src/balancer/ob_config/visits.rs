@@ -36,19 +36,19 @@ pub(super) struct VisitPlan {
     /// It makes enough visits to convict the backend, and not only to clear it.
     pub is_thorough: bool,
     /// tor may have finished a rendezvous with another backend after its visit had given up. It hands such a circuit
-    /// to the next connection to the frontend, whatever its SOCKS login, so one answer alone proves nothing.
-    pub may_find_stray_circuit: bool,
+    /// to the next connection to the frontend, whatever its SOCKS login, so this many answers prove nothing.
+    pub stray_circuits: usize,
 }
 
 impl VisitPlan {
     fn answers_needed(self) -> usize {
-        if self.may_find_stray_circuit { 2 } else { 1 }
+        self.stray_circuits + 1
     }
 
     fn frontend_visits(self) -> usize {
         if self.is_thorough {
             THOROUGH_VISITS
-        } else if self.may_find_stray_circuit {
+        } else if self.stray_circuits > 0 {
             self.answers_needed() + 1
         } else {
             1
@@ -116,7 +116,7 @@ pub(super) struct Visits {
     own_address: Tally,
     /// From here on, an answer or a silence under the frontend's address may not be this backend's doing.
     obstacle: Option<ObConfigObstacle>,
-    has_timed_out: bool,
+    timeouts: usize,
 }
 
 #[derive(Default)]
@@ -146,14 +146,14 @@ impl Visits {
             }
         }
         let deadline = rule.deadline(cx.now.moment);
-        Self { plan, deadline, frontend, own_address, obstacle: None, has_timed_out: false }
+        Self { plan, deadline, frontend, own_address, obstacle: None, timeouts: 0 }
     }
 
     pub fn visit_ended(&mut self, id: VisitId, result: &Result<(), ProbeFailure>) {
         if self.own_address.close(id) {
             self.own_address.answers += usize::from(is_answer(result));
         } else if self.frontend.close(id) {
-            self.has_timed_out |= *result == Err(ProbeFailure::Timeout);
+            self.timeouts += usize::from(*result == Err(ProbeFailure::Timeout));
             if is_answer(result) && self.obstacle.is_none() {
                 self.frontend.answers += 1;
             }
@@ -173,13 +173,14 @@ impl Visits {
     /// The results that are missing will never come.
     pub fn give_up(&mut self) {
         self.spoil(ObConfigObstacle::NoSocks);
-        self.has_timed_out |= !self.frontend.open.is_empty();
+        self.timeouts += self.frontend.open.len();
         self.frontend.open.clear();
         self.own_address.open.clear();
     }
 
-    pub fn may_leave_stray_circuit(&self) -> bool {
-        self.has_timed_out || !self.frontend.open.is_empty()
+    /// How many circuits to the backend tor may yet finish, with no connection waiting for them.
+    pub fn abandoned(&self) -> usize {
+        self.timeouts + self.frontend.open.len()
     }
 
     /// `None` while it is worth waiting. Every visit to the frontend is waited for, since tor would fetch the real
