@@ -130,6 +130,10 @@ fn bad_replies_and_descriptors_are_skipped() {
     let mut seen = Vec::new();
     scene.tor.script(move |line| {
         let kind = line.split([' ', '/']).take(if line.starts_with("GETINFO") { 2 } else { 1 }).collect::<String>();
+        let is_for_the_frontend = kind == "HSFETCH" && !line.contains(&address);
+        if is_for_the_frontend {
+            return None;
+        }
         seen.push(kind.clone());
         match (kind.as_str(), seen.iter().filter(|earlier| **earlier == kind).count()) {
             ("GETINFOdir", 1) => Some(format!("250+x=\r\n{}{OK}", block("network-status-version 3 microdesc\n"))),

@@ -33,6 +33,8 @@ pub enum CircuitUse {
     Successor,
     /// A probe whose circuit is silent or gone, and on which a verdict depends.
     Decisive,
+    /// The same, while so few backends are in doubt that their circuits are only a short burst.
+    DecisiveForFew,
 }
 
 pub(super) struct Window {
@@ -87,6 +89,7 @@ impl Window {
         let most = match purpose {
             CircuitUse::Opening => self.size / 2,
             CircuitUse::Successor => self.size * 3 / 4,
+            CircuitUse::DecisiveForFew => 2 * self.size,
             CircuitUse::Decisive if self.in_use() < self.size + self.size / 4 => self.size,
             CircuitUse::Decisive => self.size * 3 / 4,
         };

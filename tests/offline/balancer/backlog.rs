@@ -251,3 +251,25 @@ fn the_time_for_which_a_lookup_was_put_off_is_no_wait() {
     world.run(60);
     assert!(world.snapshot(0).load.queues.iter().all(|queue| queue.waited < Duration::from_secs(5)));
 }
+
+/// The sizing table in the docs rests on these figures.
+#[test]
+fn a_day_costs_each_service_a_bounded_number_of_circuits_and_commands() {
+    const SERVICES: usize = 10;
+    let setup = Setup { services: SERVICES, profile: Profile::Mild, ..Setup::default() };
+    let mut unchecked = World::with(setup);
+    // As for 600 backends or more.
+    unchecked.settings.refresh_interval = Some(Duration::from_mins(10));
+    unchecked.reload();
+    for (name, mut world) in [("checked through tor", checked(setup, Via::Tor)), ("unchecked", unchecked)] {
+        world.start_network_timers();
+        world.run(3600);
+        world.forget();
+        let before = world.hosts[0].tor.circuits.counts.requests;
+        world.run(24 * 3600);
+        let circuits_an_hour = (world.hosts[0].tor.circuits.counts.requests - before) / 24 / SERVICES;
+        let commands = (world.uploads.len() + world.ob_config_uploads.len()) / SERVICES;
+        eprintln!("{name}: {circuits_an_hour} circuits an hour, and {commands} HSPOST commands a day");
+        assert!(circuits_an_hour <= 120 && commands <= 150);
+    }
+}

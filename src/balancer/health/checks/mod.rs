@@ -29,6 +29,8 @@ pub(in crate::balancer) struct HealthChecks {
     next_probes: Timers<CheckId>,
     /// When an open probe wants another new circuit.
     races: Timers<CheckId>,
+    /// Those whose open probe has added one.
+    racing: BTreeSet<CheckId>,
     /// When an open probe's time is up.
     deadlines: Timers<CheckId>,
     load: Load,
@@ -166,6 +168,7 @@ impl HealthChecks {
 /// Timers.
 impl HealthChecks {
     fn clear_timers(&mut self, id: CheckId) {
+        self.racing.remove(&id);
         for timers in [
             &mut self.opening_probes,
             &mut self.held_probes,

@@ -10,6 +10,8 @@ use crate::balancer::requests::{CircuitUse, Requests};
 use crate::balancer::timers::Timers;
 use crate::time::Moment;
 
+const FEW_IN_DOUBT: usize = 16;
+
 impl HealthChecks {
     pub fn limit_connections(&mut self, most: usize) {
         self.load.most_connections = Some(most);
@@ -21,7 +23,7 @@ impl HealthChecks {
             self.deadlines.earliest(),
             self.next_probes.earliest().filter(|_| self.load.has_room(self.all.len())),
             self.held_probes.earliest().filter(|_| self.has_room_for_held_probe(requests)),
-            self.races.earliest().filter(|_| self.has_room_for(CircuitUse::Decisive, requests)),
+            self.races.earliest().filter(|_| self.has_room_for(self.decisive(), requests)),
             self.opening_probes.earliest().filter(|_| self.has_room_for(CircuitUse::Opening, requests)),
         ];
         deadlines.into_iter().flatten().min()
@@ -35,8 +37,13 @@ impl HealthChecks {
             .min()
     }
 
+    fn decisive(&self) -> CircuitUse {
+        let in_doubt = self.held_probes.len() + self.opening_probes.len() + self.racing.len();
+        if in_doubt <= FEW_IN_DOUBT { CircuitUse::DecisiveForFew } else { CircuitUse::Decisive }
+    }
+
     fn has_room_for_held_probe(&self, requests: &Requests) -> bool {
-        self.load.has_room(self.all.len()) && requests.has_room_for_probe(CircuitUse::Decisive)
+        self.load.has_room(self.all.len()) && requests.has_room_for_probe(self.decisive())
     }
 
     fn has_room_for(&self, purpose: CircuitUse, requests: &Requests) -> bool {
@@ -68,7 +75,7 @@ impl HealthChecks {
             self.start_probe(id, backends, cx);
             return Some(ProbeOutcome::default());
         }
-        if self.has_room_for(CircuitUse::Decisive, &cx.requests)
+        if self.has_room_for(self.decisive(), &cx.requests)
             && let Some(id) = self.races.pop_due(now)
         {
             return Some(self.race(id, cx));
@@ -119,6 +126,7 @@ impl HealthChecks {
             }
         }
         check.count_race(now);
+        self.racing.insert(id);
         self.start_attempt(id, new_circuit(cx), cx);
         outcome
     }
