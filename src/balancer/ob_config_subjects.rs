@@ -26,6 +26,7 @@ pub(super) fn of<'a>(
                 wanted,
                 points: &known.descriptor.listing.points,
                 fetched: known.received,
+                follows_other_period: known.follows_other_period,
                 is_listed: service
                     .selection
                     .plan()

@@ -52,12 +52,15 @@ impl Record {
         self.suspicion.is_some()
     }
 
-    /// A backend whose points have all changed is due at once, and what its old points did is forgotten.
+    /// A backend whose points have all changed is due at once. What its old points did is forgotten if it may have
+    /// restarted with another `ob_config`.
     pub fn follow_points(&mut self, subject: Subject<'_>, now: Moment) {
         if self.points.are_all_gone_from(subject.points) {
             let points = AuthKeys::of(subject.points);
             let verdict = self.verdict.filter(|verdict| *verdict == Verdict::Failed);
-            *self = Self { verdict, due: now, points, ..Self::default() };
+            let suspicion =
+                self.suspicion.take().filter(|_| subject.follows_other_period && verdict.is_none());
+            *self = Self { verdict, suspicion, due: now, points, ..Self::default() };
         }
     }
 

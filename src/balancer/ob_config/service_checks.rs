@@ -79,6 +79,14 @@ impl ServiceChecks {
     /// Takes note of the backends that can be checked now, and tells the request table when it wants its next turn.
     pub fn follow(&mut self, subjects: &[Subject<'_>], cx: &mut Context) {
         let now = cx.now.moment;
+        // Silence at points that the backend no longer has would say nothing.
+        let has_old_points = |attempt: &Attempt| {
+            let subject = subjects.iter().find(|subject| subject.wanted.address == attempt.backend.address);
+            subject.is_some_and(|subject| attempt.points.are_all_gone_from(subject.points))
+        };
+        if self.attempt.as_ref().is_some_and(has_old_points) {
+            self.end_attempt(cx);
+        }
         // An obstacle is forgotten once no check is waiting behind it.
         for (address, record) in &mut self.records {
             let is_obstructed = record.setbacks.lasting_obstacle().is_some();

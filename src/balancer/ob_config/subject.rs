@@ -11,6 +11,8 @@ pub struct Subject<'a> {
     /// When an HSDir last served those points.
     pub fetched: UnixTime,
     pub is_listed: bool,
+    /// Its points are new because the time period is, and not because it has restarted.
+    pub follows_other_period: bool,
 }
 
 /// The auth keys of the introduction points that a backend had at some time.

@@ -241,7 +241,13 @@ fn subjects(backends: &[Surveyed], now: Now) -> Vec<Subject<'_>> {
     let mut subjects = Vec::new();
     for Surveyed { wanted, points, own_address, .. } in backends {
         if *own_address == OwnAddress::Answers {
-            subjects.push(Subject { wanted, points, fetched: now.wall, is_listed: false });
+            subjects.push(Subject {
+                wanted,
+                points,
+                fetched: now.wall,
+                is_listed: false,
+                follows_other_period: false,
+            });
         }
     }
     subjects

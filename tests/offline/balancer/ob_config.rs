@@ -9,6 +9,7 @@ use onionbraid::balancer::{
 use onionbraid::config::{HealthCheck, Via};
 use onionbraid::crypto::ClientKey;
 use onionbraid::descriptor::{Audience, DescriptorReader};
+use onionbraid::time::UnixTime;
 
 use crate::support::circuits::Profile;
 use crate::world::{Fault, Setup, World};
@@ -312,4 +313,18 @@ fn no_more_than_eight_services_make_an_attempt_at_once() {
     world.run(19);
     assert_eq!(world.ob_config_uploads.len(), 8);
     world.run_until(600, |world| world.noticed("ObConfigFailed") == 30);
+}
+
+#[test]
+fn a_new_time_period_does_not_start_the_check_over() {
+    const NOON: UnixTime = UnixTime(1_767_268_800);
+    for seconds_before in [5, 20, 40, 60] {
+        let start = NOON - Duration::from_secs(seconds_before);
+        let mut world = started(Setup { backends_each: 2, start, ..Setup::default() }, &[1]);
+        let period = world.current_period();
+        world.run(seconds_before);
+        world.vote();
+        assert_ne!(world.current_period(), period);
+        world.run_until(100 - seconds_before, |world| states(world) == [Passed, Failed]);
+    }
 }
