@@ -7,23 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use zeroize::Zeroizing;
 
+use super::config_arg::ConfigArg;
 use crate::config::read_secret;
 use crate::control::{Access, OwnTor};
 use crate::directory::NetworkKind;
-
-#[derive(Args)]
-pub struct ConfigArg {
-    /// The config file, in YAML or JSON
-    #[arg(
-        id = "config",
-        short,
-        long,
-        value_name = "FILE",
-        env = "ONIONBALANCE_CONFIG",
-        default_value = "config.yaml"
-    )]
-    pub path: PathBuf,
-}
 
 #[derive(Args)]
 #[command(next_help_heading = "Reaching tor")]
@@ -70,19 +57,6 @@ pub struct TorArgs {
     /// Where that tor keeps its data [default: $STATE_DIRECTORY/tor-data, or tor-data beside the config]
     #[arg(long, value_name = "FOLDER", env = "ONIONBRAID_TOR_DATA")]
     tor_data: Option<PathBuf>,
-}
-
-impl ConfigArg {
-    /// Where `--spawn-tor` keeps its files unless told otherwise. systemd sets the variable.
-    pub fn tor_data(&self) -> PathBuf {
-        let beside = || self.path.parent().unwrap_or(Path::new("")).to_owned();
-        path_variable("STATE_DIRECTORY").unwrap_or_else(beside).join("tor-data")
-    }
-}
-
-/// A path from the environment. An empty value counts as none.
-pub fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// The key file that `--key` stands for, which may name the file itself or its HiddenServiceDir.

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::{ConfigArg, TorArgs};
+use super::args::TorArgs;
 use super::check_live;
+use super::config_arg::ConfigArg;
 use super::outcome::Outcome;
 use super::output::{complain, print};
 use super::runtime::block_on;

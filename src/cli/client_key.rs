@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::ConfigArg;
+use super::config_arg::ConfigArg;
 use super::init::parse_tag;
 use super::outcome::Outcome;
 use super::output::print;

@@ -6,11 +6,13 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use tracing::{error, warn};
 
-use super::args::{ConfigArg, TorArgs, path_variable};
+use super::args::TorArgs;
+use super::config_arg::ConfigArg;
 use super::outcome::Outcome;
 use super::pod::PodArgs;
 use super::runtime::block_on;
 use super::status;
+use super::variables::path_variable;
 use crate::config::parse_listen;
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
 use crate::discovery;

@@ -5,6 +5,7 @@ mod check;
 mod check_live;
 mod check_ob_config;
 mod client_key;
+mod config_arg;
 mod daemon;
 mod delegate;
 mod init;
@@ -15,6 +16,7 @@ mod runtime;
 mod save;
 mod scaffold;
 mod status;
+mod variables;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

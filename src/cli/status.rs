@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::args::{ConfigArg, path_variable};
+use super::config_arg::ConfigArg;
 use super::outcome::Outcome;
 use super::output::{complain, print};
+use super::variables::path_variable;
 use crate::config::status_socket_in;
 use crate::report::status::Status;
 use crate::report::table::Table;

@@ -1,0 +1,1 @@
+//! Keys, addresses, variables and lists, in the forms in which operators really keep them.

@@ -1,0 +1,1 @@
+//! What the daemon and its commands do for systemd and its journal.
