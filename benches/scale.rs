@@ -1,4 +1,6 @@
 //! Many services of three backends: the cost of the first publication, and how long anyone waits meanwhile.
+//!
+//! Give numbers of services to measure only the cost of those.
 
 mod common;
 #[path = "../tests/support/mod.rs"]
@@ -16,6 +18,10 @@ use support::process::{Process, status_field};
 fn main() {
     // `cargo test` only wants to see that it works.
     let is_measuring = std::env::args().any(|arg| arg == "--bench");
+    let named: Vec<usize> = std::env::args().filter_map(|arg| arg.parse().ok()).collect();
+    if !named.is_empty() {
+        return named.into_iter().for_each(print_cost);
+    }
     let sizes: &[usize] = if is_measuring { &[100, 1000, 10_000] } else { &[20] };
     let idle_seconds = if is_measuring { 45 } else { 1 };
     println!(
@@ -46,6 +52,13 @@ fn main() {
         "\nWith nothing due for {idle_seconds} s, its threads woke {} times.",
         wakes(&running.daemon) - before
     );
+}
+
+fn print_cost(services: usize) {
+    let stage = Stage::new(services, 3);
+    let cost = stage.finish(&stage.start(&binary(), &[]));
+    let mebibytes = cost.peak_bytes / f64::from(1 << 20);
+    println!("{services}: {:.2} s, {:.3} s of CPU, {mebibytes:.2} MiB", cost.wall_seconds, cost.cpu_seconds);
 }
 
 struct Waits {
