@@ -151,6 +151,13 @@ pub(super) fn judge(
     let finding = match (served.revision.cmp(&confirmed), served.listing) {
         (Ordering::Less, _) => Finding::Lost,
         (Ordering::Equal, _) => Finding::InOrder,
+        (Ordering::Greater, theirs) if backends.service.is_withdrawn => {
+            if theirs.is_some_and(|theirs| theirs.points.is_empty()) {
+                Finding::InOrder
+            } else {
+                Finding::Worse
+            }
+        }
         (Ordering::Greater, Some(theirs)) if backends.is_as_good(&theirs, plan) => Finding::InOrder,
         (Ordering::Greater, Some(theirs)) if backends.have_a_point_in(&theirs) => Finding::Worse,
         (Ordering::Greater, _) => Finding::Foreign,

@@ -9,6 +9,8 @@ use crate::time::UnixTime;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ServiceCondition {
+    /// The operator has had its descriptors emptied.
+    Withdrawn,
     NoBackends,
     AllDrained,
     /// It has backends, but no introduction points to list.
@@ -29,6 +31,8 @@ pub enum ServiceCondition {
     AllStale,
     /// `fall` probes in a row of some backend could not be made, so its verdict stays as it was.
     ChecksImpossible(Obstacle),
+    /// No primary backend can serve, so visitors are sent to the backups.
+    OnBackups,
     /// Not every backend with a usable descriptor can be listed at once.
     TakingTurns {
         listed: usize,
@@ -82,8 +86,9 @@ impl ServiceCondition {
     pub fn severity(&self) -> Severity {
         match self {
             Self::TakingTurns { .. } | Self::Uneven { .. } | Self::PublicBackends => Severity::Note,
-            Self::ObConfigObstructed(_) => Severity::Note,
-            Self::NoBackends
+            Self::ObConfigObstructed(_) | Self::OnBackups => Severity::Note,
+            Self::Withdrawn
+            | Self::NoBackends
             | Self::WrongObConfig { .. }
             | Self::AllDrained
             | Self::NothingToList

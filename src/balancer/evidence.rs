@@ -27,6 +27,9 @@ pub(super) fn reachability(service: &Service, backends: ServiceBackends<'_>, now
 }
 
 fn outage(service: &Service, backends: ServiceBackends<'_>, now: Now) -> Option<Outage> {
+    if service.wanted.is_withdrawn {
+        return Some(Outage::Withdrawn);
+    }
     if service.wanted.audience.clients().is_some_and(<[_]>::is_empty) {
         return Some(Outage::NoClients);
     }

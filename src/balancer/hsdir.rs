@@ -1,5 +1,6 @@
 //! One responsible HSDir of one publication: what it has confirmed, and what is to be sent to it next.
 
+use super::failure::UploadFailure;
 use super::pace::ROUND_SPACING;
 use super::requests::Priority;
 use super::upload_attempt::SentDescriptor;
@@ -25,6 +26,8 @@ pub(super) struct HsDir {
     pub priority: Priority,
     /// Uploads in a row that it has not confirmed.
     pub failures: u32,
+    /// How the last of those failed, if that was in this round.
+    pub last_failure: Option<UploadFailure>,
     /// It gets an `HSPOST` command of its own, because tor refused one that named it among others.
     pub needs_own_command: bool,
     last_overwrite: Option<Moment>,
@@ -60,6 +63,7 @@ impl HsDir {
             state,
             priority: Priority::Unpublished,
             failures: 0,
+            last_failure: None,
             needs_own_command: false,
             last_overwrite: None,
         }
@@ -67,6 +71,12 @@ impl HsDir {
 
     pub fn is_idle(&self) -> bool {
         self.state == UploadState::Idle
+    }
+
+    /// One that rejects uploads is up, and goes on serving something else.
+    pub fn seems_down(&self) -> bool {
+        self.failures >= FAILURES_TO_WARN
+            && self.last_failure.is_some_and(|failure| failure != UploadFailure::Rejected)
     }
 
     pub fn stored_revision(&self) -> Option<u64> {

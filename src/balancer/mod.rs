@@ -11,7 +11,8 @@
 //!    After a start it builds on its `inheritance`, which is what the HSDirs held already.
 //! 5. `publication` uploads it, and `hsdir` records what each responsible HSDir has confirmed.
 //! 6. `audit` checks now and then that the HSDirs still serve it.
-//! 7. `evidence` draws from all this whether a new visitor can get a page.
+//! 7. `evidence` draws from all this whether a new visitor can get a page, and `outstanding` what a
+//!    deploy still has to wait for.
 //!
 //! Beside them, `ob_config` visits each checked backend under the frontend's address.
 //!
@@ -41,6 +42,7 @@ mod lookup;
 mod newcomers;
 mod ob_config;
 mod ob_config_subjects;
+mod outstanding;
 mod pace;
 mod phase;
 mod plan;
@@ -67,6 +69,7 @@ pub use event::{BackendEvent, Backlog, Event, ServiceEvent, UploadReason};
 pub use failure::{ClientKeyFailure, FetchFailure, Obstacle, ProbeFailure, UploadFailure};
 pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
 pub use ob_config::{ObConfigFinding, ObConfigObstacle, ObConfigState, ObConfigSurvey};
+pub use outstanding::{Hindrance, Outstanding};
 pub use plan::{Allotment, Remedy};
 pub use protocol::{
     Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload, UploadPurpose, Visit, VisitId,

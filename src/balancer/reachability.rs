@@ -21,6 +21,7 @@ pub enum Reachability {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
+    Withdrawn,
     NoClients,
     /// Every backend fails its check, is taken for dead, or has no descriptor.
     NoBackendWorks,

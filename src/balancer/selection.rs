@@ -11,8 +11,10 @@ use super::health::{Health, HealthChecks};
 use super::newcomers::{Checks, Newcomer, ServiceNewcomers};
 use super::ob_config::{ObConfigChecks, ObConfigState};
 use super::plan::{Limits, Offer, Plan, Published};
-use super::status::{BackendState, BackendStatus, Class, DescriptorState, HealthState, class_to_list};
-use crate::config::{AdminState, Via, WantedBackend, WantedService};
+use super::status::{
+    BackendState, BackendStatus, Class, DescriptorState, HealthState, class_to_list, is_worth_waiting,
+};
+use crate::config::{AdminState, Tier, Via, WantedBackend, WantedService};
 use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
 use crate::time::UnixTime;
@@ -54,12 +56,14 @@ pub(super) enum Selection {
     NoPoints,
     /// Not even one point fits under the consensus's size limit.
     TooLarge { limit: usize },
+    /// Its plan lists nothing, and replaces what HSDirs hold.
+    Withdrawn(Arc<Plan>),
 }
 
 impl Selection {
     pub fn plan(&self) -> Option<&Arc<Plan>> {
         match self {
-            Self::Points { plan, .. } => Some(plan),
+            Self::Points { plan, .. } | Self::Withdrawn(plan) => Some(plan),
             _ => None,
         }
     }
@@ -78,7 +82,7 @@ pub(super) fn has_active_backend(service: &WantedService) -> bool {
 }
 
 impl<'a> ServiceBackends<'a> {
-    pub fn all(self) -> impl Iterator<Item = ServiceBackend<'a>> {
+    pub fn all(self) -> impl Iterator<Item = ServiceBackend<'a>> + Clone {
         let frontend = self.service.key.address();
         self.service.backends.iter().filter_map(move |wanted| {
             let backend = self.backends.get(wanted.address)?;
@@ -129,7 +133,7 @@ impl<'a> ServiceBackends<'a> {
     }
 
     pub fn is_best_class_pending(self) -> bool {
-        self.class_to_list().is_some_and(|class| class.state == BackendState::Pending)
+        is_worth_waiting(self.all().map(|each| each.status))
     }
 
     fn class_to_list(self) -> Option<Class> {
@@ -173,9 +177,10 @@ impl<'a> ServiceBackends<'a> {
         to_carry: Option<Published<'_>>,
         now: UnixTime,
     ) -> Option<Selection> {
-        // Points that visitors were being sent to are a better guess than any backend that is not up.
-        let is_any_up = self.class_to_list().is_some_and(|class| class.state == BackendState::Up);
-        let offers = if is_any_up || to_carry.is_none() { self.offers(previous) } else { Vec::new() };
+        // Points that visitors were being sent to are a better guess than a backup, or a backend that is not up.
+        let is_any_primary_up =
+            self.class_to_list() == Some(Class { state: BackendState::Up, tier: Tier::Primary });
+        let offers = if is_any_primary_up || to_carry.is_none() { self.offers(previous) } else { Vec::new() };
         let usable = offers.len();
         let size_limit = network.params.size_limit;
         let carried = to_carry.iter().flat_map(|published| published.listings);
@@ -243,6 +248,7 @@ impl<'a> ServiceBackends<'a> {
         conditions.extend(self.supply_condition(selection));
         let obstacles = self.active().filter_map(|each| each.health?.obstacle);
         conditions.extend(obstacles.min().map(ServiceCondition::ChecksImpossible));
+        conditions.extend(self.lists_a_backup(selection).then_some(ServiceCondition::OnBackups));
         conditions.extend(self.share_condition(selection));
         if let Some(clients) = self.service.audience.clients() {
             if clients.is_empty() {
@@ -258,6 +264,9 @@ impl<'a> ServiceBackends<'a> {
 
     /// Why no working backend is listed, if none is.
     fn supply_condition(self, selection: &Selection) -> Option<ServiceCondition> {
+        if self.service.is_withdrawn {
+            return Some(ServiceCondition::Withdrawn);
+        }
         if self.service.backends.is_empty() {
             return Some(ServiceCondition::NoBackends);
         }
@@ -265,7 +274,7 @@ impl<'a> ServiceBackends<'a> {
             return Some(ServiceCondition::AllDrained);
         }
         match selection {
-            Selection::NotMade => None,
+            Selection::NotMade | Selection::Withdrawn(_) => None,
             Selection::TooLarge { limit } => Some(ServiceCondition::TooLarge { limit: *limit }),
             Selection::NoPoints => self.are_all_looked_up().then_some(ServiceCondition::NothingToList),
             Selection::Points { .. } => match self.class_to_list()?.state {
@@ -274,6 +283,11 @@ impl<'a> ServiceBackends<'a> {
                 _ => None,
             },
         }
+    }
+
+    fn lists_a_backup(self, selection: &Selection) -> bool {
+        let mut backups = self.service.backends.iter().filter(|backend| backend.tier == Tier::Backup);
+        selection.plan().is_some_and(|plan| backups.any(|backup| plan.listed.contains_key(&backup.address)))
     }
 
     fn share_condition(self, selection: &Selection) -> Option<ServiceCondition> {

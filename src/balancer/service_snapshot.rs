@@ -45,6 +45,8 @@ pub(super) fn take(
         descriptors: plan.map_or(0, |plan| plan.descriptors.len()),
         clients,
         delegation_runs_out,
+        is_withdrawn: wanted.is_withdrawn,
+        outstanding: service.outstanding(backends, now),
         conditions: backends.conditions(&service.selection),
     };
     snapshot.conditions.extend(service.delegation_condition(now.wall));
@@ -74,6 +76,7 @@ fn of_backend(each: &ServiceBackend<'_>, plan: Option<&Plan>, now: Now) -> Backe
         failure: each.backend.failure.clone(),
         descriptor: each.backend.known.as_ref().map(|known| of_descriptor(known, now)),
         weight: each.wanted.weight,
+        overridden: each.wanted.overridden.clone(),
         health: each.health.cloned(),
         ob_config: each.ob_config,
         allotment: plan.and_then(|plan| plan.listed.get(&each.wanted.address)).copied().unwrap_or_default(),

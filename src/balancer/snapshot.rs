@@ -1,5 +1,6 @@
 //! The balancer's state as plain data, from which status, metrics and readiness are all drawn.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::condition::ServiceCondition;
@@ -7,11 +8,12 @@ use super::event::Backlog;
 use super::failure::FetchFailure;
 use super::health::Health;
 use super::ob_config::ObConfigState;
+use super::outstanding::Outstanding;
 use super::plan::Allotment;
 use super::reachability::Reachability;
 use super::requests::{Priority, QueueSnapshot};
 use super::status::{BackendState, BackendStatus};
-use crate::config::{AdminState, Generation, Named};
+use crate::config::{AdminState, Generation, Named, Overridden};
 use crate::time::UnixTime;
 
 #[derive(Clone, Debug)]
@@ -69,6 +71,8 @@ pub struct ServiceSnapshot {
     /// How many clients may read them, if not everyone.
     pub clients: Option<usize>,
     pub delegation_runs_out: Option<UnixTime>,
+    pub is_withdrawn: bool,
+    pub outstanding: Outstanding,
     /// Those that hold now. A cause comes before its effects.
     pub conditions: Vec<ServiceCondition>,
 }
@@ -99,6 +103,7 @@ pub struct BackendSnapshot {
     pub descriptor: Option<DescriptorSnapshot>,
     /// It keeps this while it is drained.
     pub weight: u32,
+    pub overridden: Option<Arc<Overridden>>,
     /// `None` if it is not checked.
     pub health: Option<Health>,
     pub ob_config: ObConfigState,

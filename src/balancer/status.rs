@@ -76,7 +76,7 @@ impl BackendStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Class {
     pub state: BackendState,
-    tier: Tier,
+    pub tier: Tier,
 }
 
 /// The class of backends that a service lists: the best one that has a backend in it.
@@ -85,12 +85,21 @@ pub(super) fn class_to_list(statuses: impl Iterator<Item = BackendStatus>) -> Op
     statuses.filter_map(rank).min().map(|best| BEST_FIRST[best])
 }
 
-/// This fails open: points that may be dead are better than none. A pending backend is worth waiting for, and
-/// then worth listing, before anything below it. Drained and missing backends are never listed.
+/// Whether some backend is pending that would be listed in place of all the others if it came up.
+pub(super) fn is_worth_waiting(statuses: impl Iterator<Item = BackendStatus> + Clone) -> bool {
+    let best_tier_in =
+        |state| statuses.clone().filter(|status| status.state() == state).map(|status| status.tier).min();
+    match (best_tier_in(BackendState::Pending), best_tier_in(BackendState::Up)) {
+        (Some(pending), Some(up)) => pending < up,
+        (pending, _) => pending.is_some(),
+    }
+}
+
+/// This fails open: points that may be dead are better than none. Drained and missing backends are never listed.
 const BEST_FIRST: [Class; 8] = [
     Class { state: BackendState::Up, tier: Tier::Primary },
-    Class { state: BackendState::Pending, tier: Tier::Primary },
     Class { state: BackendState::Up, tier: Tier::Backup },
+    Class { state: BackendState::Pending, tier: Tier::Primary },
     Class { state: BackendState::Pending, tier: Tier::Backup },
     Class { state: BackendState::Unhealthy, tier: Tier::Primary },
     Class { state: BackendState::Unhealthy, tier: Tier::Backup },

@@ -11,7 +11,7 @@ use super::config_arg::ConfigArg;
 use super::outcome::Outcome;
 use super::pod::PodArgs;
 use super::runtime::block_on;
-use super::status;
+use super::status_socket;
 use super::variables::path_variable;
 use crate::config::parse_listen;
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
@@ -86,14 +86,14 @@ fn options(args: &DaemonArgs) -> Result<Options, String> {
     let own_tor = args.tor.own_tor(&args.config);
     // Where `onionbraid status` looks if the config names no socket.
     let under_systemd = path_variable("RUNTIME_DIRECTORY").map(|folder| folder.join("control"));
-    let fallback = under_systemd.or(own_tor.as_ref().map(|tor| tor.folder.join(status::BESIDE_TOR)));
+    let fallback = under_systemd.or(own_tor.as_ref().map(|tor| tor.folder.join(status_socket::BESIDE_TOR)));
     let tor = match own_tor {
         Some(tor) => Tor::Own(tor),
         None => Tor::Running(args.tor.access()?),
     };
     Ok(Options {
         places: Places {
-            status_socket: Layered { forced: path_variable(status::SOCKET_VARIABLE), fallback },
+            status_socket: Layered { forced: path_variable(status_socket::SOCKET_VARIABLE), fallback },
             listen: Layered { forced: args.listen, fallback: None },
         },
         tor,

@@ -9,6 +9,7 @@ mod config_arg;
 mod daemon;
 mod delegate;
 mod init;
+mod operate;
 mod outcome;
 mod output;
 mod pod;
@@ -16,6 +17,7 @@ mod runtime;
 mod save;
 mod scaffold;
 mod status;
+mod status_socket;
 mod variables;
 
 use std::ffi::OsString;
@@ -30,6 +32,7 @@ use self::client_key::ClientKeyArgs;
 use self::daemon::DaemonArgs;
 use self::delegate::DelegateArgs;
 use self::init::InitArgs;
+use self::operate::{DrainArgs, UndrainArgs, WaitArgs, WeightArgs, WithdrawArgs};
 use self::outcome::Outcome;
 use self::output::{complain, print};
 use self::status::StatusArgs;
@@ -59,6 +62,16 @@ enum Command {
     Check(CheckArgs),
     /// Show what the running daemon sees; exits 0 if healthy, 1 if not, 3 if it cannot be reached
     Status(StatusArgs),
+    /// Stop sending new visitors to a backend
+    Drain(DrainArgs),
+    /// Send new visitors to a drained backend again
+    Undrain(UndrainArgs),
+    /// Change a backend's share of new visitors
+    Weight(WeightArgs),
+    /// Wait until the files, as they are now, are published
+    Wait(WaitArgs),
+    /// Take a service off the network at once, with descriptors that list nothing
+    Withdraw(WithdrawArgs),
     /// Make a key pair for a visitor of a restricted frontend, or for reading a restricted backend
     ClientKey(ClientKeyArgs),
     /// Write a file that signs for a limited time, so that the identity key can stay offline
@@ -78,6 +91,11 @@ pub fn main() -> ExitCode {
         Some(Command::Init(args)) => init::run(args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
+        Some(Command::Drain(args)) => operate::drain(&args),
+        Some(Command::Undrain(args)) => operate::undrain(&args),
+        Some(Command::Weight(args)) => operate::weight(&args),
+        Some(Command::Wait(args)) => operate::wait(&args),
+        Some(Command::Withdraw(args)) => operate::withdraw(&args),
         Some(Command::ClientKey(args)) => client_key::run(&args),
         Some(Command::Delegate(args)) => delegate::run(&args),
         Some(Command::Completions { shell }) => print_completions(shell),

@@ -46,7 +46,7 @@ impl PodArgs {
             Pod { name, namespace, key: self.key.clone(), status_config_map: self.status_configmap.clone() };
         let (feed, subject) = kubernetes::start(pod).await?;
         options.observer = Some(crate::report::kubernetes::observer(subject));
-        options.places.status_socket.fallback = Some(super::status::IN_POD.into());
+        options.places.status_socket.fallback = Some(super::status_socket::IN_POD.into());
         options.places.listen.fallback = Some(every_interface(9036));
         Ok(Some(feed))
     }

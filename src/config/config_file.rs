@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::files::{KeyFiles, MAX_TEXT, decode_text, read_file};
+use super::files::{KeyFiles, MAX_TEXT, ReadError, decode_text, read_file};
 use super::instance::{Context, parse_instances};
+use super::overrides::OverridesLocation;
 use super::parsed::{Config, ServiceConfig, Source};
 use super::problems::{ConfigError, Warnings};
 use super::schema;
@@ -35,6 +36,7 @@ pub fn parse_config(
         status_socket: status_socket(&top, file)?,
         listen: top.value("listen", &file.listen, parse_listen)?,
         refresh_interval: top.value("refresh-interval", &file.refresh_interval, parse_interval)?,
+        overrides: Some(OverridesLocation::of(path, overrides(&top, file)?)),
         services: Vec::new(),
     };
 
@@ -82,19 +84,34 @@ fn status_socket(top: &Scope<'_>, file: &schema::ConfigFile) -> Result<Option<Pa
     top.value("status-socket-location", &file.status_socket_location, |text| Ok(PathBuf::from(text)))
 }
 
-/// Finds the status socket without touching the keys, and even in a file that is broken elsewhere: that is
-/// when the status is most wanted.
+fn overrides(top: &Scope<'_>, file: &schema::ConfigFile) -> Result<Option<PathBuf>, ConfigError> {
+    top.value("overrides", &file.overrides, |text| Ok(PathBuf::from(text)))
+}
+
 pub fn status_socket_in(config: &Path) -> Option<PathBuf> {
     let text = decode_text(&read_file(config, MAX_TEXT).ok()?);
-    let own_lines = text
-        .lines()
-        .filter(|line| line.contains("status-socket-location"))
-        .map(|line| line.trim().trim_end_matches(','));
-    [text.as_str()].into_iter().chain(own_lines).find_map(|text| {
+    path_in(&text, "status-socket-location", status_socket)
+}
+
+pub fn overrides_location_in(config: &Path) -> Result<OverridesLocation, ReadError> {
+    let text = decode_text(&read_file(config, MAX_TEXT)?);
+    Ok(OverridesLocation::of(config, path_in(&text, "overrides", overrides)))
+}
+
+/// Finds a path at the top of a config without touching the keys, and even if the file is broken elsewhere: that is
+/// when the status, or a drain, is most wanted.
+fn path_in(
+    text: &str,
+    key: &str,
+    read: fn(&Scope<'_>, &schema::ConfigFile) -> Result<Option<PathBuf>, ConfigError>,
+) -> Option<PathBuf> {
+    let own_lines =
+        text.lines().filter(|line| line.contains(key)).map(|line| line.trim().trim_end_matches(','));
+    [text].into_iter().chain(own_lines).find_map(|text| {
         let mut document = Document::new("", text);
         let root = document.parse::<Mapping<schema::ConfigFile>>().ok()?;
         let mut top = Scope::top(&document);
         let file = top.open(&root, &mut Warnings::default()).ok()?;
-        status_socket(&top, file).ok()?
+        read(&top, file).ok()?
     })
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::overrides::OverridesLocation;
 use super::wanted::{AdminState, CheckAddress, HealthCheck, WantedBackend};
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 
@@ -15,6 +16,8 @@ pub struct Config {
     pub status_socket: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
     pub refresh_interval: Option<Duration>,
+    /// `None` where the settings come from no file.
+    pub overrides: Option<OverridesLocation>,
     /// No two have the same key.
     pub services: Vec<ServiceConfig>,
 }

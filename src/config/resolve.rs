@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::overrides::{BackendOverrides, Overrides};
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
-use super::wanted::{Generation, Via, WantedBackend, WantedService, WantedState};
+use super::wanted::{AdminState, Generation, Overridden, Via, WantedBackend, WantedService, WantedState};
 use crate::crypto::{CounterKind, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
@@ -24,6 +25,7 @@ pub struct Discovered<'a> {
 pub fn resolve(
     config: &Config,
     discovered: &Discovered<'_>,
+    overrides: &Overrides,
     previous: Option<&WantedState>,
     warnings: &mut Warnings,
 ) -> WantedState {
@@ -36,10 +38,12 @@ pub fn resolve(
     let mut services = Vec::with_capacity(config.services.len());
     for service_config in &config.services {
         let before = previous_services.get(&service_config.key.address()).copied();
-        let Some(service) = resolve_service(service_config, discovered, before.map(Arc::as_ref), warnings)
+        let Some(mut service) =
+            resolve_service(service_config, discovered, before.map(Arc::as_ref), warnings)
         else {
             continue;
         };
+        apply_overrides(overrides, &mut service);
         warn_of_unchecked(&service, warnings);
         warn_of_missing_counter_keys(&service, warnings);
         match before {
@@ -53,6 +57,7 @@ pub fn resolve(
         status_socket: config.status_socket.clone(),
         listen: config.listen,
         refresh_interval: config.refresh_interval,
+        overrides_file: config.overrides.as_ref().map(|location| location.path().to_owned()),
         services,
     };
     if previous != Some(&state) {
@@ -87,7 +92,36 @@ fn resolve_service(
         health_check: config.options.health_check.clone(),
         audience,
         counter_kind: config.options.counter_kind,
+        is_withdrawn: false,
     })
+}
+
+fn apply_overrides(overrides: &Overrides, service: &mut WantedService) {
+    let frontend = service.key.address();
+    service.is_withdrawn = overrides.services.get(&frontend).is_some_and(|it| it.is_withdrawn);
+    for backend in &mut service.backends {
+        // It may have been kept from the previous wanted state.
+        if let Some(earlier) = backend.overridden.take() {
+            backend.weight = earlier.weight_in_files;
+            backend.admin = earlier.admin_in_files;
+        }
+        let by = overrides.backend(frontend, backend.address);
+        if by == BackendOverrides::default() {
+            continue;
+        }
+        backend.overridden =
+            Some(Arc::new(Overridden { by, weight_in_files: backend.weight, admin_in_files: backend.admin }));
+        backend.weight = by.weight.unwrap_or(backend.weight);
+        match by.drain {
+            Some(true) => backend.admin = AdminState::Drained,
+            Some(false) => {
+                backend.admin = AdminState::Active;
+                // The files may have drained it with `weight: 0`.
+                backend.weight = backend.weight.max(1);
+            }
+            None => {}
+        }
+    }
 }
 
 /// The config's own backends and then those of each source. Of two with one address, the first counts.

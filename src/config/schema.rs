@@ -16,9 +16,11 @@ pub(super) struct ConfigFile {
     /// The address of the HTTP port, or just its number.
     pub listen: Setting<Number>,
     pub refresh_interval: Setting<Number>,
+    /// The path of the overrides file, from the config's folder.
+    pub overrides: Setting<Text>,
 }
 
-overlay!(ConfigFile { services, status_socket_location, listen, refresh_interval });
+overlay!(ConfigFile { services, status_socket_location, listen, refresh_interval, overrides });
 
 /// Paths here and below start from the folder of the file that has them.
 #[derive(Default, Deserialize)]

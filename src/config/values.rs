@@ -29,7 +29,7 @@ pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Takes `90`, `90s`, `5 min`, `1m30s` and the like.
-pub(super) fn parse_interval(text: &str) -> Result<Duration, String> {
+pub fn parse_interval(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().map(Duration::from_secs);
     let span = seconds.or_else(|| text.to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok());
     span.filter(|span| (Duration::from_secs(1)..=Duration::from_hours(1)).contains(span))

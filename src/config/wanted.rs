@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::overrides::BackendOverrides;
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
@@ -16,6 +17,8 @@ pub struct WantedState {
     pub listen: Option<SocketAddr>,
     /// `None` leaves it to the balancer.
     pub refresh_interval: Option<Duration>,
+    /// `None` where the settings come from no file.
+    pub overrides_file: Option<PathBuf>,
     /// A service that has not changed keeps its `Arc`, so that nobody has to compare or apply it again.
     pub services: Vec<Arc<WantedService>>,
 }
@@ -24,13 +27,18 @@ pub struct WantedState {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Generation(pub u64);
 
+impl Generation {
+    pub const FIRST: Self = Self(1);
+}
+
 impl WantedState {
     pub fn new(services: Vec<WantedService>) -> Self {
         Self {
-            generation: Generation(1),
+            generation: Generation::FIRST,
             status_socket: None,
             listen: None,
             refresh_interval: None,
+            overrides_file: None,
             services: services.into_iter().map(Arc::new).collect(),
         }
     }
@@ -46,6 +54,8 @@ pub struct WantedService {
     pub health_check: Option<Arc<HealthCheck>>,
     pub audience: Audience,
     pub counter_kind: CounterKind,
+    /// Its descriptors are to list nothing.
+    pub is_withdrawn: bool,
 }
 
 impl WantedService {
@@ -58,6 +68,7 @@ impl WantedService {
             health_check: None,
             audience: Audience::Everyone,
             counter_kind: CounterKind::default(),
+            is_withdrawn: false,
         }
     }
 
@@ -76,6 +87,15 @@ pub struct WantedBackend {
     pub tier: Tier,
     pub check_address: Option<Arc<CheckAddress>>,
     pub client_key: Option<Arc<ClientKey>>,
+    pub overridden: Option<Arc<Overridden>>,
+}
+
+/// What the overrides say of a backend, and what it would have without them.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Overridden {
+    pub by: BackendOverrides,
+    pub weight_in_files: u32,
+    pub admin_in_files: AdminState,
 }
 
 impl WantedBackend {
@@ -102,25 +122,26 @@ impl From<OnionAddress> for WantedBackend {
             tier: Tier::Primary,
             check_address: None,
             client_key: None,
+            overridden: None,
         }
     }
 }
 
 /// Whether the operator wants new visitors sent to a backend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AdminState {
     Active,
     Drained,
 }
 
 /// A backup is listed only while no primary backend can serve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tier {
     Primary,
     Backup,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct CheckAddress {
     /// A name, or an IP address without brackets.
     pub host: String,
@@ -128,7 +149,7 @@ pub struct CheckAddress {
     pub port: Option<u16>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HealthCheck {
     pub via: Via,
     pub port: u16,
@@ -141,7 +162,7 @@ pub struct HealthCheck {
     pub rise: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Via {
     Tor,
     Direct,

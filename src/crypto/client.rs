@@ -15,7 +15,7 @@ use super::primitives::Aes256Ctr;
 use crate::encoding;
 
 /// An authorized client's public key (`KP_hsc_desc_enc`), known not to be of low order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClientId(pub(super) [u8; 32]);
 
 /// An authorized client's secret key (`KS_hsc_desc_enc`).

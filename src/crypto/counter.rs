@@ -6,7 +6,7 @@ use zeroize::Zeroizing;
 use super::primitives::Aes256Ctr;
 
 /// Whose key the revision counter has. Only publishers with the same key carry on from each other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CounterKind {
     /// One key for all time periods. The counters of every period then come from one sparse set of values, by which
     /// HSDirs can recognize the service.

@@ -59,6 +59,9 @@ fn log_service(old: &WantedService, new: &WantedService) {
     for backend in earlier.values() {
         info!("service {frontend}: removed backend {}", backend.named());
     }
+    if old.is_withdrawn && !new.is_withdrawn {
+        info!("service {frontend}: is no longer withdrawn");
+    }
     if new.audience != old.audience {
         let readers =
             new.audience.clients().map_or("everyone".to_owned(), |clients| clients.len().to_string());

@@ -13,7 +13,7 @@ use super::signing::Signing;
 use super::systemd::{Systemd, Watchdog};
 use crate::balancer::{Action, Balancer};
 use crate::clock::Clock;
-use crate::config::{Generation, WantedState};
+use crate::config::{Digest, Generation, WantedState};
 use crate::control::{Client, TorEvent};
 use crate::discovery::{Feed, Update};
 use crate::health::Prober;
@@ -57,6 +57,7 @@ pub(super) async fn run(
         endpoints: Endpoints::new(places, reporter, metrics.clone()),
         metrics,
         systemd,
+        digest: Digest::of(&nothing_yet),
         wanted: nothing_yet,
         settings_problem: None,
         warnings: Vec::new(),
@@ -103,6 +104,7 @@ struct Daemon<'a> {
     metrics: Metrics,
     systemd: &'a Systemd,
     wanted: WantedState,
+    digest: Digest,
     // These two are from the last update, so that the log has each only once.
     settings_problem: Option<String>,
     warnings: Vec<String>,
@@ -189,6 +191,7 @@ impl Daemon<'_> {
         if let Some(wanted) = settings {
             changes::log(&self.wanted, &wanted);
             self.balancer.configure(&wanted, self.clock.now());
+            self.digest = Digest::of(&wanted);
             self.wanted = wanted;
             self.warnings = warnings;
             self.tell_observer(Change::NewWantedState);
@@ -213,6 +216,8 @@ impl Daemon<'_> {
             Question::Report(reply) => {
                 _ = reply.send(Report {
                     balancer: self.balancer.snapshot(self.clock.now()),
+                    digest: self.digest,
+                    overrides_file: self.wanted.overrides_file.clone(),
                     settings_problem: self.settings_problem.clone(),
                     listen_problem: self.endpoints.listen_problem().map(str::to_owned),
                 });

@@ -3,7 +3,8 @@
 //! ```text
 //! files (-c FILE) or kubernetes (the annotation) ── Config ─────┐
 //! providers: lists, kubernetes::status ──────────── backends ───┼─ config::resolve ── Update ── daemon
-//! clients: folders of .auth files ───────────────── audiences ──┘
+//! clients: folders of .auth files ───────────────── audiences ──┤
+//! overrides: what `drain` and its like wrote ────── Overrides ──┘
 //! ```
 //!
 //! `resolver` holds the last good value of each of these, so that a fault in one holds back no other. `follow` runs
@@ -31,6 +32,7 @@ mod keys;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
 mod lists;
+mod overrides;
 mod provider;
 mod providers;
 mod resolver;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::clients::ClientFolder;
 use super::disk::Disk;
 use super::feed::Update;
+use super::overrides::OverridesFile;
 use super::providers::Providers;
 use crate::config::{Config, ConfigError, Discovered, WantedState, Warnings, resolve};
 
@@ -14,13 +15,14 @@ pub(super) struct Resolver {
     pub providers: Providers,
     config: Option<Config>,
     client_folders: BTreeMap<PathBuf, ClientFolder>,
+    overrides_file: OverridesFile,
     wanted: Option<WantedState>,
 }
 
 pub(super) struct Resolved {
     /// `None` until there is a config.
     pub wanted: Option<WantedState>,
-    /// Those of providers and of folders of clients.
+    /// Those of the overrides file, of folders of clients and of providers.
     pub troubles: Vec<String>,
     pub warnings: Warnings,
 }
@@ -53,12 +55,20 @@ impl Resolver {
                 return Err(ConfigError(fault.clone()));
             }
         }
-        Ok(())
+        self.refresh_overrides(disk);
+        self.overrides_file.trouble.clone().map_or(Ok(()), |trouble| Err(ConfigError(trouble)))
+    }
+
+    fn refresh_overrides(&mut self, disk: &mut Disk) {
+        if let Some(location) = self.config.as_ref().and_then(|config| config.overrides.as_ref()) {
+            self.overrides_file.refresh(location, disk);
+        }
     }
 
     /// Reads what has gone stale, and nothing else.
     pub fn resolve(&mut self, disk: &mut Disk, config_warnings: &Warnings) -> Resolved {
         self.providers.refresh(disk);
+        self.refresh_overrides(disk);
         for (path, folder) in &mut self.client_folders {
             folder.refresh(path, disk);
         }
@@ -71,7 +81,7 @@ impl Resolver {
         warnings.extend(config_warnings);
 
         let mut discovered = Discovered::default();
-        let mut troubles = Vec::new();
+        let mut troubles = Vec::from_iter(self.overrides_file.trouble.clone());
         for (path, folder) in &self.client_folders {
             troubles.extend(folder.trouble.clone());
             warnings.extend(&folder.warnings);
@@ -87,7 +97,8 @@ impl Resolver {
             }
         }
         if let Some(config) = &self.config {
-            self.wanted = Some(resolve(config, &discovered, self.wanted.as_ref(), &mut warnings));
+            let overrides = &self.overrides_file.overrides;
+            self.wanted = Some(resolve(config, &discovered, overrides, self.wanted.as_ref(), &mut warnings));
         }
         Resolved { wanted: self.wanted.clone(), troubles, warnings }
     }

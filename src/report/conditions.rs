@@ -1,11 +1,17 @@
 //! The state of the whole daemon, and the conditions that concern no single service.
 
+use std::path::PathBuf;
+
 use crate::balancer::{Backlog, ServiceSnapshot, Snapshot, TorStatus};
+use crate::config::Digest;
 use crate::crypto::OnionAddress;
 
 #[derive(Clone, Debug)]
 pub struct Report {
     pub balancer: Snapshot,
+    /// That of the wanted state in force.
+    pub digest: Digest,
+    pub overrides_file: Option<PathBuf>,
     /// Why some of what the operator wrote could not be read.
     pub settings_problem: Option<String>,
     /// Why the HTTP port is not where the settings want it.
@@ -24,10 +30,13 @@ pub enum DaemonCondition {
 }
 
 impl Report {
-    /// Clients can find a current descriptor of every service that has backends, and there is such a service.
+    /// Clients can find a current descriptor of every service that has backends and is not withdrawn, and there is
+    /// such a service.
     pub fn is_ready(&self) -> bool {
-        let with_backends = || self.balancer.services.iter().filter(|service| !service.backends.is_empty());
-        with_backends().next().is_some() && with_backends().all(|service| service.ready)
+        let is_to_be_found =
+            |service: &&ServiceSnapshot| !service.backends.is_empty() && !service.is_withdrawn;
+        let to_be_found = || self.balancer.services.iter().filter(is_to_be_found);
+        to_be_found().next().is_some() && to_be_found().all(|service| service.ready)
     }
 
     pub fn service(&self, frontend: OnionAddress) -> Option<&ServiceSnapshot> {

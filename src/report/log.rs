@@ -141,6 +141,8 @@ fn condition_level(condition: &ServiceCondition) -> Level {
     match condition {
         ServiceCondition::NoBackends
         | ServiceCondition::AllDrained
+        | ServiceCondition::Withdrawn
+        | ServiceCondition::OnBackups
         | ServiceCondition::TakingTurns { .. }
         | ServiceCondition::Uneven { .. }
         | ServiceCondition::PublicBackends

@@ -24,6 +24,7 @@ pub fn reachability_words(answer: Reachability) -> String {
 pub fn why_not_yes(answer: Reachability) -> Option<&'static str> {
     let why = match answer {
         Reachability::Yes => return None,
+        Reachability::No(Outage::Withdrawn) => "the service is withdrawn",
         Reachability::No(Outage::NoClients) => "no client is authorized",
         Reachability::No(Outage::NoBackendWorks) => "no backend works",
         Reachability::No(Outage::NoDescriptor) => "no descriptor is published",

@@ -8,10 +8,10 @@ use super::conditions::Report;
 use super::reachability::{answer_name, why_not_yes};
 use super::words::{condition_name, condition_words, daemon_condition_words, reason, state_name};
 use crate::balancer::{
-    BackendSnapshot, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot, Severity, Snapshot,
-    TorStatus,
+    self, BackendSnapshot, BackendState, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot,
+    Severity, Snapshot, TorStatus,
 };
-use crate::config::AdminState;
+use crate::config::{AdminState, Tier};
 use crate::time::UnixTime;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,6 +33,11 @@ pub struct Daemon {
     pub generation: u64,
     #[serde(default)]
     pub confirmed_generation: u64,
+    #[serde(default)]
+    pub settings_digest: Option<String>,
+    /// `None` if the daemon follows none.
+    #[serde(default)]
+    pub overrides_file: Option<String>,
     /// Empty if all is well.
     pub problems: Vec<String>,
 }
@@ -64,6 +69,28 @@ pub struct Service {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+    #[serde(default, skip_serializing_if = "Outstanding::is_nothing")]
+    pub outstanding: Outstanding,
+}
+
+/// What has yet to happen before the network shows a service as it is wanted.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outstanding {
+    pub hindrance: Option<Hindrance>,
+    pub backends: Vec<String>,
+    pub hsdirs: Vec<String>,
+    pub down_hsdirs: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hindrance {
+    Selection,
+    NothingToList,
+    NoSigningKey,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -104,6 +131,20 @@ pub struct Instance {
     pub check: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ob_config: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub backup: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overrides: Option<Overrides>,
+}
+
+/// What the overrides file says of a backend, and what the operator's own files say.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overrides {
+    pub drain: Option<bool>,
+    pub weight: Option<u32>,
+    pub drain_in_files: bool,
+    pub weight_in_files: u32,
 }
 
 /// onionbalance uses other field names while it has no descriptor.
@@ -146,6 +187,7 @@ impl Daemon {
         };
         let mut problems: Vec<_> = report.conditions().iter().map(daemon_condition_words).collect();
         problems.extend(snapshot.services.iter().filter_map(service_problem));
+        let overrides_file = report.overrides_file.as_ref().and_then(|path| std::path::absolute(path).ok());
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             ready: report.is_ready(),
@@ -154,6 +196,8 @@ impl Daemon {
             config_error: report.config_error().map(str::to_owned),
             generation: snapshot.generation.0,
             confirmed_generation: snapshot.confirmed_generation.0,
+            settings_digest: Some(report.digest.to_string()),
+            overrides_file: overrides_file.map(|path| path.display().to_string()),
             problems,
         }
     }
@@ -201,11 +245,40 @@ impl Service {
                 .iter()
                 .map(|condition| condition_name(condition).to_owned())
                 .collect(),
+            withdrawn: service.is_withdrawn,
+            outstanding: Outstanding::new(&service.outstanding),
         }
     }
 }
 
+impl Outstanding {
+    fn new(outstanding: &balancer::Outstanding) -> Self {
+        Self {
+            hindrance: outstanding.hindrance.map(|hindrance| match hindrance {
+                balancer::Hindrance::Selection => Hindrance::Selection,
+                balancer::Hindrance::NothingToList => Hindrance::NothingToList,
+                balancer::Hindrance::NoSigningKey => Hindrance::NoSigningKey,
+            }),
+            backends: outstanding.backends.iter().map(ToString::to_string).collect(),
+            hsdirs: outstanding.hsdirs.iter().map(ToString::to_string).collect(),
+            down_hsdirs: outstanding.down_hsdirs.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Instance {
+    pub fn is_up(&self) -> bool {
+        self.state == state_name(BackendState::Up)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.state == state_name(BackendState::Draining)
+    }
+
     fn new(backend: &BackendSnapshot) -> Self {
         let descriptor = backend.descriptor.as_ref().map_or(Descriptor::Absent { received: () }, |held| {
             Descriptor::Held {
@@ -240,6 +313,13 @@ impl Instance {
             configured_weight: (backend.status.admin == AdminState::Drained).then_some(backend.weight),
             check: check.map(str::to_owned),
             ob_config: ob_config.map(str::to_owned),
+            backup: backend.status.tier == Tier::Backup,
+            overrides: backend.overridden.as_ref().map(|overridden| Overrides {
+                drain: overridden.by.drain,
+                weight: overridden.by.weight,
+                drain_in_files: overridden.admin_in_files == AdminState::Drained,
+                weight_in_files: overridden.weight_in_files,
+            }),
         }
     }
 }

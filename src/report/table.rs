@@ -43,6 +43,9 @@ impl Display for Table<'_> {
         for service in &self.0.services {
             write_service(f, service)?;
             write_backends(f, &service.instances)?;
+            for instance in &service.instances {
+                write_overrides(f, instance)?;
+            }
         }
         Ok(())
     }
@@ -126,6 +129,37 @@ fn write_backends(f: &mut Formatter<'_>, instances: &[Instance]) -> fmt::Result 
             Printable(instance.reason.as_deref().unwrap_or_default()),
         );
         writeln!(f, "{}", row.trim_end())?;
+    }
+    Ok(())
+}
+
+fn write_overrides(f: &mut Formatter<'_>, instance: &Instance) -> fmt::Result {
+    let Some(overrides) = &instance.overrides else { return Ok(()) };
+    let name = instance.name.as_deref().unwrap_or(&instance.onion_address);
+    // A name may come from a file that somebody else writes, and the command is there to be pasted.
+    let is_one_word = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '-' | '_'));
+    let argument = Printable(if is_one_word { name } else { &instance.onion_address });
+    let mut line = |what: String, undo: String| {
+        writeln!(
+            f,
+            "  {DOUBTFUL}override:{DOUBTFUL:#} {} {what}; to undo it: onionbraid {undo}",
+            Printable(name)
+        )
+    };
+    match (overrides.drain, overrides.drain_in_files) {
+        (Some(true), false) => line("is drained".to_owned(), format!("undrain {argument}"))?,
+        (Some(true), true) => {
+            line("is drained, as in the files".to_owned(), format!("drain {argument} --undo"))?
+        }
+        (Some(false), _) => {
+            line("is not drained, whatever the files say".to_owned(), format!("undrain {argument} --undo"))?
+        }
+        (None, _) => {}
+    }
+    if let Some(weight) = overrides.weight {
+        let what = format!("has weight {weight} in place of {}", overrides.weight_in_files);
+        line(what, format!("weight {argument} --undo"))?;
     }
     Ok(())
 }

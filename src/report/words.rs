@@ -7,6 +7,7 @@ use crate::balancer::{
     BackendEvent, BackendSnapshot, BackendState, Backlog, DescriptorState, FetchFailure, ObConfigObstacle,
     ObConfigState, ProbeFailure, Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
 };
+use crate::config::Tier;
 use crate::crypto::OnionAddress;
 use crate::time::Roughly;
 
@@ -112,6 +113,12 @@ pub fn service_event_words(event: &ServiceEvent) -> String {
 
 pub fn condition_words(condition: &ServiceCondition) -> String {
     match condition {
+        ServiceCondition::Withdrawn => {
+            "is withdrawn, so its descriptors list nothing; `onionbraid withdraw --undo` with its name or address \
+             brings it back"
+                .to_owned()
+        }
+        ServiceCondition::OnBackups => "no other backend can serve, so new visitors go to its backups".to_owned(),
         ServiceCondition::NoBackends => "has no backends, so nothing is published; waiting for some".to_owned(),
         ServiceCondition::NothingToList => {
             "no backend has a usable descriptor, so nothing is published; waiting for one".to_owned()
@@ -191,6 +198,8 @@ pub fn condition_name(condition: &ServiceCondition) -> &'static str {
     match condition {
         ServiceCondition::NoBackends => "no_backends",
         ServiceCondition::AllDrained => "all_drained",
+        ServiceCondition::Withdrawn => "withdrawn",
+        ServiceCondition::OnBackups => "on_backups",
         ServiceCondition::NothingToList => "nothing_to_list",
         ServiceCondition::TooLarge { .. } => "descriptor_too_large",
         ServiceCondition::AllUnhealthy => "all_unhealthy",
@@ -305,6 +314,9 @@ pub fn reason(backend: &BackendSnapshot) -> Option<String> {
                 "its last check could not be made".to_owned()
             } else if let Some(why) = probe_failure {
                 format!("last check: {why}")
+            } else if backend.status.tier == Tier::Backup {
+                if backend.allotment.points == 0 { "backup, standing by" } else { "backup, in use" }
+                    .to_owned()
             } else if backend.status.state() == BackendState::Up && backend.allotment.points == 0 {
                 "not listed now".to_owned()
             } else {

@@ -24,6 +24,7 @@ mod layers;
 mod limits;
 mod monitoring;
 mod ob_config;
+mod operate;
 mod own_faults;
 mod packaging;
 mod promises;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use onionbraid::clock;
-use onionbraid::config::{Annotation, Discovered, KeyFiles, Source, Warnings, resolve};
+use onionbraid::config::{Annotation, Discovered, KeyFiles, Overrides, Source, Warnings, resolve};
 use onionbraid::crypto::{ClientKey, CounterKind, FrontendKey};
 use onionbraid::time::UnixTime;
 
@@ -95,7 +95,13 @@ fn the_annotation_has_it_too() {
         Annotation::parse("revision-counter: tor", Path::new(""), &mut NoKeyFiles, warnings).unwrap();
     let discovered =
         Discovered { backends: [(&Source::BalancedService, &[][..])].into(), ..Discovered::default() };
-    let wanted = resolve(&annotation.config(synthetic::key(1), "shop"), &discovered, None, warnings);
+    let wanted = resolve(
+        &annotation.config(synthetic::key(1), "shop"),
+        &discovered,
+        &Overrides::default(),
+        None,
+        warnings,
+    );
     assert_eq!(wanted.services[0].counter_kind, CounterKind::Tor);
     assert!(warnings.of_settings().is_empty());
 }

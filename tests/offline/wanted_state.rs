@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use onionbraid::config::{
-    Candidate, Config, Discovered, Generation, ServiceConfig, ServiceOptions, Source, WantedBackend,
-    WantedState, Warnings, resolve,
+    Candidate, Config, Discovered, Generation, Overrides, ServiceConfig, ServiceOptions, Source,
+    WantedBackend, WantedState, Warnings, resolve,
 };
 use onionbraid::crypto::ClientKey;
 use onionbraid::descriptor::Audience;
@@ -42,7 +42,7 @@ fn discovered<'a>(source: &'a Source, backends: &'a [Candidate]) -> Discovered<'
 }
 
 fn next(config: &Config, discovered: &Discovered<'_>, previous: Option<&WantedState>) -> WantedState {
-    resolve(config, discovered, previous, &mut Warnings::default())
+    resolve(config, discovered, &Overrides::default(), previous, &mut Warnings::default())
 }
 
 fn names(state: &WantedState, service: usize) -> Vec<&str> {
@@ -59,7 +59,13 @@ fn the_first_of_two_backends_with_one_address_counts_and_the_frontend_is_never_o
     found.backends.insert(&sources[1], &in_status);
 
     let mut warnings = Warnings::default();
-    let state = resolve(&config(&[service(100, &[1, 2], &sources)]), &found, None, &mut warnings);
+    let state = resolve(
+        &config(&[service(100, &[1, 2], &sources)]),
+        &found,
+        &Overrides::default(),
+        None,
+        &mut warnings,
+    );
     assert_eq!(names(&state, 0), ["web1", "web2", "web3", "web4"]);
     assert_eq!(state.services[0].backends[1].weight, 1);
     assert_eq!(

@@ -9,7 +9,7 @@ use crate::crypto::OnionAddress;
 use crate::descriptor::{IntroPoint, Listing};
 
 /// What one descriptor lists, and on whose behalf.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct DescriptorContent {
     /// Its points are in the order of their auth keys.
     pub listing: Listing,

@@ -48,7 +48,7 @@ use crate::descriptor::{IntroPoint, Listing};
 /// The introduction points that one service publishes, descriptor by descriptor.
 #[derive(Debug)]
 pub(super) struct Plan {
-    /// There is at least one, and each lists at least one point.
+    /// There is at least one. Each lists at least one point, unless the plan is [empty](Self::empty).
     pub descriptors: Vec<Arc<DescriptorContent>>,
     /// The backends that have a point in some descriptor.
     pub listed: BTreeMap<OnionAddress, Allotment>,
@@ -84,6 +84,11 @@ impl Plan {
         let descriptors = carried::descriptors(&offers, published, limits);
         let listed = carried::allotments(&descriptors, &offers);
         (!descriptors.is_empty()).then_some(Self { descriptors, listed, misfit: None })
+    }
+
+    /// For a service that is withdrawn.
+    pub fn empty() -> Self {
+        Self { descriptors: vec![Arc::default()], listed: BTreeMap::new(), misfit: None }
     }
 
     /// The descriptor for an HSDir. `place` is that HSDir's index among those that clients fetch from.

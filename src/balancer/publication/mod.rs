@@ -3,6 +3,7 @@
 //! Distinct descriptors must share one revision, since a client discards a lower one than it has seen. So whenever
 //! one HSDir confirms a higher revision than the rest hold, the rest are brought level.
 
+mod confirmed;
 mod sending;
 
 use std::collections::BTreeSet;
@@ -17,11 +18,10 @@ use super::plan::Plan;
 use super::requests::Priority;
 use super::revisions::Revisions;
 use super::round::UploadRound;
-use super::snapshot::PeriodSnapshot;
 use super::upload_attempt::{SentDescriptor, UploadAttempt};
 use crate::config::WantedService;
 use crate::crypto::{BlindedId, RelayId, TimePeriod};
-use crate::descriptor::{DescriptorSigner, Listing, ServedDescriptor};
+use crate::descriptor::{DescriptorSigner, ServedDescriptor};
 use crate::directory::{Ring, Slot};
 use crate::time::{Moment, Now, UnixTime};
 
@@ -128,6 +128,7 @@ impl Publication {
             // What it was still waiting for is part of this round.
             hsdir.priority = if hsdir.is_idle() { priority } else { hsdir.priority.min(priority) };
             hsdir.state = state;
+            hsdir.last_failure = None;
         }
     }
 
@@ -218,6 +219,7 @@ impl Publication {
             return None;
         }
         hsdir.failures += 1;
+        hsdir.last_failure = Some(failure);
         // Counted from the sending, so that HSDirs which failed together share one command again.
         let retry = attempt.descriptor.sent.moment + UPLOAD_RETRY.after(hsdir.failures, attempt.retry_jitter);
         hsdir.state = if failure == UploadFailure::Rejected && current == Some(self.slot.period) {
@@ -316,48 +318,6 @@ impl Publication {
 
     fn index_of(&self, id: RelayId) -> Option<usize> {
         self.hsdirs.iter().position(|hsdir| hsdir.id == id)
-    }
-
-    fn has_confirmed_plan(&self, hsdir: &HsDir, now: Now) -> bool {
-        let (Some(round), Some(signer), Some(stored)) = (&self.round, &self.signer, hsdir.unexpired(now))
-        else {
-            return false;
-        };
-        stored.content == *round.plan.descriptor_for(hsdir.place) && stored.audience == *signer.audience()
-    }
-
-    /// How many HSDirs hold what we list now.
-    fn confirmed(&self, now: Now) -> usize {
-        self.hsdirs.iter().filter(|hsdir| self.has_confirmed_plan(hsdir, now)).count()
-    }
-
-    fn asked_by_clients(&self) -> impl Iterator<Item = &HsDir> {
-        self.hsdirs.iter().filter(|hsdir| hsdir.is_asked_by_clients)
-    }
-
-    /// Whichever HSDir a client asks, it gets what we list now.
-    pub fn is_confirmed_for_clients(&self, now: Now) -> bool {
-        !self.hsdirs.is_empty() && self.asked_by_clients().all(|hsdir| self.has_confirmed_plan(hsdir, now))
-    }
-
-    /// Some HSDir that clients ask holds an unexpired descriptor of ours, if perhaps not the latest.
-    pub fn is_stored_for_clients(&self, now: Now) -> bool {
-        self.held_for_clients(now).next().is_some()
-    }
-
-    /// What each of those HSDirs lists.
-    pub fn held_for_clients(&self, now: Now) -> impl Iterator<Item = &Listing> {
-        self.asked_by_clients().filter_map(move |hsdir| Some(&hsdir.unexpired(now)?.content.listing))
-    }
-
-    pub fn snapshot(&self, now: Now) -> PeriodSnapshot {
-        PeriodSnapshot {
-            period: self.slot.period.number,
-            hsdirs: self.hsdirs.len(),
-            confirmed: self.confirmed(now),
-            findable: self.round.is_some() && self.is_stored_for_clients(now),
-            last_attempt: self.last_attempt,
-        }
     }
 }
 

@@ -5,27 +5,31 @@
 //! not confirm; to bring distinct descriptors level; and when an audit finds them lost or overwritten. They are
 //! never uploaded otherwise.
 
+mod progress;
+mod requests;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::audit::{self, Audit, Finding};
-use super::condition::ServiceCondition;
-use super::context::Context;
-use super::delegation;
-use super::event::{Event, ServiceEvent, UploadReason};
-use super::failure::{FetchFailure, UploadFailure};
-use super::inheritance::Inheritance;
-use super::pace::{UploadRateLimit, Urgency};
-use super::phase::Phase;
-use super::publication::Publication;
-use super::reachability::ReportedReachability;
-use super::requests::{Demand, Fetch, FetchPurpose, Open, Priority, UploadToHsDir};
-use super::rollout::Rollout;
-use super::selection::{ROTATION, Selection, ServiceBackend, ServiceBackends, has_active_backend};
-use super::status::{BackendState, HealthState};
+use crate::balancer::audit::Audit;
+use crate::balancer::condition::ServiceCondition;
+use crate::balancer::context::Context;
+use crate::balancer::delegation;
+use crate::balancer::event::{Event, ServiceEvent, UploadReason};
+use crate::balancer::inheritance::Inheritance;
+use crate::balancer::outstanding::Joining;
+use crate::balancer::pace::{UploadRateLimit, Urgency};
+use crate::balancer::phase::Phase;
+use crate::balancer::plan::Plan;
+use crate::balancer::publication::Publication;
+use crate::balancer::reachability::ReportedReachability;
+use crate::balancer::requests::Priority;
+use crate::balancer::rollout::Rollout;
+use crate::balancer::selection::{ROTATION, Selection, ServiceBackend, ServiceBackends, has_active_backend};
+use crate::balancer::status::BackendState;
 use crate::config::{Generation, WantedService};
 use crate::directory::NetworkView;
-use crate::time::{Moment, Now, UnixTime};
+use crate::time::{Moment, UnixTime};
 
 pub(super) struct Service {
     pub wanted: Arc<WantedService>,
@@ -38,6 +42,9 @@ pub(super) struct Service {
     phase: Phase,
     pub inheritance: Inheritance,
     pub rollout: Rollout,
+    joining: Joining,
+    /// Something that the selection depends on has changed since it was made.
+    is_selection_outdated: bool,
     pub reachability: ReportedReachability,
     rate_limit: UploadRateLimit,
     audit: Audit,
@@ -53,6 +60,11 @@ pub(super) struct Service {
 
 impl Service {
     pub fn new(wanted: Arc<WantedService>, generation: Generation, cx: &mut Context) -> Self {
+        let mut joining = Joining::default();
+        // A backend that is dead when the daemon starts may have been so for long.
+        if generation > Generation::FIRST {
+            joining.note_change(None, &wanted);
+        }
         Self {
             wanted,
             selection: Selection::NotMade,
@@ -62,6 +74,8 @@ impl Service {
             phase: Phase::AWAITING_BACKENDS,
             inheritance: Inheritance::NotSought,
             rollout: Rollout::AwaitsSelection { since: generation },
+            joining,
+            is_selection_outdated: true,
             reachability: ReportedReachability::AT_START,
             rate_limit: UploadRateLimit::default(),
             audit: Audit::new(cx),
@@ -79,10 +93,13 @@ impl Service {
             old.key != new.key || old.audience != new.audience || old.counter_kind != new.counter_kind;
         let affects_selection = old.backends != new.backends
             || old.max_points != new.max_points
-            || old.health_check != new.health_check;
+            || old.health_check != new.health_check
+            || old.is_withdrawn != new.is_withdrawn;
+        self.joining.note_change(Some(old), &new);
         self.wanted = new;
         if affects_signing {
             self.must_rekey = true;
+            self.is_selection_outdated = true;
             self.phase.reselect_by(now);
         }
         if affects_selection {
@@ -95,6 +112,7 @@ impl Service {
 
     /// Something that the selection depends on has changed.
     pub fn reselect_soon(&mut self, urgency: Urgency, now: Moment) {
+        self.is_selection_outdated = true;
         self.phase.reselect_by(self.rate_limit.earliest(now, urgency));
     }
 
@@ -124,10 +142,15 @@ impl Service {
     /// Does whatever is due, short of sending requests. It is safe to call at any time.
     pub fn wake(&mut self, backends: ServiceBackends<'_>, network: &Arc<NetworkView>, cx: &mut Context) {
         self.follow_network(network, cx);
-        self.follow_inheritance(backends, network, cx);
-        if self.phase.advance(backends, self.inheritance.state(), cx.now.moment) {
-            self.select(backends, network, cx);
+        if self.wanted.is_withdrawn {
+            self.withdraw(cx);
             self.report_new_conditions(backends, cx);
+        } else {
+            self.follow_inheritance(backends, network, cx);
+            if self.phase.advance(backends, self.inheritance.state(), cx.now.moment) {
+                self.select(backends, network, cx);
+                self.report_new_conditions(backends, cx);
+            }
         }
         self.check_delegation(cx);
         if self.phase.is_publishing() {
@@ -205,6 +228,8 @@ impl Service {
             Phase::AWAITING_BACKENDS
         };
         self.selection = selection;
+        self.is_selection_outdated = false;
+        self.joining.note_selection(backends);
         if self.selection.plan().is_some() {
             self.inheritance.end_if_spent();
             self.audit.note_upload(cx);
@@ -230,10 +255,27 @@ impl Service {
         }
         let priority = match &old_plan {
             Some(old_plan) if is_overwritten || backends.has_dead_point_in(old_plan) => Priority::Failover,
-            Some(_) => Priority::Change,
-            None => Priority::Unpublished,
+            Some(old_plan) if old_plan.points().next().is_some() => Priority::Change,
+            _ => Priority::Unpublished,
         };
         self.publish(UploadReason::Changed, priority, cx);
+    }
+
+    /// An empty descriptor waits for no backend, and keeps nothing of what was published.
+    fn withdraw(&mut self, cx: &mut Context) {
+        self.inheritance = Inheritance::Spent;
+        self.phase = Phase::Publishing { reselect_at: None };
+        self.is_selection_outdated = false;
+        self.rollout.note_selection();
+        if matches!(self.selection, Selection::Withdrawn(_)) && !self.must_rekey {
+            return;
+        }
+        if self.must_rekey {
+            self.rekey(cx);
+        }
+        self.selection = Selection::Withdrawn(Arc::new(Plan::empty()));
+        self.audit.note_upload(cx);
+        self.publish(UploadReason::Changed, Priority::Failover, cx);
     }
 
     fn rekey(&mut self, cx: &mut Context) {
@@ -293,146 +335,5 @@ impl Service {
 
     fn report(&self, event: ServiceEvent, cx: &mut Context) {
         cx.report(Event::Service(self.wanted.frontend(), event));
-    }
-
-    fn check_rollout(&mut self, now: Now) {
-        if matches!(self.rollout, Rollout::AwaitsHsDirs { .. }) && self.is_selection_on_network(now) {
-            self.rollout = Rollout::Confirmed;
-        }
-    }
-
-    fn is_selection_on_network(&self, now: Now) -> bool {
-        if !has_active_backend(&self.wanted) {
-            // An empty descriptor is never uploaded, so the last one has to run out.
-            return !self.publications.iter().any(|publication| publication.is_stored_for_clients(now));
-        }
-        // A delegation that ends with the current period has no key for the next.
-        let mut signed = self.publications.iter().filter(|publication| publication.can_sign());
-        self.current_publication().is_some_and(Publication::can_sign)
-            && signed.all(|publication| publication.is_confirmed_for_clients(now))
-    }
-
-    pub fn demand(&self, backends: ServiceBackends<'_>) -> Demand {
-        if self.must_rekey || !self.phase.is_publishing() {
-            // What is published matters to a backend that waits for its check, or when the wait for one is over.
-            let is_needed = matches!(self.phase, Phase::AwaitingInherited)
-                || backends
-                    .active()
-                    .any(|each| each.status.health == HealthState::Awaited && each.backend.is_looked_up);
-            let priority = if is_needed { Priority::Unpublished } else { Priority::Routine };
-            return Demand::of(priority, self.inheritance.next_request_at());
-        }
-        let mut demand = Demand::of(self.audit.priority(), self.audit.next_request_at());
-        for publication in &self.publications {
-            publication.add_demand(&mut demand);
-        }
-        demand
-    }
-
-    /// Its turn has come: it sends one request of this priority. Uploads go before an audit.
-    pub fn send_request(&mut self, priority: Priority, cx: &mut Context) {
-        let now = cx.now.moment;
-        if self.must_rekey || !self.phase.is_publishing() {
-            return self.inheritance.send_request(self.wanted.key.address(), cx);
-        }
-        if let Some(publication) = self.publications.iter_mut().find(|it| it.has_request_due(priority, now)) {
-            return publication.send_request(&self.wanted, priority, cx);
-        }
-        let Some(current) = self.current_publication() else { return };
-        let blinded = current.blinded;
-        if let Some(hsdir) = self.audit.start(&current.auditable(), cx) {
-            cx.fetch(Fetch {
-                purpose: FetchPurpose::Audit,
-                address: self.wanted.key.address(),
-                blinded,
-                hsdir,
-            });
-        }
-    }
-
-    pub fn upload_ended(
-        &mut self,
-        upload: &Open<UploadToHsDir>,
-        result: Result<(), UploadFailure>,
-        cx: &mut Context,
-    ) {
-        let now = cx.now;
-        let attempt = &upload.request.attempt;
-        let hsdir = upload.request.hsdir;
-        self.report(ServiceEvent::Upload { hsdir, result, took: now.moment.since(upload.sent) }, cx);
-        if result.is_ok() {
-            self.last_confirmed = Some(now.wall);
-        }
-        let current = self.current_publication().map(Publication::period);
-        if let Some(publication) = self.publications.iter_mut().find(|it| it.period() == attempt.period)
-            && let Some(event) = publication.upload_ended(attempt, hsdir, result, current, now.moment)
-        {
-            self.report(event, cx);
-        }
-        self.check_rollout(now);
-    }
-
-    /// An HSDir that rejected an upload has shown what it holds, or has failed to.
-    pub fn fetch_after_rejection_ended(&mut self, fetch: &Fetch, text: Option<&[u8]>, now: Now) {
-        let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded) else {
-            return;
-        };
-        let served = text.and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
-        if publication.explain_rejection(fetch.hsdir, served, now) {
-            self.last_confirmed = Some(now.wall);
-            self.check_rollout(now);
-        }
-    }
-
-    pub fn inherited_fetch_ended(
-        &mut self,
-        backends: ServiceBackends<'_>,
-        fetch: &Fetch,
-        answer: Result<&[u8], &FetchFailure>,
-        now: Now,
-    ) {
-        let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded) else {
-            return;
-        };
-        if answer.is_err_and(FetchFailure::is_silence) {
-            return self.inheritance.hsdir_was_silent(backends, fetch, now.moment);
-        }
-        let served = answer.ok().and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
-        if let Some(served) = &served {
-            publication.note_revision(served.revision);
-        }
-        self.inheritance.hsdir_answered(&self.wanted, fetch, served, now.moment);
-    }
-
-    /// After [`Finding::Foreign`], the caller is to look up the backends anew. The other publisher may be a replica
-    /// that has seen them restart, and our descriptor must not replace a better one.
-    pub fn audit_ended(
-        &mut self,
-        backends: ServiceBackends<'_>,
-        fetch: &Fetch,
-        answer: Result<&[u8], &FetchFailure>,
-        cx: &mut Context,
-    ) -> Finding {
-        let publication = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded);
-        let finding = match (publication, self.selection.plan()) {
-            _ if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
-            (Some(publication), Some(plan)) => {
-                audit::judge(publication, plan, backends, fetch, answer.ok(), cx.now)
-            }
-            _ => Finding::InOrder,
-        };
-        let reason_to_publish = self.audit.conclude(finding, cx);
-        if reason_to_publish.is_some()
-            && let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded)
-        {
-            publication.forget_confirmation(fetch.hsdir);
-        }
-        if let Finding::Foreign = finding {
-            self.is_overwritten = true;
-            self.phase = Phase::AWAITING_BACKENDS;
-        } else if let Some(reason) = reason_to_publish {
-            self.publish(reason, Priority::Unpublished, cx);
-        }
-        finding
     }
 }

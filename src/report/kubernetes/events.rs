@@ -159,6 +159,8 @@ fn of_condition(condition: &ServiceCondition) -> Option<ClusterEvent> {
     let reason = match condition {
         ServiceCondition::NothingToList | ServiceCondition::TooLarge { .. } => "PublishFailed",
         ServiceCondition::NoBackends | ServiceCondition::AllDrained => "NoBackends",
+        ServiceCondition::Withdrawn => "Withdrawn",
+        ServiceCondition::OnBackups => "OnBackups",
         ServiceCondition::AllStale | ServiceCondition::AllUnhealthy => "AllBackendsDown",
         ServiceCondition::ChecksImpossible(_) => "ChecksImpossible",
         ServiceCondition::WrongObConfig { .. } => "WrongObConfig",

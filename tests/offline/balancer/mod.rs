@@ -2,6 +2,7 @@
 
 mod backend_status;
 mod backlog;
+mod backups;
 mod copied_points;
 mod delegations;
 mod fetches;
@@ -9,6 +10,7 @@ mod generations;
 mod health_checks;
 mod like_tor;
 mod ob_config;
+mod outstanding;
 mod probe_circuits;
 mod publication;
 mod reachability;
@@ -20,3 +22,4 @@ mod shares;
 mod slow_network;
 mod survey;
 mod uploads;
+mod withdrawal;

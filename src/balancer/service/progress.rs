@@ -1,0 +1,69 @@
+//! How far what is wanted of a service has got on its way to the HSDirs.
+
+use super::Service;
+use crate::balancer::outstanding::{Hindrance, Outstanding};
+use crate::balancer::phase::InheritedState;
+use crate::balancer::publication::Publication;
+use crate::balancer::rollout::Rollout;
+use crate::balancer::selection::{ServiceBackends, has_active_backend};
+use crate::time::Now;
+
+impl Service {
+    pub(super) fn check_rollout(&mut self, now: Now) {
+        if matches!(self.rollout, Rollout::AwaitsHsDirs { .. }) && self.is_selection_on_network(now) {
+            self.rollout = Rollout::Confirmed;
+        }
+    }
+
+    fn is_selection_on_network(&self, now: Now) -> bool {
+        if self.is_wanted_to_run_out() {
+            return !self.has_points_on_hsdirs(now);
+        }
+        // A delegation that ends with the current period has no key for the next.
+        let mut signed = self.publications.iter().filter(|publication| publication.can_sign());
+        self.current_publication().is_some_and(Publication::can_sign)
+            && signed.all(|publication| publication.is_confirmed_for_clients(now))
+    }
+
+    /// Only a withdrawal uploads an empty descriptor.
+    fn is_wanted_to_run_out(&self) -> bool {
+        !self.wanted.is_withdrawn && !has_active_backend(&self.wanted)
+    }
+
+    fn has_points_on_hsdirs(&self, now: Now) -> bool {
+        self.publications.iter().any(|publication| publication.is_stored_for_clients(now))
+    }
+
+    pub fn outstanding(&self, backends: ServiceBackends<'_>, now: Now) -> Outstanding {
+        let mut outstanding = Outstanding::default();
+        if self.is_wanted_to_run_out() {
+            outstanding.hindrance = self.has_points_on_hsdirs(now).then_some(Hindrance::NothingToList);
+            return outstanding;
+        }
+        if !self.wanted.is_withdrawn {
+            outstanding.backends = self.joining.and_pending(backends);
+        }
+        outstanding.hindrance = self.hindrance();
+        if outstanding.hindrance.is_none() {
+            for publication in self.publications.iter().filter(|publication| publication.can_sign()) {
+                publication.add_unconfirmed(&mut outstanding, now);
+            }
+        }
+        outstanding
+    }
+
+    fn hindrance(&self) -> Option<Hindrance> {
+        // Inherited points may be those of any backend, a drained one too.
+        let carries_points = self.inheritance.state() == InheritedState::HasPointsToCarry;
+        let knows_hsdirs = self.network.as_ref().is_some_and(|network| !network.current_ring().is_empty());
+        if self.is_selection_outdated || !self.phase.is_publishing() || carries_points || !knows_hsdirs {
+            Some(Hindrance::Selection)
+        } else if self.selection.plan().is_none() {
+            Some(Hindrance::NothingToList)
+        } else if !self.current_publication().is_some_and(Publication::can_sign) {
+            Some(Hindrance::NoSigningKey)
+        } else {
+            None
+        }
+    }
+}

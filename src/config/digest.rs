@@ -1,0 +1,40 @@
+//! Lets a command see whether the daemon wants what the files say now.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::wanted::{WantedBackend, WantedService, WantedState};
+
+/// A hash of all that bears on what is published, and of no secret. It compares only within one build of onionbraid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digest(u64);
+
+impl Digest {
+    pub fn of(wanted: &WantedState) -> Self {
+        let mut hasher = DefaultHasher::new();
+        for service in &wanted.services {
+            hash_service(service, &mut hasher);
+        }
+        Self(hasher.finish())
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+fn hash_service(service: &WantedService, hasher: &mut DefaultHasher) {
+    let WantedService { key, name, backends, max_points, health_check, audience, counter_kind, is_withdrawn } =
+        service;
+    let delegated_until = key.delegation().map(|delegation| delegation.runs_out.0);
+    (key.address(), delegated_until, name, max_points, health_check, counter_kind, is_withdrawn).hash(hasher);
+    audience.clients().hash(hasher);
+    backends.len().hash(hasher);
+    for backend in backends {
+        let WantedBackend { address, name, weight, admin, tier, check_address, client_key, overridden: _ } =
+            backend;
+        (address, name, weight, admin, tier, check_address, client_key.is_some()).hash(hasher);
+    }
+}

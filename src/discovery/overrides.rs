@@ -1,0 +1,57 @@
+//! Follows the overrides file.
+
+use super::disk::{Cause, Disk, Failure, Found};
+use super::input::Inputs;
+use crate::config::{Overrides, OverridesError, OverridesLocation};
+
+/// A file that cannot be used leaves the last good overrides in force, or a drained backend would get visitors again.
+#[derive(Default)]
+pub(super) struct OverridesFile {
+    pub overrides: Overrides,
+    pub trouble: Option<String>,
+    /// Where it was last read from.
+    last_read: Option<(OverridesLocation, Inputs)>,
+}
+
+impl OverridesFile {
+    pub fn refresh(&mut self, location: &OverridesLocation, disk: &mut Disk) {
+        if self.last_read.as_ref().is_some_and(|(last, inputs)| last == location && inputs.are_current()) {
+            return;
+        }
+        let (outcome, inputs) = disk.track(|disk| read(location, disk));
+        self.last_read = Some((location.clone(), inputs));
+        let failure = match outcome {
+            Ok(Some(overrides)) => {
+                self.overrides = overrides;
+                self.trouble = None;
+                return;
+            }
+            Ok(None) if self.overrides == Overrides::default() => {
+                self.trouble = None;
+                return;
+            }
+            // It was ours a moment ago.
+            Ok(None) => Failure::broken(OverridesError::Foreign.to_string()),
+            Err(failure) => failure,
+        };
+        if failure.cause != Cause::BeingWritten {
+            self.trouble = Some(failure.reading("overrides file", location.path()).message);
+        }
+    }
+}
+
+/// `None` if something else has the default name.
+fn read(location: &OverridesLocation, disk: &mut Disk) -> Result<Option<Overrides>, Failure> {
+    let may_be_foreign = matches!(location, OverridesLocation::Default(_));
+    disk.depend_on(location.path());
+    match disk.find(location.path())? {
+        Found::Nothing => return Ok(Some(Overrides::default())),
+        Found::Folder if may_be_foreign => return Ok(None),
+        Found::Folder | Found::File { .. } | Found::Unreadable => {}
+    }
+    match Overrides::parse(&disk.text(location.path())?) {
+        Ok(overrides) => Ok(Some(overrides)),
+        Err(OverridesError::Foreign) if may_be_foreign => Ok(None),
+        Err(error) => Err(Failure::broken(error.to_string())),
+    }
+}
