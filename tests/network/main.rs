@@ -6,6 +6,7 @@ mod support;
 mod agreement;
 mod authentication;
 mod availability;
+mod deploys;
 mod health_checks;
 mod kubernetes_pod;
 mod many_backends;
@@ -29,6 +30,8 @@ fn main() -> ExitCode {
         authentication::every_way_of_authenticating_works,
         spawned_tor::from_init_to_live_changes_with_a_tor_of_its_own,
         spawned_tor::its_own_tor_never_outlives_it,
+        deploys::the_rolling_deploy_script_loses_no_new_and_no_returning_visitor,
+        deploys::a_backup_steps_in_and_a_withdrawn_service_fails_at_once,
         health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,
         health_checks::a_passing_backend_that_restarts_is_soon_listed_with_its_new_points,
         health_checks::a_socks_policy_that_rejects_the_daemon_is_named,
