@@ -1,5 +1,5 @@
 //! The cryptography and base64 that an operation cannot avoid, straight from the crates and on buffers of the real
-//! sizes, with no parsing and no allocation.
+//! sizes, with no parsing.
 
 use std::hint::black_box;
 
@@ -9,7 +9,7 @@ use ctr::cipher::{KeyIvInit, StreamCipher};
 use curve25519_dalek::constants::X25519_BASEPOINT;
 use curve25519_dalek::{EdwardsPoint, MontgomeryPoint};
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
-use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use ed25519_dalek::{Signature, Verifier, VerifyingKey, verify_batch};
 use sha2::Sha512;
 use sha3::{Digest, Sha3_256};
 use shake::{ExtendableOutput, Shake256};
@@ -51,9 +51,13 @@ impl Floor {
         }
         let key = VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap();
         key.verify(&self.text, &self.descriptor_signature).unwrap();
-        for _ in 0..=2 * self.points {
-            key.verify(black_box(&self.text[..CERT_BODY]), &self.certificate_signature).unwrap();
-        }
+        // The signing key's certificate is from the blinded key. Those of the points go in one batch.
+        let certificate = black_box(&self.text[..CERT_BODY]);
+        let blinded = VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap();
+        blinded.verify(certificate, &self.certificate_signature).unwrap();
+        let count = 2 * self.points;
+        verify_batch(&vec![certificate; count], &vec![self.certificate_signature; count], &vec![key; count])
+            .unwrap();
         // Each point's auth key has to be on the curve, and its encryption key is converted.
         for _ in 0..self.points {
             black_box(VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap());
