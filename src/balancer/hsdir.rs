@@ -1,5 +1,7 @@
 //! One responsible HSDir of one publication: what it has confirmed, and what is to be sent to it next.
 
+use std::sync::Arc;
+
 use super::failure::UploadFailure;
 use super::pace::ROUND_SPACING;
 use super::requests::Priority;
@@ -18,7 +20,7 @@ pub(super) struct HsDir {
     /// Its place among those, or the place of the one that it stands in for. It says which descriptor it gets.
     pub place: usize,
     /// What it has confirmed.
-    pub stored: Option<SentDescriptor>,
+    pub stored: Option<Arc<SentDescriptor>>,
     /// It is known to reject this revision and any below.
     pub rejects_up_to: u64,
     pub state: UploadState,
@@ -85,7 +87,7 @@ impl HsDir {
 
     /// What it has confirmed, unless that has outlived its lifetime.
     pub fn unexpired(&self, now: Now) -> Option<&SentDescriptor> {
-        self.stored.as_ref().filter(|stored| now.since(stored.sent) < LIFETIME)
+        self.stored.as_deref().filter(|stored| now.since(stored.sent) < LIFETIME)
     }
 
     pub fn next_request_at(&self) -> Option<Moment> {
@@ -111,7 +113,7 @@ impl HsDir {
     }
 
     /// Confirmations can overtake each other, and the HSDir keeps the highest revision.
-    pub fn note_confirmed(&mut self, descriptor: &SentDescriptor) {
+    pub fn note_confirmed(&mut self, descriptor: &Arc<SentDescriptor>) {
         if self.stored_revision().is_none_or(|stored| stored <= descriptor.revision) {
             self.stored = Some(descriptor.clone());
         }

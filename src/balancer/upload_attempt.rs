@@ -8,7 +8,6 @@ use crate::descriptor::Audience;
 use crate::time::{Jitter, Now};
 
 /// What was in a descriptor that we have sent.
-#[derive(Clone)]
 pub(super) struct SentDescriptor {
     pub content: Arc<DescriptorContent>,
     pub audience: Audience,
@@ -21,7 +20,7 @@ pub(super) struct UploadAttempt {
     pub tag: OnionAddress,
     pub service: OnionAddress,
     pub period: TimePeriod,
-    pub descriptor: SentDescriptor,
+    pub descriptor: Arc<SentDescriptor>,
     pub hsdirs_named: usize,
     /// The same for all of its HSDirs, so that those which fail together share one command again.
     pub retry_jitter: Jitter,

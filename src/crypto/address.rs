@@ -4,8 +4,9 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
 
+use curve25519_dalek::Scalar;
 use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
-use curve25519_dalek::traits::IsIdentity;
+use curve25519_dalek::traits::{IsIdentity, VartimeMultiscalarMul};
 use data_encoding::BASE32_NOPAD;
 use ed25519_dalek::VerifyingKey;
 use rand::{CryptoRng, RngExt};
@@ -73,7 +74,7 @@ impl FromStr for OnionAddress {
         let key = Self::key_of(text)?;
         // Blinding reduces its factor modulo the group order, which is exact only without torsion.
         match CompressedEdwardsY(key).decompress() {
-            Some(point) if !point.is_identity() && point.is_torsion_free() => Ok(Self(key)),
+            Some(point) if !point.is_identity() && has_prime_order(point) => Ok(Self(key)),
             _ => Err(AddressError::NotAKey),
         }
     }
@@ -109,6 +110,12 @@ pub enum AddressError {
     Checksum,
     #[error("it does not hold a usable public key")]
     NotAKey,
+}
+
+/// As dalek's `is_torsion_free`, but in variable time, which is safe for a public key and a third faster.
+fn has_prime_order(point: EdwardsPoint) -> bool {
+    let order_less_one = -Scalar::ONE;
+    EdwardsPoint::vartime_multiscalar_mul([order_less_one], [point]) == -point
 }
 
 fn checksum(key: &[u8; 32]) -> [u8; 2] {

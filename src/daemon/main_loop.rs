@@ -47,7 +47,7 @@ pub(super) async fn run(
         balancer: Balancer::new(&nothing_yet, clock.now(), rand::make_rng()),
         clock,
         tor: None,
-        signing: Signing::new(),
+        signing: Signing::start().map_err(|error| format!("cannot start a thread: {error}"))?,
         prober: Prober::new(probe_sender),
         observer: observer.map(|start| {
             let (sender, changes) = mpsc::channel(256);

@@ -1,32 +1,30 @@
-//! Signs descriptors on other threads, so that a burst uses every core and never holds up the loop.
+//! Signs descriptors on another thread, so that a burst never holds up the loop.
 
-use std::sync::Arc;
-
-use tokio::sync::Semaphore;
+use std::io;
+use std::sync::mpsc;
 
 use crate::balancer::UnsignedUpload;
 use crate::control::Client;
 
+/// One thread is enough, since verifying a service's backends takes the loop longer than signing takes this. It is
+/// not one of tokio's: a task for each upload leaves the heap so fragmented that the daemon needs twice the memory.
 pub(super) struct Signing {
-    cores: Arc<Semaphore>,
+    uploads: mpsc::Sender<(UnsignedUpload, Client)>,
 }
 
 impl Signing {
-    pub fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { cores: Arc::new(Semaphore::new(cores.min(MAX_THREADS))) }
+    pub fn start() -> io::Result<Self> {
+        let (uploads, queue) = mpsc::channel::<(UnsignedUpload, Client)>();
+        std::thread::Builder::new().name("signing".to_owned()).spawn(move || {
+            for (upload, tor) in queue {
+                tor.upload(&upload.sign());
+            }
+        })?;
+        Ok(Self { uploads })
     }
 
-    /// The balancer bounds the open uploads, and so those that wait here. They may overtake each other,
-    /// as they may on their circuits.
+    /// The balancer bounds the open uploads, and so those that wait here.
     pub fn sign_and_upload(&self, upload: UnsignedUpload, tor: Client) {
-        let cores = self.cores.clone();
-        tokio::spawn(async move {
-            let _core = cores.acquire().await;
-            _ = tokio::task::spawn_blocking(move || tor.upload(&upload.sign())).await;
-        });
+        _ = self.uploads.send((upload, tor));
     }
 }
-
-/// More could not be kept busy by the one loop.
-const MAX_THREADS: usize = 4;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rand::CryptoRng;
+use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
+use rand::{CryptoRng, RngExt, SeedableRng};
 
 use super::audience::Audience;
 use super::error::DescriptorError;
@@ -49,7 +50,21 @@ pub struct ServedDescriptor {
 /// The middle layer's `desc-auth-ephemeral-key`, and the `auth-client` lines that go with it.
 struct ClientAuth {
     ephemeral_key: [u8; 32],
-    lines: Box<[ClientLine]>,
+    /// Those of the authorized clients.
+    real_lines: Box<[ClientLine]>,
+    /// The decoys and the order follow from it. It is a twentieth of their size.
+    seed: [u8; 32],
+}
+
+impl ClientAuth {
+    fn lines(&self, count: usize) -> Vec<ClientLine> {
+        let rng = &mut StdRng::from_seed(self.seed);
+        let mut lines = Vec::with_capacity(count);
+        lines.extend_from_slice(&self.real_lines);
+        lines.resize_with(count, || ClientLine::decoy(rng));
+        lines.shuffle(rng);
+        lines
+    }
 }
 
 /// The keys that a point's certificates vouch for.
@@ -170,13 +185,18 @@ impl DescriptorSigner {
 
     /// Puts the middle and outer layers around any text, as if it were an inner layer.
     pub fn wrap(&self, inner: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
-        let ClientAuth { ephemeral_key, lines } = self.client_auth.get_or_init(|| self.make_client_auth(rng));
+        let client_auth = self.client_auth.get_or_init(|| self.make_client_auth(rng));
+        let lines = client_auth.lines(self.audience.client_lines());
         let mut middle = Vec::with_capacity(512 + 70 * lines.len() + inner.len() * 11 / 8);
         write(
             &mut middle,
-            &["desc-auth-type x25519\ndesc-auth-ephemeral-key ", &encoding::padded(ephemeral_key), "\n"],
+            &[
+                "desc-auth-type x25519\ndesc-auth-ephemeral-key ",
+                &encoding::padded(&client_auth.ephemeral_key),
+                "\n",
+            ],
         );
-        for ClientLine { id, iv, encrypted_cookie } in lines {
+        for ClientLine { id, iv, encrypted_cookie } in &lines {
             write(&mut middle, &["auth-client"]);
             for field in [&id[..], iv, encrypted_cookie] {
                 write(&mut middle, &[" ", &encoding::unpadded(field)]);
@@ -214,7 +234,7 @@ impl DescriptorSigner {
 
     fn make_client_auth(&self, rng: &mut impl CryptoRng) -> ClientAuth {
         let ephemeral = EphemeralKey::generate(rng);
-        let mut lines = Vec::with_capacity(self.audience.client_lines());
+        let mut lines = Vec::new();
         if let Some(clients) = self.audience.clients()
             && let Some(cookie) = &self.cookie
         {
@@ -222,9 +242,7 @@ impl DescriptorSigner {
                 lines.push(ephemeral.encrypt_cookie(cookie, client, &self.subcredential, rng));
             }
         }
-        lines.resize_with(self.audience.client_lines(), || ClientLine::decoy(rng));
-        lines.shuffle(rng);
-        ClientAuth { ephemeral_key: ephemeral.public(), lines: lines.into() }
+        ClientAuth { ephemeral_key: ephemeral.public(), real_lines: lines.into(), seed: rng.random() }
     }
 }
 

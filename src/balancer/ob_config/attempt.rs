@@ -105,7 +105,12 @@ impl Attempt {
             tag,
             service: frontend,
             period,
-            descriptor: SentDescriptor { content: content.clone(), audience, revision, sent: cx.now },
+            descriptor: Arc::new(SentDescriptor {
+                content: content.clone(),
+                audience,
+                revision,
+                sent: cx.now,
+            }),
             hsdirs_named: 1,
             retry_jitter: Jitter::draw(&mut cx.rng),
         };

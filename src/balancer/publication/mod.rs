@@ -262,8 +262,12 @@ impl Publication {
             return false;
         }
         round.revision = round.revision.max(revision);
-        hsdir.stored =
-            Some(SentDescriptor { content, audience: signer.audience().clone(), revision, sent: now });
+        hsdir.stored = Some(Arc::new(SentDescriptor {
+            content,
+            audience: signer.audience().clone(),
+            revision,
+            sent: now,
+        }));
         self.count_as_confirmed(index, now.moment);
         true
     }

@@ -72,7 +72,12 @@ impl Publication {
             tag,
             service: service.key.address(),
             period: self.slot.period,
-            descriptor: SentDescriptor { content: content.clone(), audience, revision, sent: cx.now },
+            descriptor: Arc::new(SentDescriptor {
+                content: content.clone(),
+                audience,
+                revision,
+                sent: cx.now,
+            }),
             hsdirs_named: batch.len(),
             retry_jitter: Jitter::draw(&mut cx.rng),
         };
