@@ -64,7 +64,9 @@ mod upload_attempt;
 
 pub use condition::{ServiceCondition, Severity};
 pub use event::{BackendEvent, Backlog, Event, ServiceEvent, UploadReason};
-pub use failure::{ClientKeyFailure, FetchFailure, Obstacle, ProbeFailure, UploadFailure};
+pub use failure::{
+    BodyEnd, ClientKeyFailure, FetchFailure, MissingText, NotHttp, Obstacle, ProbeFailure, UploadFailure,
+};
 pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
 pub use ob_config::{ObConfigFinding, ObConfigObstacle, ObConfigState, ObConfigSurvey};
 pub use plan::{Allotment, Remedy};

@@ -9,6 +9,8 @@ mod address;
 mod annotation;
 mod config_file;
 mod files;
+mod health_check;
+mod http_check;
 mod instance;
 mod list;
 mod parsed;
@@ -27,12 +29,13 @@ pub use config_file::{parse_config, status_socket_in};
 pub use files::{
     KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_key_file, read_secret,
 };
+pub use http_check::{Host, HttpCheck, Quoting, StatusSet};
 pub use list::parse_list;
 pub use parsed::{Candidate, Config, ServiceConfig, ServiceOptions, Source};
 pub use problems::{ConfigError, Warnings};
 pub use resolve::{Discovered, resolve};
 pub use values::{clean_name, parse_listen};
 pub use wanted::{
-    AdminState, CheckAddress, Generation, HealthCheck, Named, Tier, Via, WantedBackend, WantedService,
-    WantedState,
+    AdminState, CheckAddress, Generation, HealthCheck, Named, Tier, Transport, Via, WantedBackend,
+    WantedService, WantedState,
 };
