@@ -103,7 +103,7 @@ fn it_writes_a_health_check_for_the_port_that_its_backends_offer() {
         assert!(torrc.contains(&format!("HiddenServicePort {port} ")), "{torrc}");
         let loaded = onionbraid::discovery::files::load(&install.path("config/config.yaml")).unwrap();
         // It has no path, since the backends need not speak plain HTTP.
-        let expected = HealthCheck { port, path: None, ..HealthCheck::new(Via::Tor) };
+        let expected = HealthCheck { port, http: None, ..HealthCheck::new(Via::Tor) };
         assert_eq!(loaded.wanted.services[0].health_check.as_deref(), Some(&expected));
     }
 }

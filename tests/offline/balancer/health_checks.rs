@@ -74,8 +74,8 @@ fn a_backend_that_flaps_changes_nothing() {
     assert!(world.uploads.is_empty());
     assert_eq!(world.listed(), [2, 2]);
 
-    one_probe(&mut world, Err(ProbeFailure::Status(500)));
-    one_probe(&mut world, Err(ProbeFailure::Status(500)));
+    one_probe(&mut world, Err(ProbeFailure::Status { expected: Default::default(), got: 500 }));
+    one_probe(&mut world, Err(ProbeFailure::Status { expected: Default::default(), got: 500 }));
     flap(&mut world);
     assert!(world.uploads.is_empty());
     assert_eq!(world.listed(), [0, 3]);

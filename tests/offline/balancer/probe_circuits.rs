@@ -150,7 +150,7 @@ fn a_quiet_hour_costs_few_circuits() {
 
 #[test]
 fn a_bad_answer_needs_no_new_circuit() {
-    for failure in [ProbeFailure::Refused, ProbeFailure::Status(503)] {
+    for failure in [ProbeFailure::Refused, ProbeFailure::Status { expected: Default::default(), got: 503 }] {
         let mut world = checked(Profile::Loopback, 0);
         world.probe_failures.insert(0, failure);
         world.run_until(21, |world| health(world, 0).is_failing);

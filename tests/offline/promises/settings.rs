@@ -214,7 +214,8 @@ fn values_of(top: &str, service: &str) -> Value {
     let wanted = wanted.unwrap_or_else(|error| panic!("`{top}` or `{service}` is refused: {error}"));
     let check = wanted.services[0].health_check.as_ref().map(|check| {
         json!({
-            "via": if check.via == Via::Tor { "tor" } else { "direct" }, "port": check.port, "path": check.path,
+            "via": if check.via == Via::Tor { "tor" } else { "direct" }, "port": check.port,
+            "path": check.http.as_ref().map(|http| &http.path),
             "interval": check.interval.as_secs(), "timeout": check.timeout.as_secs(),
             "fall": check.fall, "rise": check.rise,
         })
