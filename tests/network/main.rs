@@ -34,6 +34,7 @@ fn main() -> ExitCode {
         health_checks::a_socks_policy_that_rejects_the_daemon_is_named,
         health_checks::a_socks_port_without_onion_traffic_is_named,
         health_checks::single_onion_mode_is_named,
+        health_checks::an_https_site_is_checked_on_port_443,
         health_checks::a_backend_that_keeps_its_circuits_and_takes_no_new_visitors_leaves,
         health_checks::healthy_backends_stay_though_their_circuits_are_retired_every_30_s,
         ob_config::a_wrong_one_is_out_within_110_s_and_back_once_mended,

@@ -5,17 +5,18 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::web::{read_head, server};
+use super::web::{forward, read_head, server};
 
 pub struct ScriptedSocks {
     pub port: u16,
     state: Arc<Mutex<SocksState>>,
 }
 
-/// Backends are named by their onion address. Each answers every request with HTTP 200.
+/// Backends are named by their onion address. Unless `site` says otherwise, each answers with HTTP 200.
 #[derive(Default)]
 pub struct SocksState {
     pub listener: Listener,
+    pub site: Site,
     /// These keep their circuits, and no introduction to them succeeds.
     pub closed_to_new_visitors: BTreeSet<String>,
     /// How many connections it has accepted.
@@ -31,6 +32,17 @@ pub enum Listener {
     HangsUp,
     /// It gives every request the reply "not allowed", as under `NoOnionTraffic`.
     Forbids,
+}
+
+/// What is behind every onion address.
+#[derive(Clone, Copy, Default)]
+pub enum Site {
+    #[default]
+    Answers,
+    /// It does not wait for a request, and its answer arrives together with tor's reply.
+    AnswersAtOnce,
+    /// As with `HiddenServicePort`. Other ports are refused.
+    Forwards { virtual_port: u16, to: u16 },
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -94,16 +106,30 @@ fn converse(mut stream: TcpStream, state: &Mutex<SocksState>) -> io::Result<()> 
 
     let _command = read_bytes(&mut stream, 4)?;
     let backend = String::from_utf8(read_counted(&mut stream)?).unwrap();
-    let _port = read_bytes(&mut stream, 2)?;
+    let port = read_bytes(&mut stream, 2)?;
     if listener == Listener::Forbids {
         return stream.write_all(&reply(NOT_ALLOWED));
     }
     if !state.lock().unwrap().reaches_backend(CircuitId { backend, login }) {
         return io::read_to_string(stream).map(drop);
     }
-    stream.write_all(&reply(SUCCEEDED))?;
-    read_head(&stream);
-    stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n")
+    let site = state.lock().unwrap().site;
+    match site {
+        Site::Answers => {
+            stream.write_all(&reply(SUCCEEDED))?;
+            read_head(&stream);
+            stream.write_all(ANSWER)
+        }
+        Site::AnswersAtOnce => {
+            stream.write_all(&[&reply(SUCCEEDED), ANSWER].concat())?;
+            io::read_to_string(stream).map(drop)
+        }
+        Site::Forwards { virtual_port, to } if port == virtual_port.to_be_bytes() => {
+            stream.write_all(&reply(SUCCEEDED))?;
+            forward(&stream, to)
+        }
+        Site::Forwards { .. } => stream.write_all(&reply(REFUSED)),
+    }
 }
 
 fn read_bytes(stream: &mut TcpStream, length: usize) -> io::Result<Vec<u8>> {
@@ -123,3 +149,5 @@ fn reply(code: u8) -> [u8; 10] {
 
 const SUCCEEDED: u8 = 0;
 const NOT_ALLOWED: u8 = 2;
+const REFUSED: u8 = 5;
+const ANSWER: &[u8] = b"HTTP/1.0 200 OK\r\n\r\n";
