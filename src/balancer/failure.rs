@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::config::{Quoting, StatusSet};
 use crate::descriptor::DescriptorError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,10 +80,18 @@ pub enum ProbeFailure {
     Unresolved,
     #[error("no answer in time")]
     Timeout,
-    #[error("it answers with HTTP {0}")]
-    Status(u16),
-    #[error("it gives no HTTP answer")]
-    NotHttp,
+    #[error("expected TLS, but {0}")]
+    Tls(Box<str>),
+    #[error("it gives no HTTP answer: {0}")]
+    NotHttp(NotHttp),
+    #[error("expected HTTP {expected}, but it answers with HTTP {got}")]
+    Status { expected: StatusSet, got: u16 },
+    #[error("{0}")]
+    Body(Box<MissingText>),
+    #[error("expected a body that is not compressed, but it sends a compressed one")]
+    Compressed,
+    #[error("it sends {} KiB without the expected answer", limit >> 10)]
+    TooLong { limit: u64 },
     /// A fault on our side, which says nothing about the backend.
     #[error("the probe could not be made")]
     NotMade(Obstacle),
@@ -91,7 +100,110 @@ pub enum ProbeFailure {
 impl ProbeFailure {
     /// It came from the backend, so another circuit would bring the same.
     pub fn is_answer(&self) -> bool {
-        matches!(self, Self::Refused | Self::Status(_) | Self::NotHttp)
+        match self {
+            Self::Refused
+            | Self::Tls(_)
+            | Self::NotHttp(_)
+            | Self::Status { .. }
+            | Self::Compressed
+            | Self::TooLong { .. } => true,
+            Self::Body(missing) => matches!(missing.end, BodyEnd::Complete | BodyEnd::Limit),
+            Self::Unreachable | Self::Unresolved | Self::Timeout | Self::NotMade(_) => false,
+        }
+    }
+
+    /// A tor that stops or dies in the middle of a probe can bring it about.
+    pub fn may_come_from_tor(&self) -> bool {
+        match self {
+            Self::Timeout | Self::Unreachable | Self::Tls(_) | Self::NotHttp(_) => true,
+            // A body that has no stated length looks complete wherever it is cut.
+            Self::Body(missing) => missing.end != BodyEnd::Limit,
+            Self::Refused
+            | Self::Unresolved
+            | Self::Status { .. }
+            | Self::Compressed
+            | Self::TooLong { .. }
+            | Self::NotMade(_) => false,
+        }
+    }
+}
+
+/// What came in place of an HTTP answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotHttp {
+    #[error("it closes the connection")]
+    Closed,
+    #[error("what it sends is not HTTP/1")]
+    OtherProtocol,
+    #[error("its headers are too long or too many")]
+    HeadTooLarge,
+}
+
+/// A body without the text that was expected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MissingText {
+    expected: Excerpt,
+    /// How many bytes were searched.
+    length: usize,
+    end: BodyEnd,
+    start: Option<Excerpt>,
+}
+
+/// Why no more of a body was searched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyEnd {
+    Complete,
+    Limit,
+    Broken,
+    OutOfTime,
+}
+
+impl MissingText {
+    pub fn new(expected: &str, body: &[u8], end: BodyEnd, quoting: Quoting) -> Self {
+        let is_quoted = quoting == Quoting::Allowed && !body.is_empty();
+        let start = is_quoted.then(|| Excerpt::of(String::from_utf8_lossy(body).trim()));
+        Self { expected: Excerpt::of(expected), length: body.len(), end, start }
+    }
+}
+
+impl fmt::Display for MissingText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { expected, length, end, start } = self;
+        let unit = if *length == 1 { "byte" } else { "bytes" };
+        write!(f, "expected {expected} in the body, but got {length} {unit} without it")?;
+        f.write_str(match end {
+            BodyEnd::Complete => "",
+            BodyEnd::Limit => " and read no more",
+            BodyEnd::Broken => " before it broke off",
+            BodyEnd::OutOfTime => " before the time was up",
+        })?;
+        match start {
+            Some(start) => write!(f, ": {start}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The start of any text, which is shown in quotes and with escapes, so that it cannot pass for our own words, start
+/// a line or steer a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Excerpt {
+    text: String,
+    is_cut: bool,
+}
+
+impl Excerpt {
+    const MAX_CHARACTERS: usize = 60;
+
+    fn of(whole: &str) -> Self {
+        let text: String = whole.chars().take(Self::MAX_CHARACTERS).collect();
+        Self { is_cut: text.len() < whole.len(), text }
+    }
+}
+
+impl fmt::Display for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}{}", self.text, if self.is_cut { "..." } else { "" })
     }
 }
 

@@ -55,14 +55,46 @@ pub(super) struct HealthCheck {
     /// `tor` or `direct`.
     pub via: Setting<Text>,
     pub port: Setting<Number>,
+    pub tls: Setting<Number>,
     pub path: Setting<Text>,
+    pub host: Setting<Text>,
+    pub expect_status: Setting<Statuses>,
+    pub expect_body: Setting<Text>,
     pub interval: Setting<Number>,
     pub timeout: Setting<Number>,
     pub fall: Setting<Number>,
     pub rise: Setting<Number>,
 }
 
-overlay!(HealthCheck { via, port, path, interval, timeout, fall, rise });
+overlay!(HealthCheck {
+    via,
+    port,
+    tls,
+    path,
+    host,
+    expect_status,
+    expect_body,
+    interval,
+    timeout,
+    fall,
+    rise
+});
+
+/// Codes and ranges of them, in one value with commas or in a list.
+pub(super) enum Statuses {
+    Single(Text),
+    List(Vec<Setting<Text>>),
+}
+
+impl Shape for Statuses {
+    fn from_scalar(scalar: Scalar) -> Option<Self> {
+        Text::from_scalar(scalar).map(Self::Single)
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Option<Self>, A::Error> {
+        Ok(Vec::from_list(list)?.map(Self::List))
+    }
+}
 
 /// An entry under `instances`, or in a backend list.
 pub(super) enum Instance {

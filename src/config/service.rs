@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use super::health_check::parse_health_check;
+use super::http_check::Quoting;
 use super::instance::Context;
 use super::parsed::ServiceOptions;
 use super::problems::ConfigError;
 use super::schema;
 use super::scope::Scope;
-use super::values::{
-    clean_name, parse_counter_kind, parse_http_path, parse_interval, parse_via, parse_whole,
-};
-use super::wanted::{HealthCheck, Via};
+use super::values::{clean_name, parse_counter_kind, parse_whole};
 use super::yaml::{Mapping, Number, RESTRICTION, Setting, Text, Value};
 use crate::descriptor::MAX_POINTS;
 
@@ -20,6 +19,7 @@ pub(super) struct ServiceSettings<'d> {
     health_check: &'d Setting<Mapping<schema::HealthCheck>>,
     authorized_clients: &'d Setting<Text>,
     revision_counter: &'d Setting<Text>,
+    quoting: Quoting,
 }
 
 impl<'d> From<&'d schema::Service> for ServiceSettings<'d> {
@@ -32,7 +32,8 @@ impl<'d> From<&'d schema::Service> for ServiceSettings<'d> {
             revision_counter,
             ..
         } = service;
-        Self { name, max_intro_points, health_check, authorized_clients, revision_counter }
+        let quoting = Quoting::Allowed;
+        Self { name, max_intro_points, health_check, authorized_clients, revision_counter, quoting }
     }
 }
 
@@ -46,7 +47,9 @@ impl<'d> From<&'d schema::Annotation> for ServiceSettings<'d> {
             revision_counter,
             ..
         } = annotation;
-        Self { name, max_intro_points, health_check, authorized_clients, revision_counter }
+        // Its writer can aim a check at anything that the pod reaches, and reads the failures in Events.
+        let quoting = Quoting::Forbidden;
+        Self { name, max_intro_points, health_check, authorized_clients, revision_counter, quoting }
     }
 }
 
@@ -63,7 +66,7 @@ impl<'d> ServiceSettings<'d> {
         if let Value::Given(_) | Value::Misshapen = self.health_check.value {
             let mut scope = scope.child("health-check");
             let check = scope.open(self.health_check, context.warnings)?;
-            health_check = Some(Arc::new(parse_health_check(&scope, check)?));
+            health_check = Some(Arc::new(parse_health_check(&scope, check, self.quoting)?));
         }
 
         let clients_from =
@@ -83,17 +86,4 @@ impl<'d> ServiceSettings<'d> {
             by_backend_name: Vec::new(),
         })
     }
-}
-
-fn parse_health_check(scope: &Scope<'_>, check: &schema::HealthCheck) -> Result<HealthCheck, ConfigError> {
-    let default = HealthCheck::new(scope.value("via", &check.via, parse_via)?.unwrap_or(Via::Tor));
-    Ok(HealthCheck {
-        via: default.via,
-        port: scope.value("port", &check.port, parse_whole("port", 1..=u16::MAX))?.unwrap_or(default.port),
-        path: scope.value("path", &check.path, parse_http_path)?,
-        interval: scope.value("interval", &check.interval, parse_interval)?.unwrap_or(default.interval),
-        timeout: scope.value("timeout", &check.timeout, parse_interval)?.unwrap_or(default.timeout),
-        fall: scope.value("fall", &check.fall, parse_whole("fall", 1..=100))?.unwrap_or(default.fall),
-        rise: scope.value("rise", &check.rise, parse_whole("rise", 1..=100))?.unwrap_or(default.rise),
-    })
 }

@@ -81,6 +81,28 @@ pub(super) fn parse_http_path(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
+/// Takes `401`, `200-299` and `2xx`, or several of them with commas between.
+pub(super) fn parse_statuses(text: &str) -> Result<Vec<RangeInclusive<u16>>, String> {
+    text.split(',').map(|part| parse_status_range(part.trim())).collect()
+}
+
+fn parse_status_range(text: &str) -> Result<RangeInclusive<u16>, String> {
+    let code = |digits: &str| digits.trim().parse().ok().filter(|code| (100..=599).contains(code));
+    let ends = match text.to_ascii_lowercase().strip_suffix("xx") {
+        Some(class) => code(&format!("{class}00")).map(|first: u16| (first, first + 99)),
+        None => {
+            let (first, last) = text.split_once('-').unwrap_or((text, text));
+            code(first).zip(code(last))
+        }
+    };
+    match ends {
+        Some((first, last)) if first <= last && last >= 200 => Ok(first..=last),
+        _ => Err(format!(
+            "`expect-status` has {text:?}; give codes from 200 to 599, like 401, 200-299 or [200, 401]"
+        )),
+    }
+}
+
 /// Takes a name or an IP address, with or without a port.
 pub(super) fn parse_check_address(text: &str) -> Result<Arc<CheckAddress>, String> {
     let (host, port) = match text.rsplit_once(':') {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::http_check::HttpCheck;
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
@@ -132,8 +133,9 @@ pub struct CheckAddress {
 pub struct HealthCheck {
     pub via: Via,
     pub port: u16,
-    /// Fit for an HTTP request line. Without it, a connection is enough.
-    pub path: Option<String>,
+    pub transport: Transport,
+    /// Without it, a connection is enough.
+    pub http: Option<HttpCheck>,
     /// From the start of one probe to that of the next.
     pub interval: Duration,
     pub timeout: Duration,
@@ -147,6 +149,13 @@ pub enum Via {
     Direct,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Plain,
+    /// With any certificate.
+    Tls,
+}
+
 impl HealthCheck {
     /// A dead backend fails within `interval + fall × timeout`: 50 s through tor, and 8 s directly. Through tor a
     /// slow first connection has those 40 s too, since tor goes on building its circuit between probes.
@@ -154,7 +163,8 @@ impl HealthCheck {
         let through_tor = Self {
             via,
             port: 80,
-            path: None,
+            transport: Transport::Plain,
+            http: None,
             interval: Duration::from_secs(10),
             timeout: Duration::from_secs(20),
             fall: 2,

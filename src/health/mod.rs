@@ -1,11 +1,14 @@
 //! Makes the probes that the balancer asks for. Each is bounded in time and in bytes read.
 
+mod application;
 mod direct;
 mod http;
 mod listeners;
 mod own_faults;
 mod socks;
 mod timer;
+mod tls;
+mod write_first;
 
 use std::sync::Arc;
 
@@ -14,7 +17,7 @@ use tokio::sync::{Semaphore, mpsc};
 use self::socks::{Destination, Socks};
 use self::timer::Timer;
 use crate::balancer::{Input, Obstacle, Probe, ProbeFailure, Target, Visit};
-use crate::control::{Client, Stream};
+use crate::control::Client;
 use crate::crypto::{ClientKey, OnionAddress};
 
 pub struct Prober {
@@ -80,13 +83,13 @@ async fn run_probe(
     match &probe.target {
         Target::Direct(address) => {
             let stream = direct::connect(address, port, lookups, &timer).await?;
-            ask(stream, probe, &timer).await
+            application::ask(stream, &probe.rule, probe.id.service, &timer).await
         }
         Target::Onion { address, client_key, login } => {
             let socks = socks.ok_or(ProbeFailure::NotMade(Obstacle::TorSilent))?;
             let destination = Destination { address, port, client_key: client_key.as_deref(), login: *login };
             let result = match socks.connect(&destination, &timer).await {
-                Ok(stream) => ask(stream, probe, &timer).await,
+                Ok(stream) => application::ask(stream, &probe.rule, probe.id.service, &timer).await,
                 Err(failure) => Err(failure),
             };
             blame_fairly(socks, result).await
@@ -96,14 +99,8 @@ async fn run_probe(
 
 /// A tor that is cut off, frozen or gone gives the same results as a dead backend.
 async fn blame_fairly(socks: &Socks, result: Result<(), ProbeFailure>) -> Result<(), ProbeFailure> {
-    if let Err(ProbeFailure::Timeout | ProbeFailure::Unreachable | ProbeFailure::NotHttp) = result {
+    if result.as_ref().is_err_and(ProbeFailure::may_come_from_tor) {
         socks.confirm_tor_works().await.map_err(ProbeFailure::NotMade)?;
     }
     result
-}
-
-/// The application is asked for what visitors ask for.
-async fn ask(stream: Stream, probe: &Probe, timer: &Timer) -> Result<(), ProbeFailure> {
-    let Some(path) = &probe.rule.path else { return Ok(()) };
-    timer.shorten_to(probe.rule.timeout).run(http::expect_success(stream, &probe.id.service, path)).await?
 }

@@ -1,5 +1,6 @@
 //! Health checks through real tor.
 
+use std::io::{self, Write};
 use std::time::Instant;
 
 use crate::availability::await_listed;
@@ -8,6 +9,7 @@ use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
 use crate::support::process::free_port;
 use crate::support::wait_until;
+use crate::support::web::{OpensslServer, server};
 
 /// With the default timing, and a tor that has no SOCKS listener.
 pub fn a_killed_tor_and_a_stopped_application_leave_and_come_back(network: &Network) {
@@ -75,6 +77,30 @@ fn await_passing(install: &Install, backends: usize) {
     wait_until("every check to pass", 300, || {
         install.status().to_string().matches(r#""check":"passing""#).count() == backends
     });
+}
+
+/// The second backend has plain HTTP behind that port.
+pub fn an_https_site_is_checked_on_port_443(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let https = OpensslServer::start("rsa:2048", "");
+    let plain = server(|mut stream| {
+        _ = stream.write_all(b"HTTP/1.0 400 Bad Request\r\n\r\n");
+        _ = io::copy(&mut stream, &mut io::sink());
+    });
+    let mut sites = ["web1", "web2"].map(|name| network.site(name, &[key.address]));
+    for (site, port) in sites.iter_mut().zip([https.port, plain]) {
+        site.torrc += &format!("HiddenServicePort 443 127.0.0.1:{port}\n");
+    }
+    let _host = network.host(&sites);
+    let tor = network.start("balancer", "");
+    let client = network.client();
+    let install = Install::new(&[(&key, &sites.each_ref().map(|site| site.address))]);
+    install.set("health-check: {tls: true, expect-status: 200, expect-body: Ciphers supported}");
+    let daemon = install.start(&tor.socket());
+    await_passing(&install, 1);
+    daemon.await_log("expected TLS, but it answers in another protocol", 1, 300);
+    daemon.await_log("answers visitors of", 1, 300);
+    await_listed(&client, &key.address, &sites[..1]);
 }
 
 /// The balancer's first listener is useless, so this also shows that the second is found.

@@ -67,7 +67,12 @@ fn only_a_2xx_or_3xx_passes_and_no_answer_is_read_without_end() {
         scene.install.set_on(&format!("web{number}"), &format!("check-address: 127.0.0.1:{port}"));
     }
     let _daemon = scene.start();
-    let expected = ["HTTP 503", "no HTTP answer", "no HTTP answer", "no answer in time"];
+    let expected = [
+        "expected HTTP 200-399, but it answers with HTTP 503",
+        "no HTTP answer: what it sends is not HTTP/1",
+        "no HTTP answer: its headers are too long or too many",
+        "no answer in time",
+    ];
     wait_until("each verdict", 30, || {
         let instances = &scene.install.status()["services"][0]["instances"];
         let says = |(index, reason): (usize, &str)| {

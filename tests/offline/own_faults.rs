@@ -1,7 +1,7 @@
 //! Faults of a circuit, of tor or of the daemon's own machine, none of which the real binary may hold against a
 //! backend.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::support::daemon::{Http, binary};
 use crate::support::process::{Process, Signal};
 use crate::support::scene::Scene;
 use crate::support::scripted::OK;
-use crate::support::socks::{Listener, ScriptedSocks};
+use crate::support::socks::{Listener, ScriptedSocks, Site};
 use crate::support::wait_until;
 use crate::support::web::{App, read_head, server};
 
@@ -135,6 +135,49 @@ fn silence_counts_against_nobody_while_tor_says_that_it_has_no_network() {
         through_tor(&[&socks], &[("GETINFO network-liveness", "250-network-liveness=down\r\n250 OK\r\n")]);
     socks.state().closed_to_new_visitors.extend(scene.addresses().iter().map(ToString::to_string));
     assert_checks_are_impossible(&scene, "it has no network");
+}
+
+/// A tor that dies closes its streams, which looks like the end of a body or of a handshake.
+#[test]
+fn an_answer_that_ends_early_counts_against_nobody_while_tor_says_that_it_has_no_network() {
+    for setting in ["expect-body: ready", "tls: true"] {
+        let socks = ScriptedSocks::start(Listener::Works);
+        let port = server(|mut stream| {
+            _ = stream.read(&mut [0; 4096]);
+            _ = stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nrea");
+        });
+        socks.state().site = Site::Forwards { virtual_port: 80, to: port };
+        let scene = through_tor(
+            &[&socks],
+            &[("GETINFO network-liveness", "250-network-liveness=down\r\n250 OK\r\n")],
+        );
+        scene.install.edit("path: /", &format!("port: 80, {setting}"));
+        assert_checks_are_impossible(&scene, "it has no network");
+    }
+}
+
+#[test]
+fn a_body_that_breaks_off_on_one_circuit_is_asked_for_on_another() {
+    let socks = ScriptedSocks::start(Listener::Works);
+    let is_due_to_break = Arc::new(AtomicBool::new(false));
+    let port = server({
+        let is_due_to_break = is_due_to_break.clone();
+        move |mut stream| {
+            read_head(&stream);
+            let body = if is_due_to_break.swap(false, Ordering::SeqCst) { "rea" } else { "ready" };
+            _ = write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n{body}");
+        }
+    });
+    socks.state().site = Site::Forwards { virtual_port: 80, to: port };
+    let scene = through_tor(&[&socks], &[]);
+    scene.install.edit("timeout: 2s", "timeout: 20s, fall: 1, expect-body: ready");
+    let (daemon, http) = scene.install.start_listening(&scene.tor.socket());
+    await_passing(&scene);
+    let circuits = socks.state().open_circuits();
+    is_due_to_break.store(true, Ordering::SeqCst);
+    wait_until("a new circuit", 30, || socks.state().open_circuits() > circuits);
+    await_more_probes(&http, "ok");
+    assert!(!is_due_to_break.load(Ordering::SeqCst) && !daemon.log().contains(EVICTED));
 }
 
 /// One backend is checked by its IP address and the other by a name. A single failure would take either out.

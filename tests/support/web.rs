@@ -1,12 +1,20 @@
 //! Small servers on loopback, and a visitor who comes through tor.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::process::free_port;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use tempfile::TempDir;
+
+use super::process::{Process, free_port, run};
+use super::{scratch, wait_until};
 
 /// Answers every request with one page, until it is stopped or this process ends.
 pub struct App {
@@ -64,8 +72,70 @@ fn accept_all(listener: TcpListener, serve: impl Fn(TcpStream) + Send + Sync + '
     })
 }
 
+/// A new folder with `key.pem`, made by these arguments of `openssl req`, and a `cert.pem` that no browser would take:
+/// it is self-signed, for another name, out of date, and of X.509 version 1 where openssl still makes those.
+fn certificate(new_key: &str) -> TempDir {
+    let dir = scratch();
+    let openssl = |args: &str| run(Command::new("openssl").args(args.split(' ')).current_dir(dir.path()));
+    openssl(&format!(
+        "req -new -nodes -subj /CN=other.example -keyout key.pem -out csr.pem -newkey {new_key}"
+    ));
+    openssl("x509 -req -in csr.pem -signkey key.pem -days 0 -out cert.pem");
+    dir
+}
+
+/// Like [`server`], with TLS. The handshake happens at the first read or write, and no `close_notify` is sent.
+pub fn tls_server(serve: impl Fn(StreamOwned<ServerConnection, TcpStream>) + Send + Sync + 'static) -> u16 {
+    let dir = certificate("ed25519");
+    let chain = vec![CertificateDer::from_pem_file(dir.path().join("cert.pem")).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(dir.path().join("key.pem")).unwrap();
+    #[expect(deprecated, reason = "it has no post-quantum key exchange, which no test needs")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    // rustls's usual way to set a certificate refuses one of version 1.
+    let key = CertifiedKey::new(chain, provider.key_provider.load_private_key(key).unwrap());
+    let builder =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config =
+        Arc::new(builder.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(key))));
+    server(move |stream| serve(StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream)))
+}
+
+/// `openssl s_server`, whose page tells of the connection and has the words "Ciphers supported".
+pub struct OpensslServer {
+    pub port: u16,
+    _process: Process,
+    _dir: TempDir,
+}
+
+impl OpensslServer {
+    pub fn start(new_key: &str, options: &str) -> Self {
+        let dir = certificate(new_key);
+        let port = free_port();
+        let args = format!("s_server -www -cert cert.pem -key key.pem -accept 127.0.0.1:{port} {options}");
+        let mut command = Command::new("openssl");
+        command.args(args.split_whitespace()).current_dir(dir.path());
+        let process = Process::spawn(&mut command, &dir.path().join("log"));
+        wait_until("openssl to listen", 30, || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        Self { port, _process: process, _dir: dir }
+    }
+}
+
+/// Passes bytes both ways between `client` and a port on loopback, until either hangs up.
+pub fn forward(client: &TcpStream, port: u16) -> io::Result<()> {
+    let server = TcpStream::connect(("127.0.0.1", port))?;
+    let pass = |mut from: &TcpStream, mut to: &TcpStream| {
+        _ = io::copy(&mut from, &mut to);
+        _ = to.shutdown(Shutdown::Both);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| pass(client, &server));
+        pass(&server, client);
+    });
+    Ok(())
+}
+
 /// The lines of a request, up to the empty one.
-pub fn read_head(stream: &TcpStream) -> Vec<String> {
+pub fn read_head(stream: impl Read) -> Vec<String> {
     BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
 }
 
