@@ -11,6 +11,8 @@ mod annotation;
 mod config_file;
 mod digest;
 mod files;
+mod health_check;
+mod http_check;
 mod instance;
 mod list;
 mod overrides;
@@ -31,6 +33,7 @@ pub use digest::Digest;
 pub use files::{
     KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_key_file, read_secret,
 };
+pub use http_check::{Host, HttpCheck, Quoting, StatusSet};
 pub use list::parse_list;
 pub use overrides::{
     BackendOverrides, OVERRIDE_WEIGHTS, Overrides, OverridesError, OverridesLocation, ServiceOverrides,
@@ -40,6 +43,6 @@ pub use problems::{ConfigError, Warnings};
 pub use resolve::{Discovered, resolve};
 pub use values::{clean_name, parse_interval, parse_listen};
 pub use wanted::{
-    AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Via, WantedBackend,
+    AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Transport, Via, WantedBackend,
     WantedService, WantedState,
 };

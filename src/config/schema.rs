@@ -57,14 +57,46 @@ pub(super) struct HealthCheck {
     /// `tor` or `direct`.
     pub via: Setting<Text>,
     pub port: Setting<Number>,
+    pub tls: Setting<Number>,
     pub path: Setting<Text>,
+    pub host: Setting<Text>,
+    pub expect_status: Setting<Statuses>,
+    pub expect_body: Setting<Text>,
     pub interval: Setting<Number>,
     pub timeout: Setting<Number>,
     pub fall: Setting<Number>,
     pub rise: Setting<Number>,
 }
 
-overlay!(HealthCheck { via, port, path, interval, timeout, fall, rise });
+overlay!(HealthCheck {
+    via,
+    port,
+    tls,
+    path,
+    host,
+    expect_status,
+    expect_body,
+    interval,
+    timeout,
+    fall,
+    rise
+});
+
+/// Codes and ranges of them, in one value with commas or in a list.
+pub(super) enum Statuses {
+    Single(Text),
+    List(Vec<Setting<Text>>),
+}
+
+impl Shape for Statuses {
+    fn from_scalar(scalar: Scalar) -> Option<Self> {
+        Text::from_scalar(scalar).map(Self::Single)
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Option<Self>, A::Error> {
+        Ok(Vec::from_list(list)?.map(Self::List))
+    }
+}
 
 /// An entry under `instances`, or in a backend list.
 pub(super) enum Instance {
@@ -89,12 +121,13 @@ pub(super) struct Backend {
     pub name: Setting<Text>,
     pub weight: Setting<Number>,
     pub drain: Setting<Number>,
+    pub backup: Setting<Number>,
     pub check_address: Setting<Text>,
     /// The path of an `.auth_private` file.
     pub client_key: Setting<Text>,
 }
 
-overlay!(Backend { address, name, weight, drain, check_address, client_key });
+overlay!(Backend { address, name, weight, drain, backup, check_address, client_key });
 
 /// The top of a backend list in YAML or JSON. A list of one may also be just a [`Backend`].
 pub(super) enum ListFile {
@@ -153,8 +186,9 @@ overlay!(Annotation {
 pub(super) struct NamedBackend {
     pub weight: Setting<Number>,
     pub drain: Setting<Number>,
+    pub backup: Setting<Number>,
     pub check_address: Setting<Text>,
     pub client_key: Setting<Text>,
 }
 
-overlay!(NamedBackend { weight, drain, check_address, client_key });
+overlay!(NamedBackend { weight, drain, backup, check_address, client_key });
