@@ -87,12 +87,13 @@ pub(super) struct Backend {
     pub name: Setting<Text>,
     pub weight: Setting<Number>,
     pub drain: Setting<Number>,
+    pub backup: Setting<Number>,
     pub check_address: Setting<Text>,
     /// The path of an `.auth_private` file.
     pub client_key: Setting<Text>,
 }
 
-overlay!(Backend { address, name, weight, drain, check_address, client_key });
+overlay!(Backend { address, name, weight, drain, backup, check_address, client_key });
 
 /// The top of a backend list in YAML or JSON. A list of one may also be just a [`Backend`].
 pub(super) enum ListFile {
@@ -151,8 +152,9 @@ overlay!(Annotation {
 pub(super) struct NamedBackend {
     pub weight: Setting<Number>,
     pub drain: Setting<Number>,
+    pub backup: Setting<Number>,
     pub check_address: Setting<Text>,
     pub client_key: Setting<Text>,
 }
 
-overlay!(NamedBackend { weight, drain, check_address, client_key });
+overlay!(NamedBackend { weight, drain, backup, check_address, client_key });
