@@ -90,7 +90,7 @@ impl<'d> From<&'d schema::Backend> for BackendSettings<'d> {
 
 impl<'d> From<&'d schema::NamedBackend> for BackendSettings<'d> {
     fn from(
-        schema::NamedBackend { weight, drain, check_address, client_key }: &'d schema::NamedBackend,
+        schema::NamedBackend { weight, drain, check_address, client_key, .. }: &'d schema::NamedBackend,
     ) -> Self {
         Self { weight, drain, check_address, client_key }
     }
