@@ -9,7 +9,7 @@ use super::problems::{ConfigError, Warnings};
 use super::schema::{self, Instance};
 use super::scope::Scope;
 use super::values::{clean_name, parse_check_address, parse_switch, parse_whole};
-use super::wanted::{AdminState, WantedBackend};
+use super::wanted::{AdminState, Tier, WantedBackend};
 use super::yaml::{Number, Setting, Single, Text, Value};
 use crate::crypto::OnionAddress;
 
@@ -78,35 +78,47 @@ pub(super) fn parse_backend_address(text: &str, frontend: &OnionAddress) -> Resu
 pub(super) struct BackendSettings<'d> {
     weight: &'d Setting<Number>,
     drain: &'d Setting<Number>,
+    backup: &'d Setting<Number>,
     check_address: &'d Setting<Text>,
     client_key: &'d Setting<Text>,
 }
 
 impl<'d> From<&'d schema::Backend> for BackendSettings<'d> {
-    fn from(schema::Backend { weight, drain, check_address, client_key, .. }: &'d schema::Backend) -> Self {
-        Self { weight, drain, check_address, client_key }
+    fn from(
+        schema::Backend { weight, drain, backup, check_address, client_key, .. }: &'d schema::Backend,
+    ) -> Self {
+        Self { weight, drain, backup, check_address, client_key }
     }
 }
 
 impl<'d> From<&'d schema::NamedBackend> for BackendSettings<'d> {
     fn from(
-        schema::NamedBackend { weight, drain, check_address, client_key, .. }: &'d schema::NamedBackend,
+        schema::NamedBackend { weight, drain, backup, check_address, client_key }: &'d schema::NamedBackend,
     ) -> Self {
-        Self { weight, drain, check_address, client_key }
+        Self { weight, drain, backup, check_address, client_key }
     }
 }
 
 impl BackendSettings<'_> {
     pub fn parse(self, scope: &Scope<'_>, context: &mut Context<'_>) -> Result<BackendOptions, ConfigError> {
-        let weight = scope.value("weight", self.weight, parse_whole("weight", 0..=1000))?;
-        let is_drained = scope.value("drain", self.drain, parse_switch)?.unwrap_or(false);
+        let weight = scope.value("weight", self.weight, parse_weight)?;
+        let admin = scope.value("drain", self.drain, parse_drain)?.unwrap_or(AdminState::Active);
+        let tier = scope.value("backup", self.backup, parse_backup)?.unwrap_or(Tier::Primary);
         let check_address = scope.value("check-address", self.check_address, parse_check_address)?;
         let read_key = |text: &str| context.key_files.client_key(&context.folder.join(text));
-        Ok(BackendOptions {
-            weight,
-            admin: if is_drained { AdminState::Drained } else { AdminState::Active },
-            check_address,
-            client_key: scope.value("client-key", self.client_key, read_key)?,
-        })
+        let client_key = scope.value("client-key", self.client_key, read_key)?;
+        Ok(BackendOptions { weight, admin, tier, check_address, client_key })
     }
+}
+
+pub(super) fn parse_weight(text: &str) -> Result<u32, String> {
+    parse_whole("weight", 0..=1000)(text)
+}
+
+pub(super) fn parse_drain(text: &str) -> Result<AdminState, String> {
+    Ok(if parse_switch(text)? { AdminState::Drained } else { AdminState::Active })
+}
+
+pub(super) fn parse_backup(text: &str) -> Result<Tier, String> {
+    Ok(if parse_switch(text)? { Tier::Backup } else { Tier::Primary })
 }

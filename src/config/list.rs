@@ -2,15 +2,13 @@
 
 use std::path::Path;
 
-use super::address::parse_address;
 use super::files::KeyFiles;
-use super::instance::{Context, parse_backend_address, parse_instances};
+use super::instance::{Context, parse_instances};
 use super::parsed::Candidate;
+use super::plain_list::{content, parse_plain_list, starts_with_address};
 use super::problems::{ConfigError, Warnings};
 use super::schema::{Instance, KeyedList, ListFile};
 use super::scope::Scope;
-use super::values::clean_name;
-use super::wanted::WantedBackend;
 use super::yaml::{Document, Value};
 use crate::crypto::OnionAddress;
 
@@ -22,19 +20,12 @@ pub fn parse_list(
     key_files: &mut dyn KeyFiles,
     warnings: &mut Warnings,
 ) -> Result<Vec<Candidate>, ConfigError> {
+    let name = path.display().to_string();
+    let mut context = Context { folder: path.parent().unwrap_or(path), key_files, warnings };
     if text.lines().find_map(content).is_some_and(starts_yaml) {
-        let mut document = Document::new(path.display().to_string(), text);
-        let mut context = Context { folder: path.parent().unwrap_or(path), key_files, warnings };
-        return parse_yaml_list(&mut document, frontend, &mut context);
+        return parse_yaml_list(&mut Document::new(name, text), frontend, &mut context);
     }
-    let mut candidates = Vec::new();
-    for (number, line) in (1..).zip(text.lines()) {
-        let Some(line) = content(line) else { continue };
-        let backend = parse_plain_line(line, frontend)
-            .map_err(|why| ConfigError(format!("{}, line {number}: {why}", path.display())))?;
-        candidates.push(backend.into());
-    }
-    Ok(candidates)
+    parse_plain_list(name.into(), text, frontend, &mut context)
 }
 
 fn parse_yaml_list(
@@ -65,26 +56,7 @@ fn parse_yaml_list(
     parse_instances(&top, top.list("instances", &list.instances)?, frontend, context)
 }
 
-/// A line without its comment, if anything is left.
-fn content(line: &str) -> Option<&str> {
-    let end =
-        line.match_indices('#').map(|(at, _)| at).find(|&at| at == 0 || line[..at].ends_with([' ', '\t']));
-    Some(line[..end.unwrap_or(line.len())].trim()).filter(|line| !line.is_empty())
-}
-
 fn starts_yaml(line: &str) -> bool {
-    line.starts_with(['-', '[', '{', '%']) || line.ends_with(':') || line.contains(": ")
-}
-
-/// An address, and perhaps a name after it.
-fn parse_plain_line(line: &str, frontend: &OnionAddress) -> Result<WantedBackend, String> {
-    const SEPARATORS: [char; 4] = [' ', '\t', ',', ';'];
-    let is_placeholder = line.starts_with('<');
-    let (address, name) = line.split_once(SEPARATORS).filter(|_| !is_placeholder).unwrap_or((line, ""));
-    let address = parse_backend_address(address.trim_matches('"'), frontend)?;
-    let name = name.trim_matches(|c| c == '"' || SEPARATORS.contains(&c));
-    if name.split(SEPARATORS).any(|word| parse_address(word.trim_matches('"')).is_ok()) {
-        return Err("there is more than one address on this line; give each a line of its own".to_owned());
-    }
-    Ok(WantedBackend { name: (!name.is_empty()).then(|| clean_name(name)), ..address.into() })
+    let has_marks = line.starts_with(['-', '[', '{', '%']) || line.ends_with(':') || line.contains(": ");
+    has_marks && !starts_with_address(line)
 }

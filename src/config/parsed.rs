@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::wanted::{AdminState, CheckAddress, HealthCheck, WantedBackend};
+use super::wanted::{AdminState, CheckAddress, HealthCheck, Tier, WantedBackend};
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 
 #[derive(Clone, Debug, Default)]
@@ -55,7 +55,7 @@ pub enum Source {
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub backend: WantedBackend,
-    /// Where it stands, if it comes from a YAML document.
+    /// Where it stands, if it comes from a file.
     pub(super) place: Option<Place>,
 }
 
@@ -69,8 +69,21 @@ impl From<WantedBackend> for Candidate {
 pub(super) struct BackendOptions {
     pub weight: Option<u32>,
     pub admin: AdminState,
+    pub tier: Tier,
     pub check_address: Option<Arc<CheckAddress>>,
     pub client_key: Option<Arc<ClientKey>>,
+}
+
+impl Default for BackendOptions {
+    fn default() -> Self {
+        Self {
+            weight: None,
+            admin: AdminState::Active,
+            tier: Tier::Primary,
+            check_address: None,
+            client_key: None,
+        }
+    }
 }
 
 impl BackendOptions {
@@ -79,6 +92,7 @@ impl BackendOptions {
         if self.admin == AdminState::Drained || backend.weight == 0 {
             backend.admin = AdminState::Drained;
         }
+        backend.tier = self.tier;
         backend.check_address = self.check_address.clone();
         backend.client_key = self.client_key.clone();
     }
