@@ -12,6 +12,7 @@ mod files;
 mod instance;
 mod list;
 mod parsed;
+mod plain_list;
 mod problems;
 mod resolve;
 mod schema;
