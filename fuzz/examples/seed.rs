@@ -83,6 +83,11 @@ fn main() {
         save("keys", text.as_bytes());
     }
     save("keys", &[*b"== ed25519v1-secret: type0 ==\0\0\0", [1; 32], [2; 32]].concat());
+    save(
+        "keys",
+        format!("250-ServiceID={bare}\n250-PrivateKey=ED25519-V3:{}Q==\n", "Q".repeat(85)).as_bytes(),
+    );
+    save("keys", b"openssh-key-v1\0\0\0\0\x04none\0\0\0\x04none\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\0");
     for entry in fs::read_dir("fixtures/keys").unwrap() {
         save("keys", &fs::read(entry.unwrap().path()).unwrap());
     }

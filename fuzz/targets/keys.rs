@@ -3,10 +3,20 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use onionbraid::crypto::{ClientId, ClientKey, FrontendKey};
+use onionbraid::crypto::{
+    ClientId, ClientKey, FrontendKey, IdentityKey, address_of_misplaced_seed, address_of_public_key,
+    in_usual_form,
+};
 
 fuzz_target!(|bytes: &[u8]| {
     _ = FrontendKey::from_file_bytes(bytes);
+    if let Ok(key) = IdentityKey::from_file_bytes(bytes) {
+        let rewritten = IdentityKey::from_file_bytes(&in_usual_form(bytes).unwrap()).unwrap();
+        assert_eq!(rewritten.address(), key.address());
+    }
+    _ = address_of_misplaced_seed(bytes);
+    _ = address_of_public_key(bytes);
+    _ = onionbraid::control::Endpoint::parse(&String::from_utf8_lossy(bytes));
     _ = ClientKey::from_file_bytes(bytes).map(|key| key.id());
     if let Ok(client) = ClientId::from_file_bytes(bytes) {
         assert_eq!(ClientId::from_file_bytes(client.file_text().as_bytes()), Ok(client));

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
-use super::args::identity_key_path;
+use super::args::read_identity_key;
 use super::outcome::Outcome;
 use super::output::print;
 use super::save::{Existing, save};
 use crate::clock;
-use crate::config::{read_key_file, read_secret};
-use crate::crypto::{Calendar, Delegation, IdentityKey, MAX_PERIODS};
+use crate::config::read_secret;
+use crate::crypto::{Calendar, Delegation, MAX_PERIODS};
 
 #[derive(Args)]
 pub struct DelegateArgs {
-    /// The identity key: hs_ed25519_secret_key, its HiddenServiceDir or a PEM key
+    /// The identity key, as tor, onionbalance, Arti or ADD_ONION writes it, or its HiddenServiceDir
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
 
@@ -42,7 +42,7 @@ pub struct DelegateArgs {
 }
 
 pub fn run(args: &DelegateArgs) -> Outcome {
-    let key = read_key_file(&identity_key_path(&args.key), IdentityKey::from_file_bytes)?;
+    let key = read_identity_key(&args.key)?.key;
     let now = clock::wall();
     let shown = args.output.display();
     let calendar = Calendar {

@@ -1,7 +1,6 @@
 //! Reading one file of bounded size.
 
 use std::ffi::OsStr;
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -57,16 +56,6 @@ impl From<io::Error> for ReadError {
             _ => Self::Lasting(error.to_string()),
         }
     }
-}
-
-/// Reads a frontend's key in the forms that `parse` takes.
-pub fn read_key_file<T, E: Display>(
-    path: &Path,
-    parse: impl FnOnce(&[u8]) -> Result<T, E>,
-) -> Result<T, String> {
-    let shown = path.display();
-    let bytes = read_secret(path).map_err(|why| format!("cannot read the key file {shown}: {why}"))?;
-    parse(&bytes).map_err(|why| format!("cannot use the key file {shown}: {why}"))
 }
 
 /// Reads a key, cookie or password. The error gives the cause and the cure.

@@ -1,10 +1,11 @@
 //! Restricted discovery (rend-spec, section 3.4): a cookie that opens the inner layer, encrypted for each client.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use curve25519_dalek::MontgomeryPoint;
-use data_encoding::BASE32_NOPAD;
+use data_encoding::{BASE32_NOPAD, Encoding};
 use rand::{CryptoRng, RngExt};
 use shake::{ExtendableOutput, Shake256, Update, XofReader};
 use subtle::ConstantTimeEq;
@@ -191,9 +192,15 @@ fn fields(bytes: &[u8]) -> Vec<&[u8]> {
 
 /// In either case, and with or without the padding that the `base32` tool leaves.
 fn decode(text: &[u8]) -> Result<Zeroizing<[u8; 32]>, ClientFileError> {
+    // The last character has four bits to spare, and tor takes any value of them.
+    static BASE32: LazyLock<Encoding> = LazyLock::new(|| {
+        let mut specification = BASE32_NOPAD.specification();
+        specification.check_trailing_bits = false;
+        specification.encoding().expect("it is a valid encoding with one check less")
+    });
     let upper = Zeroizing::new(text.strip_suffix(b"====").unwrap_or(text).to_ascii_uppercase());
     let mut key = Zeroizing::new([0; 32]);
-    if upper.len() != 52 || BASE32_NOPAD.decode_mut(&upper, &mut *key).is_err() {
+    if upper.len() != 52 || BASE32.decode_mut(&upper, &mut *key).is_err() {
         return Err(ClientFileError::Encoding);
     }
     Ok(key)

@@ -1,14 +1,18 @@
 //! The key files that a config, a list or an annotation names. No message quotes one.
 
+use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use zeroize::Zeroizing;
+
 use super::cache::Cache;
 use super::disk::{Cause, Disk, Failure};
+use super::neighbours::{self, key_file_at};
 use crate::config::{ConfigError, KeyFiles, Warnings};
-use crate::crypto::{ClientKey, FrontendKey};
+use crate::crypto::{ClientKey, FrontendKey, IdentityKey, in_usual_form};
 
 #[derive(Default)]
 pub(super) struct Keys {
@@ -19,7 +23,7 @@ pub(super) struct Keys {
 #[derive(Clone)]
 struct FrontendKeyFile {
     key: Arc<FrontendKey>,
-    is_world_readable: bool,
+    warnings: Vec<String>,
 }
 
 impl Keys {
@@ -57,11 +61,8 @@ impl KeyFiles for KeyReader<'_> {
     fn frontend_key(&mut self, path: &Path, warnings: &mut Warnings) -> Result<Arc<FrontendKey>, String> {
         let file = self.keys.frontend.get(self.disk, path, |disk| read_frontend_key(disk, path));
         let file = file.map_err(|failure| self.remember(failure))?;
-        if file.is_world_readable {
-            let shown = path.display();
-            warnings.push(format!(
-                "every user of this machine can read the key file {shown}; run `chmod 600` on it"
-            ));
+        for warning in file.warnings {
+            warnings.push(warning);
         }
         Ok(file.key)
     }
@@ -74,13 +75,46 @@ impl KeyFiles for KeyReader<'_> {
     }
 }
 
-fn read_frontend_key(disk: &mut Disk, path: &Path) -> Result<FrontendKeyFile, Failure> {
+fn read_frontend_key(disk: &mut Disk, named: &Path) -> Result<FrontendKeyFile, Failure> {
+    let path = &key_file_at(named);
+    if path != named {
+        disk.depend_on(named);
+    }
     let bytes = disk.secret(path).map_err(|failure| failure.reading("key file", path))?;
-    let key = FrontendKey::from_file_bytes(&bytes)
-        .map_err(|why| Failure::broken(format!("cannot use the key file {}: {why}", path.display())))?;
-    let is_world_readable =
-        fs::metadata(path).is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0);
-    Ok(FrontendKeyFile { key: Arc::new(key), is_world_readable })
+    let key = FrontendKey::from_file_bytes(&bytes).map_err(|why| unusable(path, why))?;
+    let mut warnings = Vec::from_iter(neighbours::compare(disk, path, &bytes, key.address())?);
+    if fs::metadata(path).is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0) {
+        let shown = path.display();
+        warnings
+            .push(format!("every user of this machine can read the key file {shown}; run `chmod 600` on it"));
+    }
+    Ok(FrontendKeyFile { key: Arc::new(key), warnings })
+}
+
+/// The key that `--key` names.
+pub struct IdentityFile {
+    pub key: IdentityKey,
+    /// The key in a form that onionbalance reads too.
+    pub usual_form: Zeroizing<Vec<u8>>,
+    pub warning: Option<String>,
+}
+
+impl IdentityFile {
+    /// It refuses what the daemon would refuse, and a delegation.
+    pub fn read(named: &Path) -> Result<Self, String> {
+        Self::read_from(&mut Disk::new(None), &key_file_at(named)).map_err(|failure| failure.message)
+    }
+
+    fn read_from(disk: &mut Disk, path: &Path) -> Result<Self, Failure> {
+        let bytes = disk.secret(path).map_err(|failure| failure.reading("key file", path))?;
+        let key = IdentityKey::from_file_bytes(&bytes).map_err(|why| unusable(path, why))?;
+        let warning = neighbours::compare(disk, path, &bytes, key.address())?;
+        Ok(Self { key, usual_form: in_usual_form(&bytes).map_err(|why| unusable(path, why))?, warning })
+    }
+}
+
+fn unusable(path: &Path, why: impl Display) -> Failure {
+    Failure::broken(format!("cannot use the key file {}: {why}", path.display()))
 }
 
 /// The address in the file is ignored, so that several backends may share one.

@@ -1,0 +1,77 @@
+//! An identity key as a file stores it.
+
+use curve25519_dalek::scalar::clamp_integer;
+use ed25519_dalek::VerifyingKey;
+use zeroize::Zeroizing;
+
+use super::error::KeyFileError;
+use crate::crypto::address::OnionAddress;
+use crate::crypto::keys::IdentityKey;
+
+pub(super) enum Secret {
+    Seed(Zeroizing<[u8; 32]>),
+    /// The scalar and the nonce prefix. The seed does not follow from them.
+    Expanded(Zeroizing<[u8; 64]>),
+}
+
+/// A secret, and the address that its file gives for it.
+pub(super) struct Found {
+    pub secret: Secret,
+    pub stated: Option<OnionAddress>,
+}
+
+impl From<Secret> for Found {
+    fn from(secret: Secret) -> Self {
+        Self { secret, stated: None }
+    }
+}
+
+impl Found {
+    pub fn with_public_key(secret: Secret, public: &[u8]) -> Result<Self, KeyFileError> {
+        Ok(Self { secret, stated: Some(address_of(public).ok_or(KeyFileError::Damaged)?) })
+    }
+
+    pub fn key(&self) -> Result<IdentityKey, KeyFileError> {
+        let key = match &self.secret {
+            Secret::Seed(seed) => IdentityKey::from_seed(seed),
+            Secret::Expanded(bytes) => IdentityKey::from_expanded(bytes)?,
+        };
+        match self.stated {
+            Some(stated) if stated != key.address() => {
+                Err(KeyFileError::Inconsistent { actual: key.address(), stated })
+            }
+            _ => Ok(key),
+        }
+    }
+}
+
+impl Secret {
+    pub fn seed(bytes: &[u8]) -> Result<Self, KeyFileError> {
+        Ok(Self::Seed(Zeroizing::new(bytes.try_into().map_err(|_| KeyFileError::Damaged)?)))
+    }
+
+    pub fn expanded(bytes: &[u8]) -> Result<Self, KeyFileError> {
+        Ok(Self::Expanded(Zeroizing::new(bytes.try_into().map_err(|_| KeyFileError::Damaged)?)))
+    }
+
+    /// 64 bytes with no label, if they show which of the two layouts they have.
+    pub fn from_bare(bytes: &[u8; 64]) -> Option<Self> {
+        let first = Zeroizing::new(*bytes.first_chunk()?);
+        if address_of_seed_and_public(bytes).is_some() {
+            return Some(Self::Seed(first));
+        }
+        (clamp_integer(*first) == *first).then(|| Self::Expanded(Zeroizing::new(*bytes)))
+    }
+}
+
+/// Go and libsodium keep a key as its seed and then its public key. `None` if `bytes` are not such a pair.
+pub(super) fn address_of_seed_and_public(bytes: &[u8; 64]) -> Option<OnionAddress> {
+    let (seed, public) = bytes.split_first_chunk()?;
+    Some(IdentityKey::from_seed(seed).address()).filter(|address| address.as_bytes() == public)
+}
+
+pub(super) fn address_of(public: &[u8]) -> Option<OnionAddress> {
+    let key = VerifyingKey::from_bytes(public.try_into().ok()?).ok()?;
+    // Parsing checks the point's order.
+    OnionAddress::from_verifying_key(&key).bare().parse().ok()
+}
