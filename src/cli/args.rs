@@ -8,31 +8,35 @@ use clap::Args;
 use zeroize::Zeroizing;
 
 use super::config_arg::ConfigArg;
+use super::output::complain;
+use super::tor_address::{self, Address, parse_ip, parse_port};
+use super::variables::CONTROL_SOCKET;
 use crate::config::read_secret;
 use crate::control::{Access, OwnTor};
 use crate::directory::NetworkKind;
+use crate::discovery::IdentityFile;
 
 #[derive(Args)]
 #[command(next_help_heading = "Reaching tor")]
 pub struct TorArgs {
-    /// tor's control socket, which is tried first
+    /// tor's control socket, or the file of its ControlPortWriteToFile; it is tried first
     #[arg(
         short,
         long,
         value_name = "PATH",
-        env = "ONIONBALANCE_TOR_CONTROL_SOCKET",
+        env = CONTROL_SOCKET,
         default_value = "/var/run/tor/control"
     )]
     // Not a `PathBuf`, which would refuse the empty value that turns the socket off.
     socket: std::ffi::OsString,
 
-    /// The address or host name of tor's control port, which is tried next
-    #[arg(short, long, default_value = "127.0.0.1")]
-    ip: String,
+    /// The HOST or HOST:PORT of tor's control port, which is tried next [default: 127.0.0.1]
+    #[arg(short, long, value_parser = parse_ip)]
+    ip: Option<Address>,
 
-    /// tor's control port; 0 to use only the socket
-    #[arg(short, long, default_value_t = 9051)]
-    port: u16,
+    /// tor's control port, as torrc spells it; 0 to use only the socket [default: 9051]
+    #[arg(short, long, value_parser = parse_port)]
+    port: Option<Address>,
 
     /// A file that holds the control password; or put the password in ONIONBRAID_TOR_PASSWORD
     #[arg(long, value_name = "FILE", env = "ONIONBRAID_TOR_PASSWORD_FILE")]
@@ -59,9 +63,13 @@ pub struct TorArgs {
     tor_data: Option<PathBuf>,
 }
 
-/// The key file that `--key` stands for, which may name the file itself or its HiddenServiceDir.
-pub fn identity_key_path(path: &Path) -> PathBuf {
-    if path.is_dir() { path.join("hs_ed25519_secret_key") } else { path.to_owned() }
+/// The key that `--key` names.
+pub fn read_identity_key(path: &Path) -> Result<IdentityFile, String> {
+    let file = IdentityFile::read(path)?;
+    if let Some(warning) = &file.warning {
+        complain("warning", warning);
+    }
+    Ok(file)
 }
 
 impl TorArgs {
@@ -71,18 +79,11 @@ impl TorArgs {
     }
 
     pub fn access(&self) -> Result<Access, String> {
-        let access = Access {
-            socket: (!self.socket.is_empty()).then(|| self.socket.clone().into()),
-            tcp: (self.port != 0).then(|| (self.ip.trim_matches(['[', ']']).to_owned(), self.port)),
+        Ok(Access {
+            endpoints: tor_address::endpoints(&self.socket, self.ip.as_ref(), self.port.as_ref())?,
             password: self.password()?,
             cookie_file: self.tor_cookie_file.clone(),
-        };
-        if access.socket.is_none() && access.tcp.is_none() {
-            return Err(
-                "an empty --socket and --port 0 leave no way to reach tor; give one of them".to_owned()
-            );
-        }
-        Ok(access)
+        })
     }
 
     pub fn assumed_network(&self) -> NetworkKind {

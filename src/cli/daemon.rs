@@ -12,7 +12,7 @@ use super::outcome::Outcome;
 use super::pod::PodArgs;
 use super::runtime::block_on;
 use super::status;
-use super::variables::path_variable;
+use super::variables::{path_variable, variable};
 use crate::config::parse_listen;
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
 use crate::discovery;
@@ -70,7 +70,8 @@ pub fn run(args: &DaemonArgs) -> Outcome {
 }
 
 fn start_logging(args: &DaemonArgs) -> Result<(), String> {
-    let name = std::env::var("ONIONBALANCE_LOG_LEVEL").unwrap_or_default();
+    let name = variable("ONIONBALANCE_LOG_LEVEL").unwrap_or_default();
+    let name = name.to_string_lossy();
     let from_variable = Level::from_str(&name, true).ok();
     log::init(args.verbosity.or(from_variable).unwrap_or(Level::Info), args.log_format)?;
     // onionbalance runs whatever this variable holds, so a bad value must not stop us.

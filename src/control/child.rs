@@ -44,7 +44,7 @@ impl OwnTor {
     /// The way in to a tor that is running in this folder already.
     pub fn access(&self) -> Access {
         let link = self.folder.join(SOCKET);
-        Access { socket: Some(fs::read_link(&link).unwrap_or(link)), ..Access::default() }
+        Access::at_socket(fs::read_link(&link).unwrap_or(link))
     }
 
     /// Returns once its control socket takes connections.

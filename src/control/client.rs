@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use tokio::sync::{Notify, mpsc, oneshot};
-use tracing::debug;
+use tracing::{debug, warn};
 use zeroize::Zeroizing;
 
-use super::command::{Command, OK, Recipient, SessionError, UNKNOWN};
+use super::command::{Command, NO_SUCH_COMMAND, OK, Recipient, SessionError, UNKNOWN};
+use super::limit::Limit;
 use super::silence::LastHeard;
 use super::{events, wire};
 use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
@@ -20,6 +21,8 @@ pub struct Client {
     commands: mpsc::UnboundedSender<Command>,
     consensus_arrived: Arc<Notify>,
     last_heard: LastHeard,
+    fetching: Arc<Verb>,
+    uploading: Arc<Verb>,
     /// Where tor is, unless it is on this machine.
     pub remote_host: Option<IpAddr>,
 }
@@ -43,11 +46,23 @@ impl Client {
         last_heard: LastHeard,
         remote_host: Option<IpAddr>,
     ) -> Self {
-        Self { commands, consensus_arrived, last_heard, remote_host }
+        let verb = |name| Arc::new(Verb { name, warning: Once::new() });
+        Self {
+            commands,
+            consensus_arrived,
+            last_heard,
+            fetching: verb("HSFETCH"),
+            uploading: verb("HSPOST"),
+            remote_host,
+        }
     }
 
     pub async fn subscribe(&self) -> Result<(), SessionError> {
-        self.expect_ok("SETEVENTS", events::SUBSCRIPTION).await
+        let command = format!("SETEVENTS {}", events::SUBSCRIPTION);
+        match self.request(&command, FirstLine(None)).await?.code {
+            OK => Ok(()),
+            code => Err(Limit::refuses(&command, code).into()),
+        }
     }
 
     /// Call this only if tor has no SOCKS listener, since it replaces every `SocksPort`.
@@ -88,7 +103,7 @@ impl Client {
         let refused = move |_| Input::Fetched { address: *address.as_bytes(), hsdir, blinded: None, result };
         _ = self.commands.send(Command {
             bytes: format!("HSFETCH {} SERVER={hsdir}\r\n", address.bare()).into(),
-            recipient: Box::new(OnRefusal(refused)),
+            recipient: Box::new(OnRefusal { verb: self.fetching.clone(), refused }),
             needs_relay: Some(hsdir),
         });
     }
@@ -106,7 +121,7 @@ impl Client {
             let failure = if code == UNKNOWN { UploadFailure::UnknownRelay } else { UploadFailure::Failed };
             Input::UploadRefused { tag, failure }
         };
-        self.send(bytes, OnRefusal(refused));
+        self.send(bytes, OnRefusal { verb: self.uploading.clone(), refused });
     }
 
     /// A one-line `GETINFO` value; `None` if tor has none.
@@ -195,7 +210,16 @@ impl<C: Collector> Recipient for Awaited<C> {
 }
 
 /// For a command whose `250 OK` means only "started": its outcome comes later, as an event.
-struct OnRefusal<F>(F);
+struct OnRefusal<F> {
+    verb: Arc<Verb>,
+    refused: F,
+}
+
+/// A command that is given many times. If a filter refuses it, that is logged once for each connection.
+struct Verb {
+    name: &'static str,
+    warning: Once,
+}
 
 impl<F: FnOnce(u16) -> Input + Send> Recipient for OnRefusal<F> {
     fn line(&mut self, text: &str) {
@@ -205,7 +229,10 @@ impl<F: FnOnce(u16) -> Input + Send> Recipient for OnRefusal<F> {
     }
 
     fn end(self: Box<Self>, code: u16) -> Option<Input> {
-        (code != OK).then(|| self.0(code))
+        if code == NO_SUCH_COMMAND {
+            self.verb.warning.call_once(|| warn!("{}", Limit::refuses(self.verb.name, code)));
+        }
+        (code != OK).then(|| (self.refused)(code))
     }
 }
 

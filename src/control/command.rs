@@ -2,10 +2,15 @@
 
 use std::io;
 
+use super::limit::Limit;
 use crate::balancer::Input;
 use crate::crypto::RelayId;
 
 pub(super) const OK: u16 = 250;
+/// For a command that tor does not have, and from a filter for one that it does not allow.
+pub(super) const NO_SUCH_COMMAND: u16 = 510;
+/// tor knows the key, and has no value for it now.
+pub(super) const UNAVAILABLE: u16 = 551;
 pub(super) const UNKNOWN: u16 = 552;
 
 pub(super) struct Command {
@@ -36,4 +41,7 @@ pub enum SessionError {
     Refused(&'static str, u16),
     #[error("tor has DisableNetwork set")]
     NetworkDisabled,
+    /// The connection is still good.
+    #[error(transparent)]
+    Limited(#[from] Limit),
 }

@@ -1,8 +1,6 @@
 //! Keeps our copy of the directory in step with tor's, and tor awake.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::fmt::Write;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -10,11 +8,13 @@ use tokio::time::timeout;
 use tracing::{debug, info, warn};
 
 use super::client::{Client, Collector};
-use super::command::{OK, SessionError, UNKNOWN};
+use super::command::{OK, SessionError, UNAVAILABLE, UNKNOWN};
+use super::limit::Limit;
+use super::microdescs::{self, BATCH};
 use super::session::TorEvent;
 use crate::balancer::Input;
 use crate::crypto::{OnionAddress, RelayId};
-use crate::directory::{ConsensusParser, Directory, Microdesc, MicrodescParser, NetworkKind};
+use crate::directory::{ConsensusParser, Directory, Microdesc, NetworkKind};
 use crate::time::{Backoff, Jitter, UnixTime};
 
 /// Outlives connections, so that a new one asks only for what has changed.
@@ -25,14 +25,28 @@ pub struct Follower {
     has_changed: bool,
     /// The last message about a wait, so that it is logged only once.
     last_logged: String,
+    asking: Asking,
+}
+
+/// How microdescriptors are asked for on this connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Asking {
+    ByRelay,
+    AllAtOnce,
 }
 
 impl Follower {
     pub fn new(assumed: NetworkKind) -> Self {
-        Self { directory: Directory::default(), kind: assumed, has_changed: true, last_logged: String::new() }
+        Self {
+            directory: Directory::default(),
+            kind: assumed,
+            has_changed: true,
+            last_logged: String::new(),
+            asking: Asking::ByRelay,
+        }
     }
 
-    /// Its regular commands also notice a tor that has frozen.
+    /// Its regular commands also notice a tor that has frozen. After a [`Limit`] it may be run again.
     pub async fn run(
         &mut self,
         client: &Client,
@@ -41,6 +55,7 @@ impl Follower {
         client.subscribe().await?;
         self.learn_kind(client).await?;
         self.has_changed = true;
+        self.asking = Asking::ByRelay;
         let mut is_bootstrapped = false;
         // Whether tor has announced a consensus since the last poll. A new connection may have missed that.
         let mut announced = true;
@@ -50,6 +65,9 @@ impl Follower {
             self.load_consensus(client, announced).await?;
             let has_all_microdescs = self.load_microdescs(client).await?;
             is_bootstrapped = is_bootstrapped || self.is_bootstrapped(client).await?;
+            if is_bootstrapped && self.directory.hsdirs().next().is_none() {
+                self.explain_lack_of_hsdirs(client).await?;
+            }
             idle_polls = if announced { 1 } else { idle_polls + 1 };
             if is_bootstrapped && self.has_changed {
                 self.has_changed = false;
@@ -59,10 +77,12 @@ impl Follower {
             let jitter = Jitter::draw(&mut rand::rng());
             let wait = if !is_bootstrapped {
                 BOOTSTRAP_POLL.after(idle_polls, jitter)
-            } else if !has_all_microdescs {
+            } else if has_all_microdescs {
+                KEEPALIVE
+            } else if self.asking == Asking::ByRelay {
                 MICRODESC_POLL.after(idle_polls, jitter)
             } else {
-                KEEPALIVE
+                ALL_MICRODESCS_POLL.after(idle_polls, jitter)
             };
             announced = timeout(wait, client.consensus_arrived()).await.is_ok();
         }
@@ -71,9 +91,6 @@ impl Follower {
     async fn send_view(&mut self, tor_events: &mpsc::Sender<TorEvent>) {
         let Some(view) = self.directory.view(self.kind) else { return };
         debug!("consensus of {} UTC: {} HSDirs on the ring", view.valid_after, view.current_ring().len());
-        if view.current_ring().is_empty() {
-            self.warn_once("tor knows no HSDirs yet; waiting for them".to_owned());
-        }
         _ = tor_events.send(TorEvent::Input(Input::Network(view))).await;
     }
 
@@ -117,8 +134,11 @@ impl Follower {
         }
         let command = "GETINFO dir/status-vote/current/consensus-microdesc";
         let reply = client.request(command, ConsensusParser::default()).await?;
-        if reply.code != OK {
-            return Ok(());
+        match reply.code {
+            OK => {}
+            UNAVAILABLE => return Ok(()),
+            UNKNOWN => return Err(Limit::TooOld(command).into()),
+            code => return Err(Limit::refuses(command, code).into()),
         }
         match reply.collected.finish() {
             Ok(consensus) => {
@@ -133,14 +153,31 @@ impl Follower {
     /// Returns whether none is missing now.
     async fn load_microdescs(&mut self, client: &Client) -> Result<bool, SessionError> {
         let missing = self.directory.missing();
-        for batch in missing.chunks(BATCH) {
-            for microdesc in get_microdescs(client, batch).await? {
-                self.directory.learn(microdesc);
-            }
+        for microdesc in self.ask_for_microdescs(client, &missing).await? {
+            self.directory.learn(microdesc);
         }
         let still_missing = if missing.is_empty() { 0 } else { self.directory.missing().len() };
         self.has_changed |= still_missing < missing.len();
         Ok(still_missing == 0)
+    }
+
+    async fn ask_for_microdescs(
+        &mut self,
+        client: &Client,
+        relays: &[RelayId],
+    ) -> Result<Vec<Microdesc>, SessionError> {
+        let mut found = Vec::new();
+        for batch in relays.chunks(BATCH) {
+            if self.asking == Asking::ByRelay
+                && let Some(microdescs) = microdescs::of_relays(client, batch).await?
+            {
+                found.extend(microdescs);
+                continue;
+            }
+            self.asking = Asking::AllAtOnce;
+            return microdescs::all(client).await;
+        }
+        Ok(found)
     }
 
     async fn is_bootstrapped(&mut self, client: &Client) -> Result<bool, SessionError> {
@@ -151,10 +188,7 @@ impl Follower {
             return Ok(true);
         }
         if enough.as_deref() == Some("1") {
-            self.warn_once(
-                "tor gives no microdescriptor consensus; remove `UseMicrodescriptors 0` from its torrc"
-                    .to_owned(),
-            );
+            self.explain_lack_of_hsdirs(client).await?;
             return Ok(false);
         }
         let phase = client.info("status/bootstrap-phase").await?.unwrap_or_default();
@@ -172,6 +206,17 @@ impl Follower {
         Ok(false)
     }
 
+    /// For a tor that has bootstrapped. It fails unless they may yet come.
+    async fn explain_lack_of_hsdirs(&mut self, client: &Client) -> Result<(), SessionError> {
+        let guess = match client.value("GETCONF UseMicrodescriptors").await?.as_deref() {
+            Some("0") => return Err(Limit::NoMicrodescriptors.into()),
+            Some(_) => "",
+            None => ", and if they do not come, remove `UseMicrodescriptors 0` from its torrc",
+        };
+        self.warn_once(format!("tor knows no HSDirs yet; waiting for them{guess}"));
+        Ok(())
+    }
+
     fn warn_once(&mut self, text: String) {
         if text != self.last_logged {
             warn!("{text}");
@@ -180,66 +225,15 @@ impl Follower {
     }
 }
 
-/// The microdescriptors that tor has of `relays`.
-async fn get_microdescs(client: &Client, relays: &[RelayId]) -> Result<Vec<Microdesc>, SessionError> {
-    let mut reply = client.request(&microdesc_command(relays), Microdescs::default()).await?;
-    // If it lacks any, tor names those and withholds all the others.
-    let others: Vec<_> = relays.iter().copied().filter(|id| !reply.collected.unknown.contains(id)).collect();
-    if reply.code == UNKNOWN && !others.is_empty() {
-        reply = client.request(&microdesc_command(&others), Microdescs::default()).await?;
-    }
-    Ok(reply.collected.found)
-}
-
-fn microdesc_command(relays: &[RelayId]) -> String {
-    let mut command = "GETINFO".to_owned();
-    for id in relays {
-        _ = write!(command, " md/id/{id}");
-    }
-    command
-}
-
 impl Collector for ConsensusParser {
     fn data(&mut self, lines: &[u8]) {
         self.feed(lines);
     }
 }
 
-#[derive(Default)]
-struct Microdescs {
-    current: Option<MicrodescParser>,
-    found: Vec<Microdesc>,
-    unknown: BTreeSet<RelayId>,
-}
-
-impl Collector for Microdescs {
-    fn line(&mut self, text: &str) {
-        if let Some(parser) = self.current.take() {
-            self.found.push(parser.finish());
-        }
-        if self.found.len().max(self.unknown.len()) >= BATCH {
-            return;
-        }
-        if text.starts_with("md/id/") {
-            self.current = Some(MicrodescParser::default());
-        } else if let Some((_, rest)) = text.split_once("md/id/")
-            && let Some(id) = rest.as_bytes().get(..40).and_then(RelayId::from_hex)
-        {
-            self.unknown.insert(id);
-        }
-    }
-
-    fn data(&mut self, lines: &[u8]) {
-        if let Some(parser) = &mut self.current {
-            parser.feed(lines);
-        }
-    }
-}
-
-/// Keeps each reply well under a megabyte of tor's memory.
-const BATCH: usize = 512;
 const BOOTSTRAP_POLL: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(1) };
 const MICRODESC_POLL: Backoff =
     Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(30) };
+const ALL_MICRODESCS_POLL: Backoff = Backoff { first: Duration::from_secs(5), longest: KEEPALIVE };
 const KEEPALIVE: Duration = Duration::from_secs(60);

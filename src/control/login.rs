@@ -15,16 +15,15 @@ use tokio::time::timeout;
 use torut::control::{ConnError, TorAuthData, TorAuthMethod, TorPreAuthInfo, UnauthenticatedConn};
 use zeroize::Zeroizing;
 
+use super::endpoint::Endpoint;
 use super::wire::Reader;
 use crate::config::read_secret;
 
 /// Where tor is, and what gets us in.
 #[derive(Clone, Default)]
 pub struct Access {
-    /// Tried first.
-    pub socket: Option<PathBuf>,
-    /// Host and port.
-    pub tcp: Option<(String, u16)>,
+    /// In the order in which they are tried.
+    pub endpoints: Vec<Endpoint>,
     pub password: Option<Zeroizing<Vec<u8>>>,
     /// In place of the path that tor announces.
     pub cookie_file: Option<PathBuf>,
@@ -45,6 +44,34 @@ struct Connection {
     remote_host: Option<IpAddr>,
 }
 
+impl Connection {
+    async fn open(endpoint: &Endpoint) -> Result<Self, String> {
+        match endpoint {
+            Endpoint::Path(path) => match UnixStream::connect(path).await {
+                Ok(stream) => {
+                    Ok(Self { stream: Box::new(stream), endpoint: endpoint.to_string(), remote_host: None })
+                }
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    Err("permission denied; join tor's group, debian-tor on Debian".to_owned())
+                }
+                Err(error) => Err(error.kind().to_string()),
+            },
+            Endpoint::Tcp { host, port } => {
+                let stream = TcpStream::connect((host.as_str(), *port)).await;
+                stream.and_then(|stream| Self::over_tcp(stream, endpoint)).map_err(|error| error.to_string())
+            }
+        }
+    }
+
+    fn over_tcp(stream: TcpStream, endpoint: &Endpoint) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        let peer = stream.peer_addr()?.ip();
+        let own = stream.local_addr()?.ip();
+        let remote_host = (!peer.is_loopback() && peer != own).then_some(peer);
+        Ok(Self { stream: Box::new(stream), endpoint: endpoint.to_string(), remote_host })
+    }
+}
+
 pub type Stream = Box<dyn Duplex>;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -52,6 +79,10 @@ pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 impl Access {
+    pub fn at_socket(path: PathBuf) -> Self {
+        Self { endpoints: vec![Endpoint::Path(path)], ..Self::default() }
+    }
+
     pub async fn log_in(&self) -> Result<Login, LoginError> {
         let attempt = async {
             let Connection { mut stream, endpoint, remote_host } = self.connect().await?;
@@ -68,37 +99,20 @@ impl Access {
 
     async fn connect(&self) -> Result<Connection, LoginError> {
         let mut failures = Vec::new();
-        if let Some(path) = &self.socket {
-            match UnixStream::connect(path).await {
-                Ok(stream) => {
-                    let endpoint = path.display().to_string();
-                    return Ok(Connection { stream: Box::new(stream), endpoint, remote_host: None });
+        for named in &self.endpoints {
+            // tor writes such a file anew at each start, so it is read anew each time.
+            let listeners = match named {
+                Endpoint::Path(file) if file.is_file() => Endpoint::listed_in(file).unwrap_or_else(|why| {
+                    failures.push(format!("{named} ({why})"));
+                    Vec::new()
+                }),
+                _ => vec![named.clone()],
+            };
+            for endpoint in listeners {
+                match Connection::open(&endpoint).await {
+                    Ok(connection) => return Ok(connection),
+                    Err(why) => failures.push(format!("{endpoint} ({why})")),
                 }
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    failures.push(format!(
-                        "{} (permission denied; join tor's group, debian-tor on Debian)",
-                        path.display()
-                    ));
-                }
-                Err(error) => failures.push(format!("{} ({})", path.display(), error.kind())),
-            }
-        }
-        if let Some((host, port)) = &self.tcp {
-            match TcpStream::connect((host.as_str(), *port))
-                .await
-                .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-            {
-                Ok(stream) => {
-                    let peer = stream.peer_addr()?.ip();
-                    let own = stream.local_addr()?.ip();
-                    let remote_host = (!peer.is_loopback() && peer != own).then_some(peer);
-                    return Ok(Connection {
-                        stream: Box::new(stream),
-                        endpoint: format!("{host}:{port}"),
-                        remote_host,
-                    });
-                }
-                Err(error) => failures.push(format!("{host}:{port} ({error})")),
             }
         }
         Err(LoginError::Unreachable(failures.join(" or ")))
@@ -113,11 +127,26 @@ impl Access {
             && let Some(password) = &self.password
         {
             // `Cookie` sends its bytes as hex. torut's form for passwords uses escapes that tor does not read.
-            return send(stream, &TorAuthData::Cookie(Cow::Borrowed(password)), "the password").await;
+            let outcome = send(stream, &TorAuthData::Cookie(Cow::Borrowed(password)), "the password").await;
+            return match (outcome, oddity_of(password)) {
+                (Err(LoginError::Refused(_)), Some(oddity)) => Err(LoginError::OddPassword(oddity)),
+                (outcome, _) => outcome,
+            };
         }
         if !offers(TorAuthMethod::SafeCookie) && !offers(TorAuthMethod::Cookie) {
             return Err(LoginError::NeedsPassword);
         }
+        match self.send_cookie(stream, info).await {
+            Err(error @ (LoginError::Cookie(..) | LoginError::ForeignCookie(_)))
+                if offers(TorAuthMethod::HashedPassword) =>
+            {
+                Err(LoginError::CookieOrPassword(Box::new(error)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn send_cookie(&self, stream: &mut Stream, info: &TorPreAuthInfo<'_>) -> Result<(), LoginError> {
         let announced = info.cookie_file.as_deref().map(Path::new);
         let path = self.cookie_file.as_deref().or(announced).ok_or(LoginError::NeedsPassword)?;
         let cookie = read_secret(path).map_err(|why| LoginError::Cookie(path.to_owned(), why))?;
@@ -128,7 +157,7 @@ impl Access {
                 format!("it has {} bytes, not 32", cookie.len()),
             ));
         }
-        let proof = if offers(TorAuthMethod::SafeCookie) {
+        let proof = if info.auth_methods.contains(&TorAuthMethod::SafeCookie) {
             safe_cookie_proof(stream, &cookie, path).await?
         } else {
             cookie
@@ -162,12 +191,29 @@ pub enum LoginError {
     ForeignCookie(PathBuf),
     #[error("tor refused {0}; compare it with HashedControlPassword and CookieAuthFile in the torrc")]
     Refused(&'static str),
+    #[error(
+        "{0}. Or log in with the control password, which this tor takes too: give it with --tor-password-file or in \
+         ONIONBRAID_TOR_PASSWORD"
+    )]
+    CookieOrPassword(Box<Self>),
+    #[error("tor refused the password; {0}")]
+    OddPassword(&'static str),
 }
 
 impl LoginError {
     /// Waiting will not mend these.
     pub fn is_about_credentials(&self) -> bool {
-        matches!(self, Self::NeedsPassword | Self::Cookie(..) | Self::ForeignCookie(_) | Self::Refused(_))
+        !matches!(self, Self::Unreachable(_) | Self::NotControlPort(_) | Self::Silent | Self::Interrupted(_))
+    }
+}
+
+/// The likely mistake in a password that tor has refused. Any bytes may be a password, so it is never amended.
+fn oddity_of(password: &[u8]) -> Option<&'static str> {
+    match password {
+        [b'1', b'6', b':', hash @ ..] if hash.len() == 58 => Some("give the password itself, not its hash"),
+        [b'"', .., b'"'] | [b'\'', .., b'\''] => Some("it has quotes around it, which count as part of it"),
+        [.., b'\n' | b'\r' | b' '] => Some("it ends with a line end or a space, which counts as part of it"),
+        _ => None,
     }
 }
 

@@ -1,11 +1,14 @@
 //! Logs in to tor, and again whenever the connection is lost.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, info, warn};
 
+use super::client::Client;
+use super::command::SessionError;
 use super::follow::Follower;
 use super::login::{Access, LoginError};
 use super::session::{Session, TorEvent};
@@ -35,7 +38,7 @@ pub async fn maintain(
                 _ = tor_events.send(TorEvent::Connected(client.clone())).await;
                 let Err(error) = tokio::select! {
                     ended = session.run() => ended,
-                    ended = follower.run(&client, &tor_events) => ended,
+                    ended = follow_past_limits(&mut follower, &client, &tor_events) => ended,
                 };
                 _ = tor_events.send(TorEvent::Input(Input::Disconnected)).await;
                 warn!(
@@ -55,6 +58,27 @@ pub async fn maintain(
             }
         }
         failures += 1;
+        let wait = RECONNECT.after(failures, Jitter::draw(&mut rand::rng()));
+        sleep(wait).await;
+    }
+}
+
+/// Tells of each limit once, and tries until the operator has lifted it.
+async fn follow_past_limits(
+    follower: &mut Follower,
+    client: &Client,
+    tor_events: &mpsc::Sender<TorEvent>,
+) -> Result<Infallible, SessionError> {
+    let mut last_limit = None;
+    let mut failures = 0_u32;
+    loop {
+        let Err(error) = follower.run(client, tor_events).await;
+        let SessionError::Limited(limit) = error else { return Err(error) };
+        if last_limit.as_ref() != Some(&limit) {
+            warn!("waiting for tor: {limit}");
+        }
+        last_limit = Some(limit);
+        failures = failures.saturating_add(1);
         let wait = RECONNECT.after(failures, Jitter::draw(&mut rand::rng()));
         sleep(wait).await;
     }
