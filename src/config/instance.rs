@@ -8,7 +8,7 @@ use super::parsed::{BackendOptions, Candidate};
 use super::problems::{ConfigError, Warnings};
 use super::schema::{self, Instance};
 use super::scope::Scope;
-use super::values::{clean_name, parse_check_address, parse_switch, parse_whole};
+use super::values::{parse_check_address, parse_switch, parse_whole};
 use super::wanted::{AdminState, Tier, WantedBackend};
 use super::yaml::{Number, Setting, Single, Text, Value};
 use crate::crypto::OnionAddress;
@@ -58,7 +58,7 @@ fn parse_backend(
         return Err(scope.missing("address", &settings.address, "give the backend's onion address"));
     };
     let mut backend = WantedBackend::from(address);
-    backend.name = scope.value("name", &settings.name, |text| Ok(clean_name(text)))?;
+    backend.name = scope.name(&settings.name, context.warnings)?;
     BackendSettings::from(settings).parse(scope, context)?.apply_to(&mut backend);
     Ok(backend)
 }

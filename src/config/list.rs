@@ -10,7 +10,7 @@ use super::problems::{ConfigError, Warnings};
 use super::schema::{Instance, KeyedList, ListFile};
 use super::scope::Scope;
 use super::yaml::{Document, Value};
-use crate::crypto::OnionAddress;
+use crate::crypto::{IdentityKey, KeyFileError, OnionAddress};
 
 /// The result may hold an address twice.
 pub fn parse_list(
@@ -22,10 +22,25 @@ pub fn parse_list(
 ) -> Result<Vec<Candidate>, ConfigError> {
     let name = path.display().to_string();
     let mut context = Context { folder: path.parent().unwrap_or(path), key_files, warnings };
-    if text.lines().find_map(content).is_some_and(starts_yaml) {
-        return parse_yaml_list(&mut Document::new(name, text), frontend, &mut context);
+    let outcome = if text.lines().find_map(content).is_some_and(starts_yaml) {
+        parse_yaml_list(&mut Document::new(name, text), frontend, &mut context)
+    } else {
+        parse_plain_list(name.into(), text, frontend, &mut context)
+    };
+    // The usual errors quote the file.
+    if outcome.is_err() && holds_secret_key(text) {
+        return Err(ConfigError(format!(
+            "{} holds a secret key, not a list of backends; move it",
+            path.display()
+        )));
     }
-    parse_plain_list(name.into(), text, frontend, &mut context)
+    outcome
+}
+
+/// Decoding has spoiled a key in tor's binary form, but not its header.
+fn holds_secret_key(text: &str) -> bool {
+    use KeyFileError::{Damaged, Several, TorLength};
+    matches!(IdentityKey::from_file_bytes(text.as_bytes()), Ok(_) | Err(TorLength(_) | Damaged | Several))
 }
 
 fn parse_yaml_list(

@@ -59,6 +59,33 @@ pub struct Candidate {
     pub(super) place: Option<Place>,
 }
 
+impl Candidate {
+    /// The warning for an entry that has the address of `first`, if both are from files.
+    pub(super) fn repeats(&self, first: &Self) -> Option<String> {
+        let place = self.place.as_ref()?;
+        let first_place = first.place.as_ref()?;
+        let ignored = &self.backend;
+        let kept = &first.backend;
+        let differences = [
+            ("`weight`", ignored.weight != kept.weight),
+            ("`drain`", ignored.admin != kept.admin),
+            ("`backup`", ignored.tier != kept.tier),
+            ("`check-address`", ignored.check_address != kept.check_address),
+            ("`client-key`", ignored.client_key != kept.client_key),
+        ];
+        let keys: Vec<_> =
+            differences.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect();
+        let mut warning = format!(
+            "{place}: {} is listed twice and counts once, as in {}, line {}",
+            ignored.address, first_place.document, first_place.line
+        );
+        if !keys.is_empty() {
+            warning += &format!(", which gives it another {}; remove one of the two", keys.join(" and "));
+        }
+        Some(warning)
+    }
+}
+
 impl From<WantedBackend> for Candidate {
     fn from(backend: WantedBackend) -> Self {
         Self { backend, place: None }

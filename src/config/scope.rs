@@ -1,10 +1,14 @@
 //! Takes values out of one mapping of a document, and words what is wrong with them.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::parsed::Place;
 use super::problems::{ConfigError, Warnings};
-use super::yaml::{Document, Keys, Mapping, Meaning, Overlay, RESTRICTION, Setting, Single, Value, is_near};
+use super::values::clean_name;
+use super::yaml::{
+    Document, Keys, Mapping, Meaning, Overlay, RESTRICTION, Setting, Single, Text, Value, is_near,
+};
 
 pub(super) struct Scope<'d> {
     pub document: &'d Document<'d>,
@@ -97,6 +101,20 @@ impl<'d> Scope<'d> {
             return Ok(None);
         }
         parse(text).map(Some).map_err(|why| self.error(setting.line, why))
+    }
+
+    /// Reads an optional `name`. onionbalance ignores that key, so a config that it runs may have anything there.
+    pub fn name(
+        &self,
+        setting: &Setting<Text>,
+        warnings: &mut Warnings,
+    ) -> Result<Option<Arc<str>>, ConfigError> {
+        if let Value::Misshapen = setting.value {
+            let why = "`name` is ignored, since it is a list or has further keys; put it in quotes";
+            warnings.push_with(|| format!("{}: {why}", self.place(setting.line)));
+            return Ok(None);
+        }
+        self.value("name", setting, |text| Ok(clean_name(text)))
     }
 
     /// The items under `name`. A null counts as no items.

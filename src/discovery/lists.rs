@@ -1,14 +1,15 @@
 //! The provider behind `instances-from`: a list file, or every list in a folder.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::cache::Cache;
 use super::disk::{Cause, Disk, Failure, Found};
 use super::input::Inputs;
 use super::keys::Keys;
+use super::list_folder::{ListFile, lists_in, names_lent_by};
 use super::provider::{Answer, Provider, ProviderState};
-use crate::config::{MAX_TEXT, clean_name, parse_list};
+use crate::config::{MAX_TEXT, parse_list};
 use crate::crypto::OnionAddress;
 
 pub(super) struct ListProvider {
@@ -29,7 +30,7 @@ impl Provider for ListProvider {
         let (outcome, inputs) = disk.track(|disk| self.read(disk, state));
         self.inputs = Some(inputs);
         match outcome {
-            Ok(answer) => *state = ProviderState { answer: Some(answer), trouble: None },
+            Ok(newer) => *state = newer,
             Err(failure) if failure.cause == Cause::BeingWritten && state.answer.is_some() => {}
             Err(failure) => state.trouble = Some(failure.message),
         }
@@ -41,21 +42,25 @@ impl ListProvider {
         Self { path, frontend, inputs: None, files: Cache::default(), keys: Keys::default() }
     }
 
-    fn read(&mut self, disk: &mut Disk, state: &ProviderState) -> Result<Answer, Failure> {
-        let answer =
+    fn read(&mut self, disk: &mut Disk, state: &ProviderState) -> Result<ProviderState, Failure> {
+        let newer =
             match disk.find(&self.path).map_err(|failure| failure.reading("backend list", &self.path))? {
                 Found::Folder => self.read_folder(disk, state)?,
-                _ => read_list(disk, &mut self.keys, &self.path, &self.frontend)?,
+                _ => {
+                    let answer = read_list(disk, &mut self.keys, &self.path, &self.frontend)?;
+                    ProviderState { answer: Some(answer), trouble: None }
+                }
             };
         self.files.drop_unused();
         self.keys.drop_unused();
-        Ok(answer)
+        Ok(newer)
     }
 
-    fn read_folder(&mut self, disk: &mut Disk, state: &ProviderState) -> Result<Answer, Failure> {
+    /// A broken file holds back only itself.
+    fn read_folder(&mut self, disk: &mut Disk, state: &ProviderState) -> Result<ProviderState, Failure> {
         let files = lists_in(disk, &self.path)
             .map_err(|failure| failure.reading("folder of backend lists", &self.path))?;
-        if files.iter().map(|file| file.size).fold(0, u64::saturating_add) > MAX_TEXT {
+        if files.iter().map(|file| file.size).filter(|size| *size <= MAX_TEXT).sum::<u64>() > MAX_TEXT {
             for file in &files {
                 disk.depend_on(&file.path);
             }
@@ -65,22 +70,28 @@ impl ListProvider {
                 MAX_TEXT / 1024
             )));
         }
-        let mut answer = Answer::default();
-        for ListFile { path, .. } in &files {
-            let found = self.files.get(disk, path, |disk| {
-                let mut found = read_list(disk, &mut self.keys, path, &self.frontend)?;
-                name_after_file(&mut found, path);
-                Ok(Arc::new(found))
-            });
-            let found = match found {
+        let mut lists = Vec::with_capacity(files.len());
+        let mut faults = Vec::new();
+        for file in &files {
+            let read = |disk: &mut Disk| read_in_folder(disk, &mut self.keys, file, &self.frontend);
+            let list = match self.files.get(disk, &file.path, read) {
+                Ok(list) => Some(list),
+                // It may be read in a moment, and a first answer without it would be a worse one.
+                Err(failure) if failure.cause != Cause::Broken && state.answer.is_none() => {
+                    return Err(failure);
+                }
                 // A new file joins when it is finished, and does not hold back the others until then.
-                Err(failure) if failure.cause == Cause::BeingWritten && state.answer.is_some() => continue,
-                found => found?,
+                Err(failure) if failure.cause == Cause::BeingWritten => None,
+                Err(failure) => {
+                    let last = self.files.last(&file.path);
+                    let effect = if last.is_some() { "keeps its last good contents" } else { "is skipped" };
+                    faults.push(format!("{} (that file {effect})", failure.message));
+                    last
+                }
             };
-            answer.backends.extend_from_slice(&found.backends);
-            answer.warnings.extend(&found.warnings);
+            lists.extend(list.map(|list| (file.path.as_path(), list)));
         }
-        Ok(answer)
+        Ok(ProviderState { answer: Some(join(&lists)), trouble: summarize(faults) })
     }
 }
 
@@ -97,51 +108,44 @@ fn read_list(
     Ok(answer)
 }
 
-/// A file for a single backend lends it its name.
-fn name_after_file(answer: &mut Answer, file: &Path) {
-    if let [only] = &mut answer.backends[..]
-        && only.backend.name.is_none()
-    {
-        let named_by = if file.ends_with(HOSTNAME) { file.parent() } else { Some(file) };
-        only.backend.name =
-            named_by.and_then(Path::file_stem).map(|stem| clean_name(&stem.to_string_lossy()));
+/// Reads nothing that is too large to be a list.
+fn read_in_folder(
+    disk: &mut Disk,
+    keys: &mut Keys,
+    file: &ListFile,
+    frontend: &OnionAddress,
+) -> Result<Arc<Answer>, Failure> {
+    if file.size > MAX_TEXT {
+        disk.depend_on(&file.path);
+        let why = format!("it is over the limit of {} KiB; move it out of the folder", MAX_TEXT / 1024);
+        return Err(Failure::broken(why).reading("backend list", &file.path));
     }
+    read_list(disk, keys, &file.path, frontend).map(Arc::new)
 }
 
-struct ListFile {
-    path: PathBuf,
-    size: u64,
-}
-
-fn lists_in(disk: &mut Disk, folder: &Path) -> Result<Vec<ListFile>, Failure> {
-    // In a HiddenServiceDir the other files are keys.
-    if let Found::File { .. } = disk.find(&folder.join("hs_ed25519_public_key"))? {
-        disk.depend_on(folder);
-        return Ok(vec![ListFile { path: folder.join(HOSTNAME), size: 0 }]);
-    }
-    let mut files = Vec::new();
-    for mut path in disk.entries(folder)? {
-        // A list may name a client key that lies beside it.
-        if path.extension().is_some_and(|ending| ending == "auth_private") {
-            continue;
-        }
-        let mut found = disk.find(&path)?;
-        if let Found::Folder = found {
-            path.push(HOSTNAME);
-            found = disk.find(&path)?;
-        }
-        // Not there yet, or a link that is being swapped. It may come just before the watch for it begins.
-        if let Found::Nothing = found {
-            disk.depend_on(&path);
-            found = disk.find(&path)?;
-        }
-        match found {
-            Found::Nothing => {}
-            Found::File { size } => files.push(ListFile { path, size }),
-            Found::Folder | Found::Unreadable => files.push(ListFile { path, size: 0 }),
+fn join(lists: &[(&Path, Arc<Answer>)]) -> Answer {
+    let lends_name = |list: &Answer| matches!(&list.backends[..], [only] if only.backend.name.is_none());
+    let lenders: Vec<_> = lists.iter().filter(|(_, list)| lends_name(list)).map(|(path, _)| *path).collect();
+    let mut names = names_lent_by(&lenders).into_iter();
+    let mut answer = Answer::default();
+    for (_, list) in lists {
+        answer.backends.extend_from_slice(&list.backends);
+        answer.warnings.extend(&list.warnings);
+        if lends_name(list)
+            && let Some(only) = answer.backends.last_mut()
+        {
+            only.backend.name = names.next();
         }
     }
-    Ok(files)
+    answer
 }
 
-const HOSTNAME: &str = "hostname";
+fn summarize(mut faults: Vec<String>) -> Option<String> {
+    if faults.len() > MAX_FAULTS {
+        let more = faults.split_off(MAX_FAULTS).len();
+        faults.push(format!("{more} more in that folder"));
+    }
+    (!faults.is_empty()).then(|| faults.join("; and "))
+}
+
+const MAX_FAULTS: usize = 5;

@@ -7,6 +7,7 @@ use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Weak};
 
+use super::other_names::has_other_name;
 use crate::config::is_litter;
 use crate::discovery::input::Input;
 
@@ -16,7 +17,8 @@ pub(super) struct Route {
     pub links: Vec<PathBuf>,
     /// The file or folder, or else the first part of the way that does not exist.
     pub target: PathBuf,
-    pub is_folder: bool,
+    /// Whether the folder above the target would not tell of a change to what the target holds.
+    needs_own_watch: bool,
 }
 
 impl Route {
@@ -39,9 +41,10 @@ impl Route {
                 continue;
             }
             self.target.push(part);
-            self.is_folder = false;
+            self.needs_own_watch = false;
             let metadata = self.target.symlink_metadata().ok()?;
-            self.is_folder = metadata.is_dir();
+            self.needs_own_watch =
+                metadata.is_dir() || metadata.is_file() && has_other_name(&self.target, &metadata);
             if metadata.is_symlink() {
                 self.links.push(self.target.clone());
                 return Some(self.target.parent()?.join(self.target.read_link().ok()?).join(parts.as_path()));
@@ -50,10 +53,10 @@ impl Route {
         None
     }
 
-    /// Those in which a change could change what the path names or holds.
+    /// Those in which a change could change what the path names or holds. A file with another name counts as one.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         let parents = self.links.iter().chain([&self.target]).filter_map(|entry| entry.parent());
-        parents.chain(self.is_folder.then_some(self.target.as_path()))
+        parents.chain(self.needs_own_watch.then_some(self.target.as_path()))
     }
 }
 
