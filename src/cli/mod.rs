@@ -16,13 +16,14 @@ mod runtime;
 mod save;
 mod scaffold;
 mod status;
+mod tor_address;
 mod variables;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use self::check::CheckArgs;
@@ -72,7 +73,8 @@ enum Command {
 pub fn main() -> ExitCode {
     exit_on_panic();
 
-    let cli = Cli::parse_from(arguments());
+    let matches = variables::with_tidy_variables(Cli::command()).get_matches_from(arguments());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match cli.command {
         None => daemon::run(&cli.daemon),
         Some(Command::Init(args)) => init::run(args),

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::args::identity_key_path;
+use super::args::read_identity_key;
 use super::save::{Existing, save};
-use crate::config::{read_key_file, read_secret};
+use crate::config::read_secret;
 use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
 
 /// Everything that `init` has been asked to write.
@@ -41,15 +41,8 @@ impl KeyFile {
     }
 
     pub fn adopt(path: &Path) -> Result<Self, String> {
-        let mut file = read_key_file(&identity_key_path(path), |bytes| {
-            IdentityKey::from_file_bytes(bytes)
-                .map(|key| Self { bytes: bytes.to_vec().into(), address: key.address() })
-        })?;
-        // We forgive a line end after tor's 96 bytes, but tor and onionbalance do not.
-        if file.bytes.starts_with(b"== ") {
-            file.bytes.truncate(96);
-        }
-        Ok(file)
+        let file = read_identity_key(path)?;
+        Ok(Self { address: file.key.address(), bytes: file.usual_form })
     }
 
     fn file_name(&self) -> String {

@@ -25,9 +25,7 @@ mod yaml;
 pub use address::parse_address;
 pub use annotation::{ANNOTATION, Annotation, parse_object_name};
 pub use config_file::{parse_config, status_socket_in};
-pub use files::{
-    KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_key_file, read_secret,
-};
+pub use files::{KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_secret};
 pub use list::parse_list;
 pub use parsed::{Candidate, Config, ServiceConfig, ServiceOptions, Source};
 pub use problems::{ConfigError, Warnings};

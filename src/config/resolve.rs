@@ -141,10 +141,8 @@ fn warn_of_duplicate(
     warnings: &mut Warnings,
 ) {
     let address = second.backend.address;
-    if let (Some(place), Some(first_place)) = (&second.place, &first.place)
-        && place.document == first_place.document
-    {
-        warnings.push(format!("{place}: {address} is listed twice and counts once"));
+    if let Some(warning) = second.repeats(first) {
+        warnings.push(warning);
     } else if let Some(Source::List { path, .. }) = source {
         warnings.push(format!("{}: {address} is listed twice and counts once", path.display()));
     } else {

@@ -7,9 +7,7 @@ use super::parsed::ServiceOptions;
 use super::problems::ConfigError;
 use super::schema;
 use super::scope::Scope;
-use super::values::{
-    clean_name, parse_counter_kind, parse_http_path, parse_interval, parse_via, parse_whole,
-};
+use super::values::{parse_counter_kind, parse_http_path, parse_interval, parse_via, parse_whole};
 use super::wanted::{HealthCheck, Via};
 use super::yaml::{Mapping, Number, RESTRICTION, Setting, Text, Value};
 use crate::descriptor::MAX_POINTS;
@@ -52,7 +50,7 @@ impl<'d> From<&'d schema::Annotation> for ServiceSettings<'d> {
 
 impl<'d> ServiceSettings<'d> {
     pub fn parse(self, scope: &Scope<'d>, context: &mut Context<'_>) -> Result<ServiceOptions, ConfigError> {
-        let name = scope.value("name", self.name, |text| Ok(clean_name(text)))?;
+        let name = scope.name(self.name, context.warnings)?;
         let max_points = scope.value(
             "max-intro-points",
             self.max_intro_points,

@@ -73,7 +73,10 @@ impl fmt::Debug for IdentityKey {
 /// Why 64 bytes cannot serve as an identity key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DegenerateKey {
-    #[error("its nonce prefix is all zero, so every signature would reveal the key; make a new key")]
+    #[error(
+        "its nonce prefix is all zero, so every signature would reveal the key; restore it from a backup, or, if \
+         it has never signed, put 32 random bytes in place of the zeros, which keeps the address"
+    )]
     ZeroPrefix,
     #[error("its secret is zero; restore the key from a backup")]
     ZeroScalar,

@@ -30,10 +30,13 @@ mod input;
 mod keys;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
+mod list_folder;
 mod lists;
+mod neighbours;
 mod provider;
 mod providers;
 mod resolver;
 mod watch;
 
 pub use feed::{Feed, Outlet, Update};
+pub use keys::IdentityFile;

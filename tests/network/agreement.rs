@@ -95,7 +95,7 @@ pub fn tor_survives_a_fetch_from_a_relay_outside_its_consensus(network: &Network
     let hsdir = RelayId::from_hex(fingerprint.as_bytes()).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let answer = runtime.block_on(async {
-        let login = Access { socket: Some(tor.socket()), ..Access::default() }.log_in().await.unwrap();
+        let login = Access::at_socket(tor.socket()).log_in().await.unwrap();
         let (sender, mut events) = tokio::sync::mpsc::channel(1);
         let (session, client) = Session::new(login, sender);
         client.fetch(address, hsdir);

@@ -6,6 +6,7 @@ mod support;
 mod agreement;
 mod authentication;
 mod availability;
+mod field_cases;
 mod health_checks;
 mod kubernetes_pod;
 mod many_backends;
@@ -27,6 +28,11 @@ fn main() -> ExitCode {
         availability::every_backend_is_reached_across_a_period_change,
         availability::restarts_of_backend_tor_and_daemon_are_survived,
         authentication::every_way_of_authenticating_works,
+        field_cases::a_key_of_add_onion_has_the_address_that_tor_gives_it,
+        field_cases::control_port_auto_is_followed_across_a_restart,
+        field_cases::a_client_file_with_spare_bits_means_the_same_to_tor,
+        field_cases::use_microdescriptors_0_is_named,
+        field_cases::every_hsdir_is_found_through_a_filter_that_allows_only_md_all,
         spawned_tor::from_init_to_live_changes_with_a_tor_of_its_own,
         spawned_tor::its_own_tor_never_outlives_it,
         health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,

@@ -24,8 +24,7 @@ const LAYERS: [&str; 14] = [
 ];
 /// Those above the edge. Of these only `config` may read files.
 const CORE: &[&str] = LAYERS.split_at(7).0;
-const FILES: &[&str] =
-    &["std::fs", "std::io", "read_file", "read_secret", "read_key_file", "status_socket_in"];
+const FILES: &[&str] = &["std::fs", "std::io", "read_file", "read_secret", "status_socket_in"];
 const OUTSIDE_WORLD: &[&str] = &[
     // Grouped imports would hide the others.
     "std::{",
