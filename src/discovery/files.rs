@@ -12,7 +12,8 @@ use super::resolver::Resolver;
 use super::watch::Watch;
 use crate::config::{Config, ConfigError, WantedState, Warnings, parse_config};
 
-/// Fails if any file is broken now. One that breaks later leaves its last good contents in force.
+/// Fails if any file is broken now, except one in a folder of lists. One that breaks later leaves its last good
+/// contents in force.
 pub fn start(path: &Path) -> Result<Feed, ConfigError> {
     let mut disk = Disk::new(Some(Watch::new()));
     let mut file = ConfigFile::open(path, &mut disk)?;
@@ -33,7 +34,7 @@ pub fn load(path: &Path) -> Result<Loaded, ConfigError> {
     let update = ConfigFile::open(path, &mut disk)?.update(&mut disk);
     Ok(Loaded {
         wanted: update.settings.unwrap_or_else(|| WantedState::new(Vec::new())),
-        warnings: update.warnings,
+        warnings: update.problem.into_iter().chain(update.warnings).collect(),
     })
 }
 

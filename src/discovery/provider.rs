@@ -15,7 +15,7 @@ pub(super) trait Provider: Send {
 pub(super) struct ProviderState {
     /// The last good answer. `None` means not known yet, which is not the same as no backends.
     pub answer: Option<Answer>,
-    /// Why the latest attempt gave no answer.
+    /// Why the latest attempt gave no answer, or left a part of it as it was.
     pub trouble: Option<String>,
 }
 

@@ -37,13 +37,13 @@ impl Resolver {
         self.config = Some(config);
     }
 
-    /// Fails at the first fault. This is for when nothing is in force yet, so that refusing is the safest answer.
+    /// Fails at the first fault that leaves a source with no answer, or that is in a folder of clients. This is for
+    /// when nothing is in force yet, so that refusing is the safest answer.
     pub fn check(&mut self, disk: &mut Disk) -> Result<(), ConfigError> {
         let services = self.config.iter().flat_map(|config| &config.services);
         for source in services.flat_map(|service| &service.sources) {
-            if let Some(trouble) =
-                self.providers.refresh_one(source, disk).and_then(|state| state.trouble.clone())
-            {
+            let unanswered = self.providers.refresh_one(source, disk).filter(|state| state.answer.is_none());
+            if let Some(trouble) = unanswered.and_then(|state| state.trouble.clone()) {
                 return Err(ConfigError(trouble));
             }
         }
