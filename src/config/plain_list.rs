@@ -15,7 +15,7 @@ const SEPARATORS: [char; 4] = [' ', '\t', ',', ';'];
 
 /// What a line may set with a word such as `weight=5`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Key {
+enum Field {
     Weight,
     Drain,
     Backup,
@@ -24,7 +24,7 @@ enum Key {
     ClientKey,
 }
 
-impl Key {
+impl Field {
     const ALL: [Self; 6] =
         [Self::Weight, Self::Drain, Self::Backup, Self::Name, Self::CheckAddress, Self::ClientKey];
 
@@ -125,12 +125,12 @@ fn parse_line(
         given.push(key);
         let with_example = |why| format!("{why}; write it like `{}`", key.example());
         match key {
-            Key::Weight => options.weight = Some(parse_weight(value)?),
-            Key::Drain => options.admin = parse_drain(value).map_err(with_example)?,
-            Key::Backup => options.tier = parse_backup(value).map_err(with_example)?,
-            Key::Name => name.extend([value, " "]),
-            Key::CheckAddress => options.check_address = Some(parse_check_address(value)?),
-            Key::ClientKey => {
+            Field::Weight => options.weight = Some(parse_weight(value)?),
+            Field::Drain => options.admin = parse_drain(value).map_err(with_example)?,
+            Field::Backup => options.tier = parse_backup(value).map_err(with_example)?,
+            Field::Name => name.extend([value, " "]),
+            Field::CheckAddress => options.check_address = Some(parse_check_address(value)?),
+            Field::ClientKey => {
                 options.client_key = Some(context.key_files.client_key(&context.folder.join(value))?);
             }
         }
@@ -141,21 +141,21 @@ fn parse_line(
 }
 
 /// The key and the value of a word such as `weight=5`.
-fn as_setting(word: &str) -> Option<(Key, &str)> {
+fn as_setting(word: &str) -> Option<(Field, &str)> {
     let (typed, value) = word.split_once('=')?;
-    let key = Key::ALL.into_iter().find(|key| typed.eq_ignore_ascii_case(key.name()))?;
+    let key = Field::ALL.into_iter().find(|key| typed.eq_ignore_ascii_case(key.name()))?;
     Some((key, value.trim_matches(['"', '\''])))
 }
 
 /// The setting that a word such as `drain`, `drained`, `weight:5` or `wieght=5` seems meant to be.
-fn intended_key(word: &str) -> Option<Key> {
+fn intended_key(word: &str) -> Option<Field> {
     if let Some((typed, _)) = word.split_once(['=', ':']) {
-        return Key::ALL.into_iter().find(|key| is_near(typed, key.name()));
+        return Field::ALL.into_iter().find(|key| is_near(typed, key.name()));
     }
     match word.to_lowercase().as_str() {
-        "weight" => Some(Key::Weight),
-        "drain" | "drained" | "draining" => Some(Key::Drain),
-        "backup" => Some(Key::Backup),
+        "weight" => Some(Field::Weight),
+        "drain" | "drained" | "draining" => Some(Field::Drain),
+        "backup" => Some(Field::Backup),
         _ => None,
     }
 }
