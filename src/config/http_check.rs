@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustls::pki_types::ServerName;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HttpCheck {
     /// Fit for an HTTP request line.
     pub path: String,
@@ -20,7 +20,7 @@ pub struct HttpCheck {
 }
 
 /// Whether a failure may quote the body that came.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Quoting {
     Allowed,
     /// Whoever wrote the check may have no right to read all that the daemon can reach.
@@ -28,7 +28,7 @@ pub enum Quoting {
 }
 
 /// The site that a probe asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Host {
     /// As it was written, with any port. Fit for a header.
     pub header: String,
@@ -57,7 +57,7 @@ impl Host {
 }
 
 /// HTTP status codes, as ranges in order that do not touch. There is at least one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct StatusSet(Arc<[RangeInclusive<u16>]>);
 
 impl StatusSet {

@@ -17,6 +17,7 @@ mod instance;
 mod list;
 mod overrides;
 mod parsed;
+mod plain_list;
 mod problems;
 mod resolve;
 mod schema;
@@ -30,9 +31,7 @@ pub use address::parse_address;
 pub use annotation::{ANNOTATION, Annotation, parse_object_name};
 pub use config_file::{overrides_location_in, parse_config, status_socket_in};
 pub use digest::Digest;
-pub use files::{
-    KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_key_file, read_secret,
-};
+pub use files::{KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_secret};
 pub use http_check::{Host, HttpCheck, Quoting, StatusSet};
 pub use list::parse_list;
 pub use overrides::{
@@ -43,6 +42,6 @@ pub use problems::{ConfigError, Warnings};
 pub use resolve::{Discovered, resolve};
 pub use values::{clean_name, parse_interval, parse_listen};
 pub use wanted::{
-    AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Transport, Via, WantedBackend,
-    WantedService, WantedState,
+    AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Transport, Via,
+    WantedBackend, WantedService, WantedState,
 };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::overrides::OverridesLocation;
-use super::wanted::{AdminState, CheckAddress, HealthCheck, WantedBackend};
+use super::wanted::{AdminState, CheckAddress, HealthCheck, Tier, WantedBackend};
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 
 #[derive(Clone, Debug, Default)]
@@ -58,8 +58,35 @@ pub enum Source {
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub backend: WantedBackend,
-    /// Where it stands, if it comes from a YAML document.
+    /// Where it stands, if it comes from a file.
     pub(super) place: Option<Place>,
+}
+
+impl Candidate {
+    /// The warning for an entry that has the address of `first`, if both are from files.
+    pub(super) fn repeats(&self, first: &Self) -> Option<String> {
+        let place = self.place.as_ref()?;
+        let first_place = first.place.as_ref()?;
+        let ignored = &self.backend;
+        let kept = &first.backend;
+        let differences = [
+            ("`weight`", ignored.weight != kept.weight),
+            ("`drain`", ignored.admin != kept.admin),
+            ("`backup`", ignored.tier != kept.tier),
+            ("`check-address`", ignored.check_address != kept.check_address),
+            ("`client-key`", ignored.client_key != kept.client_key),
+        ];
+        let keys: Vec<_> =
+            differences.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect();
+        let mut warning = format!(
+            "{place}: {} is listed twice and counts once, as in {}, line {}",
+            ignored.address, first_place.document, first_place.line
+        );
+        if !keys.is_empty() {
+            warning += &format!(", which gives it another {}; remove one of the two", keys.join(" and "));
+        }
+        Some(warning)
+    }
 }
 
 impl From<WantedBackend> for Candidate {
@@ -72,8 +99,21 @@ impl From<WantedBackend> for Candidate {
 pub(super) struct BackendOptions {
     pub weight: Option<u32>,
     pub admin: AdminState,
+    pub tier: Tier,
     pub check_address: Option<Arc<CheckAddress>>,
     pub client_key: Option<Arc<ClientKey>>,
+}
+
+impl Default for BackendOptions {
+    fn default() -> Self {
+        Self {
+            weight: None,
+            admin: AdminState::Active,
+            tier: Tier::Primary,
+            check_address: None,
+            client_key: None,
+        }
+    }
 }
 
 impl BackendOptions {
@@ -82,6 +122,7 @@ impl BackendOptions {
         if self.admin == AdminState::Drained || backend.weight == 0 {
             backend.admin = AdminState::Drained;
         }
+        backend.tier = self.tier;
         backend.check_address = self.check_address.clone();
         backend.client_key = self.client_key.clone();
     }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::overrides::BackendOverrides;
 use super::http_check::HttpCheck;
+use super::overrides::BackendOverrides;
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
@@ -170,7 +170,7 @@ pub enum Via {
     Direct,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Transport {
     Plain,
     /// With any certificate.

@@ -31,7 +31,9 @@ mod input;
 mod keys;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
+mod list_folder;
 mod lists;
+mod neighbours;
 mod overrides;
 mod provider;
 mod providers;
@@ -39,3 +41,4 @@ mod resolver;
 mod watch;
 
 pub use feed::{Feed, Outlet, Update};
+pub use keys::IdentityFile;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use onionbraid::balancer::{BodyEnd, MissingText};
 use onionbraid::config::{
-    Annotation, Discovered, HealthCheck, KeyFiles, Source, Transport, Warnings, resolve,
+    Annotation, Discovered, HealthCheck, KeyFiles, Overrides, Source, Transport, Warnings, resolve,
 };
 use onionbraid::crypto::{ClientKey, FrontendKey};
 
@@ -447,7 +447,13 @@ fn the_annotation_takes_the_same_settings_but_its_failures_quote_no_body() {
     let annotation = Annotation::parse(&text, Path::new(""), &mut NoKeyFiles, warnings).unwrap();
     let discovered =
         Discovered { backends: [(&Source::BalancedService, &[][..])].into(), ..Discovered::default() };
-    let wanted = resolve(&annotation.config(synthetic::key(1), "shop"), &discovered, None, warnings);
+    let wanted = resolve(
+        &annotation.config(synthetic::key(1), "shop"),
+        &discovered,
+        &Overrides::default(),
+        None,
+        warnings,
+    );
     assert!(warnings.of_settings().is_empty());
     let annotated = wanted.services[0].health_check.as_deref().unwrap();
 
