@@ -25,6 +25,8 @@ pub fn start(path: &Path) -> Result<Feed, ConfigError> {
 
 pub struct Loaded {
     pub wanted: WantedState,
+    /// What is wrong with a file that the daemon would start without. It is among the warnings too.
+    pub problem: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -34,6 +36,7 @@ pub fn load(path: &Path) -> Result<Loaded, ConfigError> {
     let update = ConfigFile::open(path, &mut disk)?.update(&mut disk);
     Ok(Loaded {
         wanted: update.settings.unwrap_or_else(|| WantedState::new(Vec::new())),
+        problem: update.problem.clone(),
         warnings: update.problem.into_iter().chain(update.warnings).collect(),
     })
 }

@@ -189,6 +189,16 @@ fn wait_is_about_the_files_as_they_are_now() {
 }
 
 #[test]
+fn wait_fails_over_a_list_that_the_daemon_skips() {
+    let scene = Scene::new(2);
+    scene.install.write("backends.d/new", "not an address\n");
+    scene.install.set("instances-from: backends.d");
+    let _daemon = scene.start();
+    scene.await_published();
+    expect(&scene.install, "wait", 1, &["backends.d/new"]);
+}
+
+#[test]
 fn a_withdrawal_lists_nothing_and_outlasts_a_restart() {
     let scene = Scene::new(2);
     scene.install.set("name: shop");

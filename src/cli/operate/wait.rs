@@ -52,5 +52,9 @@ pub fn wait(args: &WaitArgs) -> Outcome {
 }
 
 fn digest_of_files(config: &Path) -> Result<String, ConfigError> {
-    Ok(Digest::of(&discovery::files::load(config)?.wanted).to_string())
+    let loaded = discovery::files::load(config)?;
+    match loaded.problem {
+        Some(problem) => Err(ConfigError(problem)),
+        None => Ok(Digest::of(&loaded.wanted).to_string()),
+    }
 }
