@@ -6,8 +6,7 @@ use std::sync::mpsc;
 use crate::balancer::UnsignedUpload;
 use crate::control::Client;
 
-/// One thread is enough, since verifying a service's backends takes the loop longer than signing takes this. It is
-/// not one of tokio's: a task for each upload leaves the heap so fragmented that the daemon needs twice the memory.
+/// One thread is enough, since verifying a service's backends takes the loop longer than signing takes this.
 pub(super) struct Signing {
     uploads: mpsc::Sender<(UnsignedUpload, Client)>,
 }

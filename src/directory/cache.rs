@@ -1,10 +1,8 @@
 //! Keeps what is known of the HSDirs from one consensus to the next, so that each costs work only for what changed.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
-use super::consensus::{Consensus, Params};
+use super::consensus::{Consensus, HsDirEntry, Params};
 use super::microdesc::Microdesc;
 use super::period::{NetworkKind, Periods, Slot};
 use super::ring::{HsDir, Ring};
@@ -15,10 +13,18 @@ use crate::time::UnixTime;
 /// The latest consensus, and the Ed25519 identities of its HSDirs as far as they are known.
 #[derive(Default)]
 pub struct Directory {
+    /// Its HSDirs are in the order of their microdescriptors' digests, by which they are looked up.
     consensus: Option<Consensus>,
-    /// By microdescriptor digest, so that a new consensus needs only the microdescriptors that changed.
-    identities: HashMap<[u8; 32], Option<[u8; 32]>, BuildHasherDefault<DigestHasher>>,
+    /// One for each of those HSDirs.
+    identities: Vec<Identity>,
     last: Option<LastView>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Identity {
+    MicrodescUnseen,
+    NotInMicrodesc,
+    Known([u8; 32]),
 }
 
 struct LastView {
@@ -32,40 +38,54 @@ impl Directory {
         self.consensus.as_ref().map(|consensus| consensus.valid_after)
     }
 
-    pub fn set_consensus(&mut self, consensus: Consensus) {
-        let mut kept = HashMap::with_capacity_and_hasher(consensus.hsdirs.len(), Default::default());
+    /// Only the microdescriptors that have changed are missing afterwards.
+    pub fn set_consensus(&mut self, mut consensus: Consensus) {
+        consensus.hsdirs.sort_unstable_by_key(|hsdir| hsdir.microdesc);
+        consensus.hsdirs.shrink_to_fit();
+        let mut identities = Vec::with_capacity(consensus.hsdirs.len());
+        let mut earlier = self.entries().peekable();
         for hsdir in &consensus.hsdirs {
-            if let Some(&identity) = self.identities.get(&hsdir.microdesc) {
-                kept.insert(hsdir.microdesc, identity);
-            }
+            while earlier.next_if(|(entry, _)| entry.microdesc < hsdir.microdesc).is_some() {}
+            let same = earlier.peek().filter(|(entry, _)| entry.microdesc == hsdir.microdesc);
+            identities.push(same.map_or(Identity::MicrodescUnseen, |(_, identity)| *identity));
         }
-        self.identities = kept;
+        drop(earlier);
+        self.identities = identities;
         self.consensus = Some(consensus);
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&HsDirEntry, Identity)> {
+        let hsdirs = self.consensus.as_ref().map_or(&[][..], |consensus| &consensus.hsdirs);
+        hsdirs.iter().zip(self.identities.iter().copied())
     }
 
     /// The HSDirs whose microdescriptor has not been seen.
     pub fn missing(&self) -> Vec<RelayId> {
-        let hsdirs = self.consensus.iter().flat_map(|consensus| &consensus.hsdirs);
-        hsdirs.filter(|hsdir| !self.identities.contains_key(&hsdir.microdesc)).map(|hsdir| hsdir.id).collect()
+        let unseen = self.entries().filter(|(_, identity)| *identity == Identity::MicrodescUnseen);
+        unseen.map(|(entry, _)| entry.id).collect()
     }
 
     pub fn learn(&mut self, microdesc: Microdesc) {
-        self.identities.insert(microdesc.digest, microdesc.identity);
+        let Some(Consensus { hsdirs, .. }) = &self.consensus else { return };
+        let first = hsdirs.partition_point(|entry| entry.microdesc < microdesc.digest);
+        let count = hsdirs[first..].iter().take_while(|entry| entry.microdesc == microdesc.digest).count();
+        self.identities[first..first + count]
+            .fill(microdesc.identity.map_or(Identity::NotInMicrodesc, Identity::Known));
     }
 
     /// The HSDirs that are on the rings, which are those whose Ed25519 identity is known.
     pub fn hsdirs(&self) -> impl Iterator<Item = HsDir> {
-        let entries = self.consensus.iter().flat_map(|consensus| &consensus.hsdirs);
-        entries.filter_map(|entry| {
-            let identity = self.identities.get(&entry.microdesc).copied().flatten()?;
-            Some(HsDir { id: entry.id, identity })
+        self.entries().filter_map(|(entry, identity)| match identity {
+            Identity::Known(identity) => Some(HsDir { id: entry.id, identity }),
+            Identity::MicrodescUnseen | Identity::NotInMicrodesc => None,
         })
     }
 
     /// Returns `None` until there is a consensus.
     pub fn view(&mut self, kind: NetworkKind) -> Option<Arc<NetworkView>> {
         let consensus = self.consensus.as_ref()?;
-        let mut hsdirs: Vec<_> = self.hsdirs().collect();
+        let mut hsdirs = Vec::with_capacity(self.identities.len());
+        hsdirs.extend(self.hsdirs());
         hsdirs.sort_unstable();
         hsdirs.dedup_by_key(|hsdir| hsdir.id);
 
@@ -118,18 +138,4 @@ fn only_in<'a>(these: &'a [HsDir], others: &'a [HsDir]) -> impl Iterator<Item = 
         while others.next_if(|other| *other < hsdir).is_some() {}
         others.peek() != Some(&hsdir)
     })
-}
-
-/// A SHA-256 digest is a hash already.
-#[derive(Default)]
-struct DigestHasher(u64);
-
-impl Hasher for DigestHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 ^= bytes.first_chunk().map_or(0, |start| u64::from_ne_bytes(*start));
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }

@@ -27,7 +27,8 @@ impl Share {
 
     /// How far it is from its target. Half the target and twice the target count the same.
     fn deviation(self) -> f64 {
-        self.ratio().ln().abs()
+        // The system's logarithm may round differently from one machine to the next, and replicas must agree.
+        libm::log(self.ratio()).abs()
     }
 }
 
