@@ -63,11 +63,12 @@ impl OwnTor {
             .map_err(unusable)?;
 
         let mut command = Command::new("tor");
+        // Without `-f`, tor would read the system's torrc. It takes only a regular file, and so not /dev/null.
         command
             .arg("--defaults-torrc")
-            .arg(defaults)
+            .arg(&defaults)
             .arg("-f")
-            .arg(self.torrc.as_deref().unwrap_or(Path::new("/dev/null")));
+            .arg(self.torrc.as_ref().unwrap_or(&defaults));
         command.args(["+ControlSocket", &format!("unix:{}", quoted(&socket))]);
         command.args(["CookieAuthentication", "1", "RunAsDaemon", "0", "__OwningControllerFD", "0"]);
         // tor must not speak to systemd in our name, nor get the terminal's Ctrl-C before we have stopped.
