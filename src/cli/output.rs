@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::report::Printable;
+use tracing::Level;
+
+use crate::report::{Printable, journal};
 
 /// Writes to standard output, in colour only on a terminal. Returns false once the reader has gone.
 pub fn print(text: impl Display) -> bool {
@@ -13,5 +15,7 @@ pub fn print(text: impl Display) -> bool {
 
 /// Writes a line to standard error. `kind` is "warning" or "error".
 pub fn complain(kind: &str, text: impl Display) {
-    _ = writeln!(std::io::stderr(), "{kind}: {}", Printable(text));
+    let level = if kind == "warning" { Level::WARN } else { Level::ERROR };
+    let priority = if journal::is_standard_error() { journal::prefix(level) } else { "" };
+    _ = writeln!(std::io::stderr(), "{priority}{kind}: {}", Printable(text));
 }

@@ -1,13 +1,15 @@
 //! The log: its two formats, and the level of each event. A level decides nothing but whether a line is shown.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use tracing::level_filters::LevelFilter;
-use tracing::{debug, error, info, warn};
+use tracing::{Metadata, debug, error, info, warn};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
+use super::journal;
 use super::log_queue::QUEUE;
 use super::printable::Printable;
 use super::words::{backend_event_words, backlog_words, service_event_words};
@@ -51,19 +53,21 @@ pub fn init(level: Level, format: Format) -> Result<(), String> {
     };
     let filter =
         Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target(FATAL, LevelFilter::ERROR);
+    let reader = if journal::is_standard_error() { Reader::Journal } else { Reader::Other };
     // The logger would write its own errors straight to standard error.
     let lines =
-        tracing_subscriber::fmt::layer().with_writer(|| &QUEUE).with_target(false).log_internal_errors(false);
-    let lines = match format {
-        Format::Json => lines.json().flatten_event(true).boxed(),
-        // Each message already says what its fields hold.
-        Format::Text => lines
-            .with_ansi(wants_colour())
-            .fmt_fields(debug_fn(|out, field, value| match field.name() {
-                "message" => write!(out, "{}", Printable(format_args!("{value:?}"))),
-                _ => Ok(()),
-            }))
-            .boxed(),
+        tracing_subscriber::fmt::layer().with_writer(reader).with_target(false).log_internal_errors(false);
+    // Each message already says what its fields hold.
+    let message_only = debug_fn(|out, field, value| match field.name() {
+        "message" => write!(out, "{}", Printable(format_args!("{value:?}"))),
+        _ => Ok(()),
+    });
+    let lines = match (format, reader) {
+        (Format::Json, _) => lines.json().flatten_event(true).boxed(),
+        (Format::Text, Reader::Journal) => {
+            lines.with_ansi(false).without_time().fmt_fields(message_only).boxed()
+        }
+        (Format::Text, Reader::Other) => lines.with_ansi(wants_colour()).fmt_fields(message_only).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
     Ok(())
@@ -72,6 +76,42 @@ pub fn init(level: Level, format: Format) -> Result<(), String> {
 /// Waits until every line has been written, but for a second at most.
 pub fn flush() {
     QUEUE.flush();
+}
+
+/// What is at the other end of standard error.
+#[derive(Clone, Copy)]
+enum Reader {
+    Journal,
+    Other,
+}
+
+impl MakeWriter<'_> for Reader {
+    type Writer = Prefixed;
+
+    fn make_writer(&self) -> Prefixed {
+        Prefixed("")
+    }
+
+    fn make_writer_for(&self, line: &Metadata<'_>) -> Prefixed {
+        match self {
+            Self::Journal => Prefixed(journal::prefix(*line.level())),
+            Self::Other => Prefixed(""),
+        }
+    }
+}
+
+/// Queues a line behind this prefix. The logger hands over each line in one call.
+struct Prefixed(&'static str);
+
+impl Write for Prefixed {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        QUEUE.push(self.0, line);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn wants_colour() -> bool {

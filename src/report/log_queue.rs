@@ -43,6 +43,18 @@ impl LogQueue {
         self.lock().dropped
     }
 
+    /// Takes one whole line, or drops it.
+    pub fn push(&self, prefix: &str, line: &[u8]) {
+        let mut state = self.lock();
+        if state.waiting.len() + prefix.len() + line.len() > MAX_WAITING_BYTES {
+            state.dropped += 1;
+            return;
+        }
+        state.waiting.extend_from_slice(prefix.as_bytes());
+        state.waiting.extend_from_slice(line);
+        self.has_lines.notify_one();
+    }
+
     /// The body of the writing thread.
     pub fn write_for_ever(&self) {
         let mut dropped_when_last_told = 0;
@@ -79,23 +91,5 @@ impl LogQueue {
     pub fn flush(&self) {
         let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
         drop(self.is_drained.wait_timeout_while(self.lock(), FLUSH_TIMEOUT, is_busy));
-    }
-}
-
-/// The logger hands over each line in one call.
-impl Write for &LogQueue {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut state = self.lock();
-        if state.waiting.len() + line.len() > MAX_WAITING_BYTES {
-            state.dropped += 1;
-        } else {
-            state.waiting.extend_from_slice(line);
-            self.has_lines.notify_one();
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
