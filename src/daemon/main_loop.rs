@@ -5,20 +5,22 @@ use std::time::Duration;
 
 use tokio::signal::unix::Signal;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tracing::{error, info, warn};
 
 use super::changes;
 use super::endpoints::{Endpoints, Places};
 use super::signing::Signing;
+use super::status_line::{StatusSchedule, status_line};
 use super::systemd::{Systemd, Watchdog};
-use crate::balancer::{Action, Balancer};
+use crate::balancer::{Action, Balancer, Input};
 use crate::clock::Clock;
 use crate::config::{Digest, Generation, WantedState};
 use crate::control::{Client, TorEvent};
 use crate::discovery::{Feed, Update};
 use crate::health::Prober;
 use crate::report::metrics::Metrics;
-use crate::report::{Change, Observer, OpenFiles, Printable, Question, Report, Reporter, log};
+use crate::report::{Change, Observer, OpenFiles, Question, Report, Reporter, log};
 
 /// How long the loop works before the control connection and the HTTP port get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -57,6 +59,7 @@ pub(super) async fn run(
         endpoints: Endpoints::new(places, reporter, metrics.clone()),
         metrics,
         systemd,
+        status_schedule: StatusSchedule::new(),
         digest: Digest::of(&nothing_yet),
         wanted: nothing_yet,
         settings_problem: None,
@@ -86,7 +89,12 @@ pub(super) async fn run(
             }
             () = daemon.endpoints.retry_is_due() => daemon.retry_endpoints().await,
             // Fed from here, so that a stuck loop gets the process restarted.
-            () = watchdog.is_due() => systemd.alive(),
+            () = watchdog.is_due() => {
+                systemd.alive();
+                // Some conditions begin or end with no event, and the loop is awake anyway.
+                daemon.status_schedule.outdate();
+            }
+            () = daemon.status_schedule.is_due(), if systemd.is_listening() => daemon.renew_status_line(),
             () = std::future::ready(()), if has_work_left => {}
             () = clock.sleep_until(daemon.balancer.deadline()), if !has_work_left => {}
         }
@@ -103,6 +111,7 @@ struct Daemon<'a> {
     endpoints: Endpoints,
     metrics: Metrics,
     systemd: &'a Systemd,
+    status_schedule: StatusSchedule,
     wanted: WantedState,
     digest: Digest,
     // These two are from the last update, so that the log has each only once.
@@ -128,12 +137,13 @@ impl Daemon<'_> {
         true
     }
 
-    fn perform(&self, action: Action) {
+    fn perform(&mut self, action: Action) {
         match (action, &self.tor) {
             (Action::Report(event), _) => {
                 log::event(&event);
                 self.metrics.count(&event);
                 if !event.is_routine() {
+                    self.status_schedule.outdate();
                     self.tell_observer(Change::Event(event));
                 }
             }
@@ -160,7 +170,12 @@ impl Daemon<'_> {
                 self.prober.use_tor(client.clone());
                 self.tor = Some(client);
             }
-            TorEvent::Input(input) => self.balancer.handle(input, self.clock.now()),
+            TorEvent::Input(input) => {
+                if matches!(input, Input::Network(_) | Input::Disconnected) {
+                    self.status_schedule.outdate();
+                }
+                self.balancer.handle(input, self.clock.now());
+            }
         }
     }
 
@@ -174,7 +189,7 @@ impl Daemon<'_> {
 
     async fn retry_endpoints(&mut self) {
         self.endpoints.follow(&self.wanted).await;
-        self.tell_systemd();
+        self.status_schedule.outdate();
     }
 
     fn apply(&mut self, Update { settings, problem, warnings }: Update) {
@@ -196,32 +211,30 @@ impl Daemon<'_> {
             self.warnings = warnings;
             self.tell_observer(Change::NewWantedState);
         }
-        self.tell_systemd();
+        self.systemd.ready();
+        self.status_schedule.outdate();
     }
 
-    fn tell_systemd(&self) {
-        let status = if let Some(problem) = &self.settings_problem {
-            format!("Keeping the last good settings: {}", Printable(problem))
-        } else if let Some(problem) = self.endpoints.listen_problem() {
-            format!("Keeping the HTTP port as it was: {}", Printable(problem))
-        } else {
-            format!("Services: {}", self.wanted.services.len())
-        };
-        self.systemd.ready(status);
+    fn renew_status_line(&mut self) {
+        let began = Instant::now();
+        self.systemd.status(status_line(&self.report()));
+        self.status_schedule.renewed(began);
     }
 
     fn answer(&self, question: Question) {
         match question {
             Question::Alive(reply) => _ = reply.send(()),
-            Question::Report(reply) => {
-                _ = reply.send(Report {
-                    balancer: self.balancer.snapshot(self.clock.now()),
-                    digest: self.digest,
-                    overrides_file: self.wanted.overrides_file.clone(),
-                    settings_problem: self.settings_problem.clone(),
-                    listen_problem: self.endpoints.listen_problem().map(str::to_owned),
-                });
-            }
+            Question::Report(reply) => _ = reply.send(self.report()),
+        }
+    }
+
+    fn report(&self) -> Report {
+        Report {
+            balancer: self.balancer.snapshot(self.clock.now()),
+            digest: self.digest,
+            overrides_file: self.wanted.overrides_file.clone(),
+            settings_problem: self.settings_problem.clone(),
+            listen_problem: self.endpoints.listen_problem().map(str::to_owned),
         }
     }
 }

@@ -14,12 +14,14 @@ const MAX_WAITING_MESSAGES: usize = 1024;
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Systemd {
+    is_listening: bool,
     messages: mpsc::Sender<Message>,
     sending: JoinHandle<()>,
 }
 
 enum Message {
-    Ready { status: String },
+    Ready,
+    Status(String),
     Reloading,
     Alive,
     Stopping,
@@ -27,21 +29,31 @@ enum Message {
 
 impl Systemd {
     pub fn start() -> Self {
+        let is_listening = std::env::var_os("NOTIFY_SOCKET").is_some();
         let (messages, mut receiver) = mpsc::channel(MAX_WAITING_MESSAGES);
         let sending = tokio::spawn(async move {
-            if std::env::var_os("NOTIFY_SOCKET").is_none() {
+            if !is_listening {
                 return;
             }
             while let Some(message) = receiver.recv().await {
                 _ = spawn_blocking(move || send(&message)).await;
             }
         });
-        Self { messages, sending }
+        Self { is_listening, messages, sending }
+    }
+
+    pub fn is_listening(&self) -> bool {
+        self.is_listening
     }
 
     /// The settings are in force. It does not wait for tor, which may come up much later.
-    pub fn ready(&self, status: String) {
-        _ = self.messages.try_send(Message::Ready { status });
+    pub fn ready(&self) {
+        _ = self.messages.try_send(Message::Ready);
+    }
+
+    /// The line that `systemctl status` shows.
+    pub fn status(&self, line: String) {
+        _ = self.messages.try_send(Message::Status(line));
     }
 
     pub fn reloading(&self) {
@@ -62,12 +74,14 @@ impl Systemd {
 
 fn send(message: &Message) -> std::io::Result<()> {
     match message {
-        Message::Ready { status } => sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(status)]),
+        Message::Ready => sd_notify::notify(&[NotifyState::Ready]),
+        Message::Status(line) => sd_notify::notify(&[NotifyState::Status(line)]),
         Message::Reloading => {
             sd_notify::notify(&[NotifyState::Reloading, NotifyState::monotonic_usec_now()?])
         }
         Message::Alive => sd_notify::notify(&[NotifyState::Watchdog]),
-        Message::Stopping => sd_notify::notify(&[NotifyState::Stopping]),
+        // systemd goes on showing the last status of a unit that has stopped.
+        Message::Stopping => sd_notify::notify(&[NotifyState::Stopping, NotifyState::Status("")]),
     }
 }
 
