@@ -1,19 +1,27 @@
 //! `onionbraid check`: the files, and with `--live` the network.
 
+use std::error::Error;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Args;
+use rustix::process::geteuid;
+use tempfile::TempDir;
 
 use super::args::TorArgs;
-use super::check_live;
+use super::check_live::{self, Findings};
 use super::config_arg::ConfigArg;
 use super::outcome::Outcome;
 use super::output::{complain, print};
+use super::package;
 use super::runtime::block_on;
 use crate::balancer::ServiceCondition;
 use crate::clock;
 use crate::config::WantedState;
-use crate::control::ChildError;
+use crate::control::{ChildError, OwnTor};
+use crate::directory::NetworkKind;
 use crate::discovery;
 use crate::report::Printable;
 use crate::report::log::{self, Format, Level};
@@ -32,6 +40,10 @@ pub struct CheckArgs {
     /// Also ask through tor, as a client would, what is published for each backend and frontend
     #[arg(long)]
     live: bool,
+
+    /// Exit 1 on any warning too, as a CI job wants
+    #[arg(long)]
+    strict: bool,
 
     #[command(flatten)]
     tor: TorArgs,
@@ -68,21 +80,67 @@ pub fn run(args: &CheckArgs) -> Outcome {
     if settings.services.iter().any(|service| service.health_check.is_none()) {
         print(COST_OF_NO_HEALTH_CHECK);
     }
+    if geteuid().is_root()
+        && package::is_config(&args.config.path)
+        && let Some(why) = package::objection_of_service()
+    {
+        return Err(format!("root can use these files, but the service's user cannot: {why}").into());
+    }
     print("The config and keys are valid.\n");
+
     if !args.live {
-        return Ok(ExitCode::SUCCESS);
+        return judge_warnings(args, loaded.warnings.len());
     }
 
     log::init(Level::Warning, Format::Text)?;
-    block_on(check_through_tor(args, &settings))
+    block_on(async {
+        let findings = check_through_tor(args, &settings).await?;
+        if findings.failures > 0 {
+            return Ok(ExitCode::FAILURE);
+        }
+        judge_warnings(args, loaded.warnings.len() + findings.warnings)
+    })
 }
 
-/// Runs the live check, and with `--spawn-tor` keeps a tor running for as long as it takes.
-async fn check_through_tor(args: &CheckArgs, settings: &WantedState) -> Outcome {
+fn judge_warnings(args: &CheckArgs, warnings: usize) -> Outcome {
+    if args.strict && warnings > 0 {
+        return Err(format!("--strict allows no warning; mend those above (warnings: {warnings})").into());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn check_through_tor(args: &CheckArgs, settings: &WantedState) -> Result<Findings, Box<dyn Error>> {
     let network = args.tor.assumed_network();
-    let Some(own_tor) = args.tor.own_tor(&args.config) else {
+    let Some(mut own_tor) = args.tor.own_tor(&args.config) else {
         return Ok(check_live::run(settings, &args.tor.access()?, network).await);
     };
+    let is_usual_folder = own_tor.folder == args.config.tor_data();
+    if !is_usual_folder || !geteuid().is_root() {
+        return check_with_own_tor(&own_tor, settings, network).await;
+    }
+    if package::is_config(&args.config.path) {
+        own_tor.folder = package::tor_data();
+    } else if is_roots(&own_tor.folder) {
+        return check_with_own_tor(&own_tor, settings, network).await;
+    }
+
+    // The folder is another user's, whose tor would fail over whatever root left in it.
+    let access = own_tor.access();
+    if access.socket.as_ref().is_some_and(|socket| UnixStream::connect(socket).is_ok()) {
+        return Ok(check_live::run(settings, &access, network).await);
+    }
+    let temporary = TempDir::with_prefix("onionbraid-")
+        .map_err(|error| format!("cannot make a folder for tor: {error}; name one with --tor-data"))?;
+    own_tor.folder = temporary.path().to_owned();
+    check_with_own_tor(&own_tor, settings, network).await
+}
+
+/// Keeps a tor running for as long as the check takes.
+async fn check_with_own_tor(
+    own_tor: &OwnTor,
+    settings: &WantedState,
+    network: NetworkKind,
+) -> Result<Findings, Box<dyn Error>> {
     let mut supervisor = match own_tor.start().await {
         Ok(supervisor) => supervisor,
         // The daemon has one running, so use that.
@@ -90,10 +148,17 @@ async fn check_through_tor(args: &CheckArgs, settings: &WantedState) -> Outcome 
         Err(error) => return Err(error.into()),
     };
     let access = own_tor.access();
-    let code = tokio::select! {
-        code = check_live::run(settings, &access, network) => code,
+    let findings = tokio::select! {
+        findings = check_live::run(settings, &access, network) => findings,
         never = supervisor.run() => match never {},
     };
     supervisor.stop().await;
-    Ok(code)
+    Ok(findings)
+}
+
+/// Whether root owns the folder, or else the one in which it would be made.
+fn is_roots(folder: &Path) -> bool {
+    let from_working_folder = Path::new(".").join(folder);
+    let nearest = from_working_folder.ancestors().find_map(|folder| folder.metadata().ok());
+    nearest.is_none_or(|metadata| metadata.uid() == 0)
 }

@@ -4,18 +4,23 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::package;
 use super::variables::path_variable;
+
+/// onionbalance's default, and the only one that the daemon has.
+pub const IN_WORKING_FOLDER: &str = "config.yaml";
 
 #[derive(Args)]
 pub struct ConfigArg {
-    /// The config file, in YAML or JSON
+    /// The config file, in YAML or JSON [default: config.yaml], or the Debian package's if that is not there
     #[arg(
         id = "config",
         short,
         long,
         value_name = "FILE",
         env = "ONIONBALANCE_CONFIG",
-        default_value = "config.yaml"
+        default_value_os_t = default_path(),
+        hide_default_value = true
     )]
     pub path: PathBuf,
 }
@@ -26,4 +31,14 @@ impl ConfigArg {
         let beside = || self.path.parent().unwrap_or(Path::new("")).to_owned();
         path_variable("STATE_DIRECTORY").unwrap_or_else(beside).join("tor-data")
     }
+}
+
+fn default_path() -> PathBuf {
+    if Path::new(IN_WORKING_FOLDER).symlink_metadata().is_ok() {
+        return IN_WORKING_FOLDER.into();
+    }
+    // If this user may not look, the error should say so.
+    Some(package::config())
+        .filter(|path| path.try_exists().unwrap_or(true))
+        .unwrap_or(IN_WORKING_FOLDER.into())
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use zeroize::Zeroizing;
 
 use super::args::read_identity_key;
+use super::package;
 use super::save::{Existing, save};
 use crate::config::read_secret;
 use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
@@ -182,7 +183,11 @@ impl Scaffold {
                 config.display()
             ));
         }
-        steps.push(format!("Run: onionbraid -c {} --spawn-tor", config.display()));
+        if package::is_config(&config) {
+            steps.push("Run: sudo systemctl enable --now onionbraid".to_owned());
+        } else {
+            steps.push(format!("Run: onionbraid -c {} --spawn-tor", config.display()));
+        }
         _ = writeln!(text, "Config:  {}\n\nNext:", config.display());
         for (number, step) in (1..).zip(steps) {
             _ = writeln!(text, "  {number}. {step}");

@@ -99,3 +99,34 @@ fn live_a_tor_that_makes_no_progress_is_named() {
     });
     assert_fails(&scene, "PROGRESS=10", "can reach the network");
 }
+
+#[test]
+fn strict_fails_on_a_warning_about_the_files_and_not_on_advice() {
+    let scene = Scene::without_tor(10, 1);
+    let (code, output) = scene.install.run(&["check", "--strict"]);
+    assert!(code == 0 && output.contains("Without a health check"), "{output}");
+    scene.install.set("colour: unknown");
+    assert_eq!(scene.install.run(&["check"]).0, 0);
+    let (code, output) = scene.install.run(&["check", "--strict"]);
+    assert!(code == 1 && output.contains("colour") && output.contains("error: --strict"), "{output}");
+}
+
+#[test]
+fn strict_and_live_fails_on_a_warning_of_either_kind() {
+    let scene = Scene::new(1);
+    let daemon = scene.start();
+    scene.await_published();
+    drop(daemon);
+    let socket = scene.tor.socket();
+    let strict =
+        || scene.install.run(&["check", "--strict", "--live", "-p", "0", "-s", socket.to_str().unwrap()]);
+
+    // This tor carries no visits, so the backend's `ob_config` cannot be checked.
+    let (code, output) = check_live(&scene);
+    assert!(code == 0 && output.contains("Failures: 0, warnings: 1."), "{output}");
+    let (code, output) = strict();
+    assert!(code == 1 && output.contains("(warnings: 1)"), "{output}");
+    scene.install.set("colour: unknown");
+    let (code, output) = strict();
+    assert!(code == 1 && output.contains("(warnings: 2)"), "{output}");
+}
