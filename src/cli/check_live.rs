@@ -1,7 +1,6 @@
 //! `onionbraid check --live`: goes the way of a client, step by step, and changes nothing that visitors fetch.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,14 +27,14 @@ const MAX_CLOCK_SKEW: Duration = Duration::from_secs(120);
 const CHECK_THE_DAEMON: &str =
     "check that the daemon is running with this config, and look at `onionbraid status`";
 
-pub async fn run(wanted: &WantedState, access: &Access, assumed: NetworkKind) -> ExitCode {
+pub async fn run(wanted: &WantedState, access: &Access, assumed: NetworkKind) -> Findings {
     let mut findings = Findings::default();
     print("\n");
     if let Err(why) = check_through_tor(wanted, access, assumed, &mut findings).await {
         findings.fail("control port", why);
     }
     print(format_args!("\nFailures: {}, warnings: {}.\n", findings.failures, findings.warnings));
-    u8::from(findings.failures > 0).into()
+    findings
 }
 
 /// The error is what went wrong with the control port.
@@ -352,9 +351,9 @@ fn most_telling_failure(answers: &SurveyAnswers) -> &FetchFailure {
 
 /// Prints each as it is found.
 #[derive(Default)]
-struct Findings {
-    failures: usize,
-    warnings: usize,
+pub struct Findings {
+    pub failures: usize,
+    pub warnings: usize,
 }
 
 impl Findings {

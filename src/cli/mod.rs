@@ -12,6 +12,7 @@ mod init;
 mod operate;
 mod outcome;
 mod output;
+mod package;
 mod pod;
 mod runtime;
 mod save;

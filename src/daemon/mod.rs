@@ -5,6 +5,7 @@ mod endpoints;
 mod lifecycle;
 mod main_loop;
 mod signing;
+mod status_line;
 mod systemd;
 
 pub use endpoints::{Layered, Places};

@@ -5,6 +5,7 @@
 
 mod conditions;
 pub mod http;
+pub mod journal;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
 mod load_metrics;
