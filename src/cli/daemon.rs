@@ -4,21 +4,25 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use tracing::{error, warn};
+use tracing::{error, info, warn};
 
 use super::args::TorArgs;
-use super::config_arg::ConfigArg;
+use super::config_arg::{ConfigArg, IN_WORKING_FOLDER};
 use super::outcome::Outcome;
 use super::pod::PodArgs;
 use super::runtime::block_on;
 use super::status_socket;
 use super::variables::{path_variable, variable};
-use crate::config::parse_listen;
+use crate::config::{ConfigError, parse_listen};
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
 use crate::discovery;
 use crate::report::log::{self, Format, Level};
 
+// Given the package's config, a daemon that is started by mistake would compete with the package's.
 #[derive(Args)]
+#[command(mut_arg("config", |config| {
+    config.default_value(IN_WORKING_FOLDER).hide_default_value(false).help("The config file, in YAML or JSON")
+}))]
 pub struct DaemonArgs {
     #[command(flatten)]
     pub config: ConfigArg,
@@ -45,6 +49,14 @@ pub struct DaemonArgs {
     #[arg(long, value_name = "VERSION", value_parser = ["v3"])]
     pub hs_version: Option<String>,
 
+    /// Read the config and keys as a start would, and then exit
+    #[arg(long, conflicts_with = "name")]
+    pub dry_run: bool,
+
+    /// The exit code if the config or a key is unusable, so that a supervisor knows not to try again
+    #[arg(long, value_name = "CODE", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    pub bad_config_exit: u8,
+
     #[command(flatten)]
     pub tor: TorArgs,
 
@@ -57,6 +69,11 @@ pub fn run(args: &DaemonArgs) -> Outcome {
     let outcome = block_on(async {
         let signals = Signals::take()?;
         let mut options = options(args)?;
+        if args.dry_run {
+            discovery::files::load(&args.config.path)?;
+            info!("the config and keys are valid");
+            return Ok(ExitCode::SUCCESS);
+        }
         let feed = match args.pod.start(&mut options).await? {
             Some(feed) => feed,
             None => discovery::files::start(&args.config.path)?,
@@ -65,7 +82,7 @@ pub fn run(args: &DaemonArgs) -> Outcome {
     });
     outcome.or_else(|error| {
         error!(target: log::FATAL, "{error}");
-        Ok(ExitCode::FAILURE)
+        Ok(if error.is::<ConfigError>() { args.bad_config_exit.into() } else { ExitCode::FAILURE })
     })
 }
 

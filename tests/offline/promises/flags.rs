@@ -58,6 +58,8 @@ const DAEMON: &[Flag] = &[
     option("namespace"),
     option("key").default("/run/onionbalance/key/privateKeyFile"),
     option("status-configmap"),
+    switch("dry-run"),
+    option("bad-config-exit").default("1"),
 ];
 
 /// `-n`, `-s` and `-v` have no long form. `commands.rs` uses them.
@@ -100,7 +102,7 @@ fn commands() -> Vec<Command> {
     vec![
         command(None, &[CONFIG, REACHING_TOR, DAEMON]),
         command(Some("init"), &[INIT]),
-        command(Some("check"), &[CONFIG, REACHING_TOR, &[switch("live")]]),
+        command(Some("check"), &[CONFIG, REACHING_TOR, &[switch("live"), switch("strict")]]),
         command(Some("status"), &[CONFIG, STATUS]),
         command(Some("client-key"), &[CONFIG, CLIENT_KEY]),
         command(Some("delegate"), &[DELEGATE]),
