@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -126,7 +125,7 @@ async fn check_through_tor(args: &CheckArgs, settings: &WantedState) -> Result<F
 
     // The folder is another user's, whose tor would fail over whatever root left in it.
     let access = own_tor.access();
-    if access.socket.as_ref().is_some_and(|socket| UnixStream::connect(socket).is_ok()) {
+    if access.log_in().await.is_ok() {
         return Ok(check_live::run(settings, &access, network).await);
     }
     let temporary = TempDir::with_prefix("onionbraid-")
