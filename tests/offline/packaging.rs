@@ -96,6 +96,13 @@ fn every_sample_config_in_the_docs_loads_without_a_warning() {
         let install = Install::empty();
         install.write("backends.d/one", &identity(1).address().to_string());
         match language {
+            "yaml" if sample.starts_with("onionbraid-overrides:") => {
+                let key = KeyFile::new(KeyFormat::Pem);
+                let backend = identity(1).address();
+                install.write("config.yaml", &install.config_text(&[(&key, &[backend])]));
+                let sample = sample.replace("FRONTEND", &key.address.bare());
+                install.write("overrides.yaml", &sample.replace("BACKEND", &backend.bare()));
+            }
             "yaml" if sample.lines().any(|line| line == "services:") => install.write("config.yaml", sample),
             "text" if sample.starts_with("# backends.d/") => {
                 install.write("backends.d/one", sample);
