@@ -25,7 +25,7 @@ fn the_document_and_the_table_show_each_backend() {
     let service = &status["services"][0];
     assert_eq!(
         fields(&status["onionbraid"]),
-        "configError confirmedGeneration consensusAge generation problems ready tor version"
+        "configError confirmedGeneration consensusAge generation overridesFile problems ready settingsDigest tor version"
     );
     assert_eq!(
         fields(service),
