@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use crate::availability::await_listed;
-use crate::support::daemon::{Install, binary};
+use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Site, Tor};
 use crate::support::{wait_until, web};
@@ -87,10 +86,8 @@ pub fn the_rolling_deploy_script_loses_no_new_and_no_returning_visitor(network: 
 fn deploy(install: &Install, sites: &[Site], hosts: &mut [Tor]) -> Vec<String> {
     install.write("hook", HOOK);
     fs::set_permissions(install.path("hook"), fs::Permissions::from_mode(0o700)).unwrap();
-    let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut command =
-        install.command_for(&Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/rolling-deploy"));
-    command.args(["./hook", "web1", "web2"]).env("PATH", path).env("GRACE", "15").env("FINISH", "5");
+    let mut command = install.rolling_deploy();
+    command.args(["./hook", "web1", "web2"]).env("GRACE", "15").env("FINISH", "5");
     let mut script = install.spawn(&mut command);
 
     let mut steps = Vec::new();

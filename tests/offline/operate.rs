@@ -110,6 +110,11 @@ fn a_backend_goes_by_its_address_in_any_form_and_a_name_must_fit_only_one() {
         assert_eq!(drained(), [[false, true, false], [true, true, false]]);
         expect(install, &format!("undrain {typed} --wait"), 0, &[]);
     }
+
+    let status = expect(install, "status", 0, &[]);
+    let (_, undo) = status.split_once("to undo it: onionbraid ").unwrap();
+    expect(install, undo.lines().next().unwrap(), 0, &[]);
+    assert_eq!(drained(), [[false; 3]; 2]);
 }
 
 #[test]
@@ -144,6 +149,38 @@ fn a_backend_that_is_down_is_no_successor_and_a_backup_is() {
     expect(&scene.install, "drain web3", 1, &["--force"]);
     expect(&scene.install, "drain web2", 0, &[]);
     expect(&scene.install, "undrain web2 --wait --timeout 2s", 1, &["outstanding", "web2 is missing"]);
+}
+
+#[test]
+fn while_nothing_is_known_of_the_others_a_drain_is_refused() {
+    let scene = Scene::without_tor(100, 2);
+    let _daemon = scene.start();
+    wait_until("the status socket", 30, || scene.install.run(&["status"]).0 != 3);
+    expect(&scene.install, "drain web1", 1, &["is known to serve", "--force"]);
+    expect(&scene.install, "drain web1 --force", 0, &["warning: no backend of"]);
+}
+
+#[test]
+fn a_weight_does_not_end_the_wait_for_a_drain() {
+    let (scene, _daemon) = running(2);
+    scene.tor.script(|line| line.starts_with("+HSPOST").then(|| "250 OK\r\n".to_owned()));
+    let mut drain = scene.install.spawn(scene.install.command().args(["drain", "web1", "--wait"]));
+    wait_until("the drain to be taken up", 30, || scene.install.states() == "draining up");
+    expect(&scene.install, "weight web1 3", 0, &[]);
+
+    scene.tor.script(|_| None);
+    scene.tor.state().disconnect();
+    assert!(drain.exit_status().success(), "{}", drain.log());
+}
+
+#[test]
+fn the_rolling_deploy_script_needs_a_check_through_tor() {
+    let (scene, _daemon) = running(2);
+    let mut script =
+        scene.install.spawn(scene.install.rolling_deploy().args(["false", "web1"]).env("GRACE", "0"));
+    assert!(!script.exit_status().success());
+    assert!(script.log().contains("check through tor"), "{}", script.log());
+    assert_eq!(scene.install.states(), "up up");
 }
 
 #[test]
@@ -265,6 +302,25 @@ fn another_programs_file_of_that_name_is_left_alone() {
         fs::metadata(install.path("state/overrides.yaml")).unwrap().permissions().mode() & 0o777,
         0o640
     );
+}
+
+#[test]
+fn overrides_stay_in_force_until_their_file_has_moved_with_the_setting() {
+    let (scene, _daemon) = running(2);
+    let install = &scene.install;
+    let error = || install.status()["onionbraid"]["configError"].as_str().map(str::to_owned);
+    expect(install, "drain web1 --wait", 0, &[]);
+    install.edit("services:", "overrides: elsewhere.yaml\nservices:");
+    wait_until("the daemon to complain", 30, || {
+        error().is_some_and(|error| error.contains("move that file"))
+    });
+    assert_eq!(install.states(), "draining up");
+
+    fs::rename(install.path("overrides.yaml"), install.path("elsewhere.yaml")).unwrap();
+    wait_until("the complaint to end", 30, || error().is_none());
+    assert_eq!(install.states(), "draining up");
+    fs::remove_file(install.path("elsewhere.yaml")).unwrap();
+    scene.await_published();
 }
 
 /// Files that users have stored must open in every later release.

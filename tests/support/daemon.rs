@@ -110,6 +110,15 @@ impl Install {
         command
     }
 
+    /// The script of that name, which finds the binary on its PATH.
+    pub fn rolling_deploy(&self) -> Command {
+        let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut command =
+            self.command_for(&Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/rolling-deploy"));
+        command.env("PATH", path);
+        command
+    }
+
     /// The daemon. `-p 0` keeps it from falling back on a system tor.
     pub fn daemon(&self, socket: &Path) -> Command {
         let mut command = self.command();

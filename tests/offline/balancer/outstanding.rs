@@ -79,6 +79,35 @@ fn when_half_are_silent_none_is_taken_to_be_down() {
 }
 
 #[test]
+fn after_an_outage_on_our_side_the_last_to_answer_are_not_taken_to_be_down() {
+    let mut world = World::steady(2);
+    let asked = world.fetch_set(world.frontend());
+    world.hsdir_faults.extend(asked.iter().map(|hsdir| (*hsdir, Fault::Silent)));
+    set_admin(&mut world, AdminState::Drained);
+    world.run(240);
+    let (first, last) = asked.split_at(4);
+    world.hsdir_faults.retain(|hsdir, _| last.contains(hsdir));
+    world
+        .run_until(120, |world| first.iter().all(|hsdir| !world.status().outstanding.hsdirs.contains(hsdir)));
+    assert!(!is_over(&world));
+
+    world.run_until(400, is_over);
+    assert_eq!(world.status().outstanding.down_hsdirs.len(), last.len());
+}
+
+#[test]
+fn with_every_backend_drained_a_restart_does_not_end_the_wait() {
+    let mut world = World::steady(1);
+    set_admin(&mut world, AdminState::Drained);
+    world.restart();
+    world.run(600);
+    assert_ne!(world.listed()[0], 0);
+    assert_eq!(world.status().outstanding.hindrance, Some(Hindrance::NothingToList));
+    world.run_hours(4, &[]);
+    assert!(is_over(&world));
+}
+
+#[test]
 fn an_added_backend_is_waited_for_until_it_is_up_and_one_that_was_dead_all_along_is_not() {
     let mut world = World::new(3);
     let added = world.settings.services[0].backends[2].clone();
