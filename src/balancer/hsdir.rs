@@ -28,7 +28,7 @@ pub(super) struct HsDir {
     pub priority: Priority,
     /// Uploads in a row that it has not confirmed.
     pub failures: u32,
-    /// How the last of those failed, if that was in this round.
+    /// How the last of those failed, if that was in this round, and since another HSDir last recovered.
     pub last_failure: Option<UploadFailure>,
     /// It gets an `HSPOST` command of its own, because tor refused one that named it among others.
     pub needs_own_command: bool,

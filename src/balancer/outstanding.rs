@@ -23,6 +23,8 @@ pub struct Outstanding {
 pub enum Hindrance {
     /// The introduction points have yet to be selected, which mostly waits for backends.
     Selection,
+    /// Points from before the start are still listed, and they may be those of any backend, a drained one too.
+    InheritedPoints,
     /// There is no point to list, so the HSDirs keep the last descriptor until it runs out.
     NothingToList,
     /// A delegation has no key for the current period.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use rustix::net::sockopt::socket_peercred;
 
 use super::config_arg::ConfigArg;
 use super::variables::path_variable;
@@ -35,6 +36,14 @@ pub struct RunningDaemon {
 pub struct Answer {
     pub json: String,
     pub status: Status,
+    /// Whom the daemon runs as.
+    pub user: Owner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
 }
 
 impl RunningDaemon {
@@ -64,10 +73,12 @@ fn ask(socket: &Path) -> Result<Answer, String> {
     let read = || {
         let stream = UnixStream::connect(socket)?;
         stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-        io::read_to_string(stream.take(MAX_STATUS))
+        let peer = socket_peercred(&stream)?;
+        let user = Owner { uid: peer.uid.as_raw(), gid: peer.gid.as_raw() };
+        Ok((io::read_to_string(stream.take(MAX_STATUS))?, user))
     };
     let shown = socket.display();
-    let json = read().map_err(|error| match error.kind() {
+    let (json, user) = read().map_err(|error: io::Error| match error.kind() {
         io::ErrorKind::PermissionDenied => format!("may not open {shown}; run this as the daemon's user"),
         io::ErrorKind::WouldBlock => {
             format!("no answer on {shown}; the daemon is stuck, or that is not its socket")
@@ -76,5 +87,5 @@ fn ask(socket: &Path) -> Result<Answer, String> {
     })?;
     let status =
         serde_json::from_str(&json).map_err(|_| format!("what answers on {shown} is not onionbraid"))?;
-    Ok(Answer { json, status })
+    Ok(Answer { json, status, user })
 }

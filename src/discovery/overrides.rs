@@ -1,5 +1,7 @@
 //! Follows the overrides file.
 
+use std::path::{Path, PathBuf};
+
 use super::disk::{Cause, Disk, Failure, Found};
 use super::input::Inputs;
 use crate::config::{Overrides, OverridesError, OverridesLocation};
@@ -9,7 +11,9 @@ use crate::config::{Overrides, OverridesError, OverridesLocation};
 pub(super) struct OverridesFile {
     pub overrides: Overrides,
     pub trouble: Option<String>,
-    /// Where it was last read from.
+    /// The file that gave `overrides`, unless there are none.
+    source: Option<PathBuf>,
+    /// Where it was last looked for.
     last_read: Option<(OverridesLocation, Inputs)>,
 }
 
@@ -18,10 +22,11 @@ impl OverridesFile {
         if self.last_read.as_ref().is_some_and(|(last, inputs)| last == location && inputs.are_current()) {
             return;
         }
-        let (outcome, inputs) = disk.track(|disk| read(location, disk));
+        let (outcome, inputs) = disk.track(|disk| read(location, self.source.as_deref(), disk));
         self.last_read = Some((location.clone(), inputs));
         let failure = match outcome {
             Ok(Some(overrides)) => {
+                self.source = (overrides != Overrides::default()).then(|| location.path().to_owned());
                 self.overrides = overrides;
                 self.trouble = None;
                 return;
@@ -41,11 +46,20 @@ impl OverridesFile {
 }
 
 /// `None` if something else has the default name.
-fn read(location: &OverridesLocation, disk: &mut Disk) -> Result<Option<Overrides>, Failure> {
+fn read(
+    location: &OverridesLocation,
+    source: Option<&Path>,
+    disk: &mut Disk,
+) -> Result<Option<Overrides>, Failure> {
     let may_be_foreign = matches!(location, OverridesLocation::Default(_));
     disk.depend_on(location.path());
     match disk.find(location.path())? {
-        Found::Nothing => return Ok(Some(Overrides::default())),
+        Found::Nothing => {
+            if let Some(source) = source.filter(|source| *source != location.path()) {
+                refuse_to_leave_behind(source, disk)?;
+            }
+            return Ok(Some(Overrides::default()));
+        }
         Found::Folder if may_be_foreign => return Ok(None),
         Found::Folder | Found::File { .. } | Found::Unreadable => {}
     }
@@ -54,4 +68,16 @@ fn read(location: &OverridesLocation, disk: &mut Disk) -> Result<Option<Override
         Err(OverridesError::Foreign) if may_be_foreign => Ok(None),
         Err(error) => Err(Failure::broken(error.to_string())),
     }
+}
+
+/// The setting has come to name another place, where there is no file.
+fn refuse_to_leave_behind(source: &Path, disk: &mut Disk) -> Result<(), Failure> {
+    disk.depend_on(source);
+    if matches!(disk.find(source)?, Found::Nothing) {
+        return Ok(());
+    }
+    Err(Failure::broken(format!(
+        "it does not exist, and the overrides in force are in {}; move that file there, or delete it",
+        source.display()
+    )))
 }

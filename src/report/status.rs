@@ -89,6 +89,7 @@ pub struct Outstanding {
 #[serde(rename_all = "snake_case")]
 pub enum Hindrance {
     Selection,
+    InheritedPoints,
     NothingToList,
     NoSigningKey,
 }
@@ -256,6 +257,7 @@ impl Outstanding {
         Self {
             hindrance: outstanding.hindrance.map(|hindrance| match hindrance {
                 balancer::Hindrance::Selection => Hindrance::Selection,
+                balancer::Hindrance::InheritedPoints => Hindrance::InheritedPoints,
                 balancer::Hindrance::NothingToList => Hindrance::NothingToList,
                 balancer::Hindrance::NoSigningKey => Hindrance::NoSigningKey,
             }),
@@ -273,6 +275,10 @@ impl Outstanding {
 impl Instance {
     pub fn is_up(&self) -> bool {
         self.state == state_name(BackendState::Up)
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.state == state_name(BackendState::Pending)
     }
 
     pub fn is_drained(&self) -> bool {

@@ -44,7 +44,7 @@ impl Display for Table<'_> {
             write_service(f, service)?;
             write_backends(f, &service.instances)?;
             for instance in &service.instances {
-                write_overrides(f, instance)?;
+                write_overrides(f, instance, (self.0.services.len() > 1).then_some(service))?;
             }
         }
         Ok(())
@@ -133,13 +133,14 @@ fn write_backends(f: &mut Formatter<'_>, instances: &[Instance]) -> fmt::Result 
     Ok(())
 }
 
-fn write_overrides(f: &mut Formatter<'_>, instance: &Instance) -> fmt::Result {
+/// `only_in` limits the commands to one service, since others may have the same backend.
+fn write_overrides(f: &mut Formatter<'_>, instance: &Instance, only_in: Option<&Service>) -> fmt::Result {
     let Some(overrides) = &instance.overrides else { return Ok(()) };
     let name = instance.name.as_deref().unwrap_or(&instance.onion_address);
-    // A name may come from a file that somebody else writes, and the command is there to be pasted.
-    let is_one_word = name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '-' | '_'));
-    let argument = Printable(if is_one_word { name } else { &instance.onion_address });
+    let mut argument = pastable(instance.name.as_deref(), &instance.onion_address);
+    if let Some(service) = only_in {
+        argument += &format!(" --service {}", pastable(service.name.as_deref(), &service.onion_address));
+    }
     let mut line = |what: String, undo: String| {
         writeln!(
             f,
@@ -162,6 +163,15 @@ fn write_overrides(f: &mut Formatter<'_>, instance: &Instance) -> fmt::Result {
         line(what, format!("weight {argument} --undo"))?;
     }
     Ok(())
+}
+
+/// A name may come from a file that somebody else writes, so it goes into a command only if it is one plain word.
+fn pastable(name: Option<&str>, address: &str) -> String {
+    let is_one_word = |name: &&str| {
+        name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '-' | '_'))
+    };
+    Printable(name.filter(is_one_word).unwrap_or(address)).to_string()
 }
 
 fn label(instance: &Instance) -> String {

@@ -39,6 +39,8 @@ pub(super) struct Publication {
     last_attempt: Option<UnixTime>,
     /// When an HSDir that clients ask last showed that it holds what we list.
     pub last_sighting: Option<Moment>,
+    /// When an HSDir that had kept failing last confirmed. Up to then the fault may have been on our side.
+    last_recovery: Option<Moment>,
     hsdirs: Vec<HsDir>,
     /// `None` while there is nothing to publish.
     round: Option<UploadRound>,
@@ -59,6 +61,7 @@ impl Publication {
             revisions: Revisions::new(service.key.counter_of_kind(service.counter_kind, slot.period)),
             last_attempt: None,
             last_sighting: None,
+            last_recovery: None,
             hsdirs: Vec::new(),
             round: None,
         }
@@ -219,7 +222,8 @@ impl Publication {
             return None;
         }
         hsdir.failures += 1;
-        hsdir.last_failure = Some(failure);
+        let predates_recovery = Some(attempt.descriptor.sent.moment) <= self.last_recovery;
+        hsdir.last_failure = (!predates_recovery).then_some(failure);
         // Counted from the sending, so that HSDirs which failed together share one command again.
         let retry = attempt.descriptor.sent.moment + UPLOAD_RETRY.after(hsdir.failures, attempt.retry_jitter);
         hsdir.state = if failure == UploadFailure::Rejected && current == Some(self.slot.period) {
@@ -273,6 +277,10 @@ impl Publication {
     }
 
     fn count_as_confirmed(&mut self, index: usize, now: Moment) {
+        if self.hsdirs[index].failures >= FAILURES_TO_WARN {
+            self.last_recovery = Some(now);
+            self.hsdirs.iter_mut().for_each(|hsdir| hsdir.last_failure = None);
+        }
         let hsdir = &mut self.hsdirs[index];
         hsdir.state = UploadState::Idle;
         hsdir.failures = 0;

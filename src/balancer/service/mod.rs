@@ -29,7 +29,7 @@ use crate::balancer::selection::{ROTATION, Selection, ServiceBackend, ServiceBac
 use crate::balancer::status::BackendState;
 use crate::config::{Generation, WantedService};
 use crate::directory::NetworkView;
-use crate::time::{Moment, UnixTime};
+use crate::time::{Moment, Now, UnixTime};
 
 pub(super) struct Service {
     pub wanted: Arc<WantedService>,
@@ -37,6 +37,7 @@ pub(super) struct Service {
     /// In the order of the network's rings.
     pub publications: Vec<Publication>,
     pub last_confirmed: Option<UnixTime>,
+    taken_on: Now,
     /// The view that the publications follow. Each service catches up when it is next woken.
     network: Option<Arc<NetworkView>>,
     phase: Phase,
@@ -70,6 +71,7 @@ impl Service {
             selection: Selection::NotMade,
             publications: Vec::new(),
             last_confirmed: None,
+            taken_on: cx.now,
             network: None,
             phase: Phase::AWAITING_BACKENDS,
             inheritance: Inheritance::NotSought,

@@ -6,6 +6,7 @@ use crate::balancer::phase::InheritedState;
 use crate::balancer::publication::Publication;
 use crate::balancer::rollout::Rollout;
 use crate::balancer::selection::{ServiceBackends, has_active_backend};
+use crate::descriptor::LIFETIME;
 use crate::time::Now;
 
 impl Service {
@@ -34,10 +35,17 @@ impl Service {
         self.publications.iter().any(|publication| publication.is_stored_for_clients(now))
     }
 
+    /// One that an earlier run has uploaded counts too.
+    fn may_have_descriptor_on_hsdirs(&self, now: Now) -> bool {
+        let mut held = self.publications.iter().flat_map(|publication| publication.held_for_clients(now));
+        now.since(self.taken_on) < LIFETIME || held.next().is_some()
+    }
+
     pub fn outstanding(&self, backends: ServiceBackends<'_>, now: Now) -> Outstanding {
         let mut outstanding = Outstanding::default();
         if self.is_wanted_to_run_out() {
-            outstanding.hindrance = self.has_points_on_hsdirs(now).then_some(Hindrance::NothingToList);
+            outstanding.hindrance =
+                self.may_have_descriptor_on_hsdirs(now).then_some(Hindrance::NothingToList);
             return outstanding;
         }
         if !self.wanted.is_withdrawn {
@@ -53,11 +61,12 @@ impl Service {
     }
 
     fn hindrance(&self) -> Option<Hindrance> {
-        // Inherited points may be those of any backend, a drained one too.
         let carries_points = self.inheritance.state() == InheritedState::HasPointsToCarry;
         let knows_hsdirs = self.network.as_ref().is_some_and(|network| !network.current_ring().is_empty());
-        if self.is_selection_outdated || !self.phase.is_publishing() || carries_points || !knows_hsdirs {
+        if self.is_selection_outdated || !self.phase.is_publishing() || !knows_hsdirs {
             Some(Hindrance::Selection)
+        } else if carries_points {
+            Some(Hindrance::InheritedPoints)
         } else if self.selection.plan().is_none() {
             Some(Hindrance::NothingToList)
         } else if !self.current_publication().is_some_and(Publication::can_sign) {

@@ -9,6 +9,7 @@ use super::outstanding::{AwaitedBackends, Progress};
 use super::waiting::{await_network, await_uptake, unreachable};
 use crate::cli::outcome::Outcome;
 use crate::cli::output::{complain, print};
+use crate::cli::status_socket::Answer;
 use crate::config::{BackendOverrides, Overrides};
 use crate::crypto::OnionAddress;
 use crate::report::Printable;
@@ -39,14 +40,15 @@ pub fn weight(args: &WeightArgs) -> Outcome {
 struct Written {
     frontend: String,
     backend: String,
+    edit: Edit,
     overrides: BackendOverrides,
 }
 
 fn run(args: &BackendArgs, edit: Edit) -> Outcome {
     let daemon = &args.change.daemon;
     let mut file = LockedOverrides::open(&daemon.config.path)?;
-    let status = match daemon.ask() {
-        Ok(answer) => answer.status,
+    let Answer { status, user, .. } = match daemon.ask() {
+        Ok(answer) => answer,
         Err(why) => return Ok(unreachable(&why)),
     };
     let mut written = Vec::new();
@@ -58,20 +60,21 @@ fn run(args: &BackendArgs, edit: Edit) -> Outcome {
         written.push(Written {
             frontend: listed.service.onion_address.clone(),
             backend: listed.backend.onion_address.clone(),
+            edit,
             overrides: *entry,
         });
         let is_newly_drained = !was_drained && is_drained(listed, &file.overrides);
         if is_newly_drained && !args.force && is_last_to_serve(listed, &file.overrides) {
             return Err(format!(
-                "no backend of {} but {} can serve new visitors, so nothing was changed; bring up another, take \
-                 the service off the network with `onionbraid withdraw`, or add --force",
+                "no backend of {} but {} is known to serve new visitors, so nothing was changed; bring up another, \
+                 take the service off the network with `onionbraid withdraw`, or add --force",
                 service_label(listed.service),
                 backend_label(listed.backend)
             )
             .into());
         }
     }
-    let path = file.save(&status)?;
+    let path = file.save(&status, user)?;
 
     let status =
         await_uptake(daemon, &path, |status| written.iter().all(|it| it.in_force(status).is_some()))?;
@@ -112,9 +115,15 @@ impl Written {
     fn in_force<'s>(&self, status: &'s Status) -> Option<Listed<'s>> {
         let service = status.services.iter().find(|service| service.onion_address == self.frontend)?;
         let backend = service.instances.iter().find(|backend| backend.onion_address == self.backend)?;
-        let shown =
-            backend.overrides.as_ref().map(|it| BackendOverrides { drain: it.drain, weight: it.weight });
-        (shown.unwrap_or_default() == self.overrides).then_some(Listed { service, backend })
+        let shown = backend.overrides.as_ref();
+        // Another command may have changed the other field.
+        let is_shown = match self.edit {
+            Edit::Weight(_) => shown.and_then(|it| it.weight) == self.overrides.weight,
+            Edit::Drain | Edit::Undrain | Edit::UndoDrain(_) => {
+                shown.and_then(|it| it.drain) == self.overrides.drain
+            }
+        };
+        is_shown.then_some(Listed { service, backend })
     }
 }
 
@@ -132,13 +141,14 @@ fn is_drained(Listed { service, backend }: Listed<'_>, overrides: &Overrides) ->
     overridden().unwrap_or(is_drained_in_files(backend))
 }
 
-/// Among backends that are all down, any but the last may be drained.
+/// Among listed backends that are all down, any but the last may be drained.
 fn is_last_to_serve(Listed { service, backend: drained }: Listed<'_>, overrides: &Overrides) -> bool {
     let remaining =
         service.instances.iter().filter(|backend| !is_drained(Listed { service, backend }, overrides));
     let remaining: Vec<_> = remaining.collect();
-    let has_successor = remaining.iter().any(|backend| backend.is_up());
-    let may_be_serving = drained.is_up() || (drained.state == "pending" && drained.share > 0.0);
+    let is_down = !drained.is_up() && !drained.is_pending();
+    let has_successor = remaining.iter().any(|backend| backend.is_up() || (is_down && backend.share > 0.0));
+    let may_be_serving = !is_down || drained.share > 0.0;
     !service.withdrawn && !has_successor && (may_be_serving || remaining.is_empty())
 }
 
@@ -165,7 +175,9 @@ fn warn_of_what_is_left(service: &Service) {
     if service.instances.iter().all(Instance::is_drained) {
         let why = "so the HSDirs keep its last descriptor, and visitors keep coming, for up to three hours";
         complain("warning", format!("every backend of {label} is drained, {why}"));
-    } else if !up.is_empty() && up.iter().all(|backend| backend.backup) {
+    } else if up.is_empty() {
+        complain("warning", format!("no backend of {label} is up"));
+    } else if up.iter().all(|backend| backend.backup) {
         complain("warning", format!("new visitors of {label} now go to its backups"));
     }
 }

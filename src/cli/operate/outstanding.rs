@@ -46,6 +46,7 @@ impl Progress {
         let has_no_active_backend = !service.withdrawn && service.instances.iter().all(Instance::is_drained);
         match outstanding.hindrance {
             Some(Hindrance::Selection) => awaited.push("its new descriptors are not made yet".to_owned()),
+            Some(Hindrance::InheritedPoints) => awaited.push(inherited_points_words(service)),
             Some(Hindrance::NoSigningKey) => {
                 awaited.push("its delegation has no key for this period".to_owned())
             }
@@ -83,6 +84,15 @@ impl Progress {
 
 const NOTHING_TO_LIST: &str = "it has no backend to list, so the HSDirs keep any earlier descriptor for up to three \
     hours; `onionbraid withdraw` replaces that";
+
+fn inherited_points_words(service: &Service) -> String {
+    let not_up = service.instances.iter().filter(|backend| !backend.is_drained() && !backend.is_up());
+    format!(
+        "it keeps the points that were published before the daemon started, until these backends have answered or \
+         are drained: {}",
+        choices(not_up.map(|backend| backend_label(backend).to_owned()))
+    )
+}
 
 fn backend_words(backend: &Instance) -> String {
     let label = backend_label(backend);

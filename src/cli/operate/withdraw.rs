@@ -9,21 +9,22 @@ use super::outstanding::{AwaitedBackends, Progress};
 use super::waiting::{await_network, await_uptake, unreachable};
 use crate::cli::outcome::Outcome;
 use crate::cli::output::print;
+use crate::cli::status_socket::Answer;
 use crate::report::Printable;
 use crate::report::status::{Service, Status};
 
 pub fn withdraw(args: &WithdrawArgs) -> Outcome {
     let daemon = &args.change.daemon;
     let mut file = LockedOverrides::open(&daemon.config.path)?;
-    let status = match daemon.ask() {
-        Ok(answer) => answer.status,
+    let Answer { status, user, .. } = match daemon.ask() {
+        Ok(answer) => answer,
         Err(why) => return Ok(unreachable(&why)),
     };
     let service = find_service(&status, &args.service)?;
     let frontend = &service.onion_address;
     let is_withdrawn = !args.undo;
     file.overrides.services.entry(frontend.parse()?).or_default().is_withdrawn = is_withdrawn;
-    let path = file.save(&status)?;
+    let path = file.save(&status, user)?;
 
     await_uptake(daemon, &path, |status| in_force(status, frontend, is_withdrawn).is_some())?;
     let what = if is_withdrawn { "is withdrawn" } else { "is not withdrawn" };

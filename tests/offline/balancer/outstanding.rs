@@ -133,5 +133,5 @@ fn a_restart_that_carries_a_drained_backends_points_is_not_over() {
     world.restart();
     world.run(300);
     assert_ne!(world.listed()[0], 0);
-    assert_eq!(world.status().outstanding.hindrance, Some(Hindrance::Selection));
+    assert_eq!(world.status().outstanding.hindrance, Some(Hindrance::InheritedPoints));
 }
