@@ -21,6 +21,7 @@ pub mod balancer;
 
 // The edge.
 pub mod clock;
+pub mod save;
 
 pub mod control;
 
@@ -29,6 +30,8 @@ pub mod discovery;
 pub mod health;
 
 pub mod report;
+
+pub mod backend;
 
 pub mod daemon;
 

@@ -9,10 +9,10 @@ use super::config_arg::ConfigArg;
 use super::init::parse_tag;
 use super::outcome::Outcome;
 use super::output::print;
-use super::save::{Existing, save};
 use crate::config::parse_address;
 use crate::crypto::{ClientKey, OnionAddress};
 use crate::discovery::files::load_config;
+use crate::save::{Existing, save};
 
 #[derive(Args)]
 pub struct ClientKeyArgs {

@@ -26,11 +26,15 @@ pub struct ConfigArg {
 }
 
 impl ConfigArg {
-    /// Where `--spawn-tor` keeps its files unless told otherwise. systemd sets the variable.
+    /// Where `--spawn-tor` keeps its files unless told otherwise.
     pub fn tor_data(&self) -> PathBuf {
-        let beside = || self.path.parent().unwrap_or(Path::new("")).to_owned();
-        path_variable("STATE_DIRECTORY").unwrap_or_else(beside).join("tor-data")
+        tor_data_or_in(self.path.parent().unwrap_or(Path::new("")))
     }
+}
+
+/// The folder for a tor's data: in the state folder that systemd names, or else in `folder`.
+pub fn tor_data_or_in(folder: &Path) -> PathBuf {
+    path_variable("STATE_DIRECTORY").as_deref().unwrap_or(folder).join("tor-data")
 }
 
 fn default_path() -> PathBuf {

@@ -3,20 +3,21 @@
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
-use clap::{Args, ValueEnum};
-use tracing::{error, info, warn};
+use clap::Args;
+use tracing::{error, info};
 
 use super::args::TorArgs;
 use super::config_arg::{ConfigArg, IN_WORKING_FOLDER};
+use super::logging::LogArgs;
 use super::outcome::Outcome;
 use super::pod::PodArgs;
 use super::runtime::block_on;
 use super::status_socket;
-use super::variables::{path_variable, variable};
+use super::variables::path_variable;
 use crate::config::{ConfigError, parse_listen};
 use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
 use crate::discovery;
-use crate::report::log::{self, Format, Level};
+use crate::report::log;
 
 // Given the package's config, a daemon that is started by mistake would compete with the package's.
 #[derive(Args)]
@@ -27,23 +28,12 @@ pub struct DaemonArgs {
     #[command(flatten)]
     pub config: ConfigArg,
 
-    /// The least that is logged, in any letter case [env: ONIONBALANCE_LOG_LEVEL] [default: info]
-    #[arg(short, long, value_name = "LEVEL", ignore_case = true)]
-    pub verbosity: Option<Level>,
+    #[command(flatten)]
+    pub log: LogArgs,
 
     /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:9036; overrides `listen` in the config
     #[arg(long, value_name = "ADDR", env = "ONIONBRAID_LISTEN", value_parser = parse_listen)]
     pub listen: Option<SocketAddr>,
-
-    /// Log lines for people or for machines
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        env = "ONIONBRAID_LOG_FORMAT",
-        default_value = "text",
-        ignore_case = true
-    )]
-    pub log_format: Format,
 
     /// The onion service version; there is only one
     #[arg(long, value_name = "VERSION", value_parser = ["v3"])]
@@ -65,7 +55,7 @@ pub struct DaemonArgs {
 }
 
 pub fn run(args: &DaemonArgs) -> Outcome {
-    start_logging(args)?;
+    args.log.start()?;
     let outcome = block_on(async {
         let signals = Signals::take()?;
         let mut options = options(args)?;
@@ -84,20 +74,6 @@ pub fn run(args: &DaemonArgs) -> Outcome {
         error!(target: log::FATAL, "{error}");
         Ok(if error.is::<ConfigError>() { args.bad_config_exit.into() } else { ExitCode::FAILURE })
     })
-}
-
-fn start_logging(args: &DaemonArgs) -> Result<(), String> {
-    let name = variable("ONIONBALANCE_LOG_LEVEL").unwrap_or_default();
-    let name = name.to_string_lossy();
-    let from_variable = Level::from_str(&name, true).ok();
-    log::init(args.verbosity.or(from_variable).unwrap_or(Level::Info), args.log_format)?;
-    // onionbalance runs whatever this variable holds, so a bad value must not stop us.
-    if from_variable.is_none() && !name.is_empty() {
-        warn!(
-            "ONIONBALANCE_LOG_LEVEL={name} is ignored; the levels are debug, info, warning, error and critical"
-        );
-    }
-    Ok(())
 }
 
 fn options(args: &DaemonArgs) -> Result<Options, String> {

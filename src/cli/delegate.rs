@@ -9,10 +9,10 @@ use clap::{Args, value_parser};
 use super::args::read_identity_key;
 use super::outcome::Outcome;
 use super::output::print;
-use super::save::{Existing, save};
 use crate::clock;
 use crate::config::read_secret;
 use crate::crypto::{Calendar, Delegation, MAX_PERIODS};
+use crate::save::{Existing, save};
 
 #[derive(Args)]
 pub struct DelegateArgs {

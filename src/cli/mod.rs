@@ -1,6 +1,7 @@
 //! From the command line to the daemon or a subcommand.
 
 mod args;
+mod backend;
 mod check;
 mod check_live;
 mod check_ob_config;
@@ -9,13 +10,13 @@ mod config_arg;
 mod daemon;
 mod delegate;
 mod init;
+mod logging;
 mod operate;
 mod outcome;
 mod output;
 mod package;
 mod pod;
 mod runtime;
-mod save;
 mod scaffold;
 mod status;
 mod status_socket;
@@ -29,6 +30,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
+use self::backend::BackendArgs;
 use self::check::CheckArgs;
 use self::client_key::ClientKeyArgs;
 use self::daemon::DaemonArgs;
@@ -60,6 +62,8 @@ struct Cli {
 enum Command {
     /// Make a key, a config and the settings for each backend
     Init(InitArgs),
+    /// Run a backend: a tor for an application on this machine or nearby
+    Backend(BackendArgs),
     /// Validate the config and keys, and with --live ask the Tor network too
     Check(CheckArgs),
     /// Show what the running daemon sees; exits 0 if healthy, 1 if not, 3 if it cannot be reached
@@ -92,6 +96,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         None => daemon::run(&cli.daemon),
         Some(Command::Init(args)) => init::run(args),
+        Some(Command::Backend(args)) => backend::run(args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
         Some(Command::Drain(args)) => operate::drain(&args),

@@ -9,9 +9,9 @@ use zeroize::Zeroizing;
 
 use super::args::read_identity_key;
 use super::package;
-use super::save::{Existing, save};
 use crate::config::read_secret;
 use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
+use crate::save::{Existing, save};
 
 /// Everything that `init` has been asked to write.
 pub struct Scaffold {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Split};
 use tokio::net::unix::pipe;
@@ -49,27 +50,51 @@ impl OwnTor {
 
     /// Returns once its control socket takes connections.
     pub async fn start(&self) -> Result<Supervisor, ChildError> {
-        let unusable = |error| ChildError::Folder(self.folder.clone(), error);
-        let folder = private_folder(&self.folder).map_err(unusable)?;
+        TorFolder::claim(&self.folder)?.start_tor(self.torrc.as_deref()).await
+    }
+}
+
+/// A private folder for a tor's data, which no other onionbraid uses while we hold it.
+pub struct TorFolder {
+    as_given: PathBuf,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl TorFolder {
+    pub fn claim(as_given: &Path) -> Result<Self, ChildError> {
+        let unusable = |error| ChildError::Folder(as_given.to_owned(), error);
+        let path = private_folder(as_given).map_err(unusable)?;
         // A second tor would take the first one's socket before it noticed tor's own lock.
-        let lock = File::create(folder.join("onionbraid.lock")).map_err(unusable)?;
+        let lock = File::create(path.join("onionbraid.lock")).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => ChildError::Busy(self.folder.clone()),
+            TryLockError::WouldBlock => ChildError::Busy(as_given.to_owned()),
             TryLockError::Error(error) => unusable(error),
         })?;
-        let (socket, socket_folder) = place_socket(&folder).map_err(unusable)?;
+        Ok(Self { as_given: as_given.to_owned(), path, _lock: lock })
+    }
+
+    /// It is absolute.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Returns once tor's control socket takes connections.
+    pub async fn start_tor(self, torrc: Option<&Path>) -> Result<Supervisor, ChildError> {
+        let unusable = |error| ChildError::Folder(self.as_given.clone(), error);
+        let folder = &self.path;
+        let (socket, socket_folder) = place_socket(folder).map_err(unusable)?;
         let defaults = folder.join("torrc-defaults");
-        fs::write(&defaults, format!("DataDirectory {}\nSocksPort 0\nLog notice stdout\n", quoted(&folder)))
-            .map_err(unusable)?;
+        fs::write(
+            &defaults,
+            format!("DataDirectory {}\nSocksPort 0\nLog notice stdout\n", quoted_path(folder)),
+        )
+        .map_err(unusable)?;
 
         let mut command = Command::new("tor");
         // Without `-f`, tor would read the system's torrc. It takes only a regular file, and so not /dev/null.
-        command
-            .arg("--defaults-torrc")
-            .arg(&defaults)
-            .arg("-f")
-            .arg(self.torrc.as_ref().unwrap_or(&defaults));
-        command.args(["+ControlSocket", &format!("unix:{}", quoted(&socket))]);
+        command.arg("--defaults-torrc").arg(&defaults).arg("-f").arg(torrc.unwrap_or(&defaults));
+        command.args(["+ControlSocket", &format!("unix:{}", quoted_path(&socket))]);
         command.args(["CookieAuthentication", "1", "RunAsDaemon", "0", "__OwningControllerFD", "0"]);
         // tor must not speak to systemd in our name, nor get the terminal's Ctrl-C before we have stopped.
         command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC").process_group(0);
@@ -83,13 +108,13 @@ impl OwnTor {
         };
         tokio::select! {
             why = running.ended() => return Err(ChildError::Start(why)),
-            () = listening => info!("started a tor of our own, with its data in {}", self.folder.display()),
+            () = listening => info!("started a tor of our own, with its data in {}", self.as_given.display()),
         }
         Ok(Supervisor {
             command,
             state: State::Running(Box::new(running)),
             failures: 0,
-            _lock: lock,
+            _folder: self,
             _socket_folder: socket_folder,
         })
     }
@@ -99,7 +124,7 @@ pub struct Supervisor {
     command: Command,
     state: State,
     failures: u32,
-    _lock: File,
+    _folder: TorFolder,
     _socket_folder: Option<TempDir>,
 }
 
@@ -135,6 +160,15 @@ impl Supervisor {
             let wait = RESTART.after(self.failures, Jitter::draw(&mut rand::rng()));
             warn!("our tor has ended ({why}); starting it again in {wait:.1?}");
             self.state = State::RestartAt(Instant::now() + wait);
+        }
+    }
+
+    /// Has tor read its torrc again. One that is about to be restarted reads it then.
+    pub fn reload(&self) {
+        if let State::Running(running) = &self.state
+            && let Some(pid) = running.child.id().and_then(|id| Pid::from_raw(id.cast_signed()))
+        {
+            _ = kill_process(pid, Signal::HUP);
         }
     }
 
@@ -224,9 +258,10 @@ fn place_socket(folder: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
     Ok((socket, Some(elsewhere)))
 }
 
-/// In the form that a torrc takes.
-fn quoted(path: &Path) -> String {
-    format!("\"{}\"", path.as_os_str().as_encoded_bytes().escape_ascii())
+/// In the form that a torrc takes. Where the quotes are only part of a value, a bare `#` would start a comment.
+pub fn quoted_path(path: &Path) -> String {
+    let escaped = path.as_os_str().as_encoded_bytes().escape_ascii().to_string();
+    format!("\"{}\"", escaped.replace('#', "\\x23"))
 }
 
 const SOCKET: &str = "control";

@@ -17,7 +17,7 @@ mod silence;
 mod throwaway_key;
 mod wire;
 
-pub use child::{ChildError, OwnTor, Supervisor};
+pub use child::{ChildError, OwnTor, Supervisor, TorFolder, quoted_path};
 pub use client::Client;
 pub use command::SessionError;
 pub use endpoint::Endpoint;

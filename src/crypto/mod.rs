@@ -24,7 +24,8 @@ pub use curve::{is_ed25519_key, x25519_as_ed25519};
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
 pub use frontend::{FrontendKey, FrontendKeyError};
 pub use keyfile::{
-    KeyFileError, address_of_misplaced_seed, address_of_public_key, generate_pem, in_usual_form,
+    KeyFileError, address_of_misplaced_seed, address_of_public_key, generate_pem, generate_tors_file,
+    in_usual_form, is_tors_file,
 };
 pub use keys::{BlindedKey, DegenerateKey, DescriptorKey, DescriptorVerifier, IdentityKey};
 pub use layer::{Layer, LayerError, LayerSecret};

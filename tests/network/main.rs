@@ -6,6 +6,7 @@ mod support;
 mod agreement;
 mod authentication;
 mod availability;
+mod backend;
 mod deploys;
 mod field_cases;
 mod health_checks;
@@ -36,6 +37,9 @@ fn main() -> ExitCode {
         field_cases::every_hsdir_is_found_through_a_filter_that_allows_only_md_all,
         spawned_tor::from_init_to_live_changes_with_a_tor_of_its_own,
         spawned_tor::its_own_tor_never_outlives_it,
+        backend::every_kind_of_target_is_served_under_the_frontends_address,
+        backend::a_name_is_waited_for_and_then_followed_with_the_same_points,
+        backend::the_address_outlasts_restarts_and_its_tor_does_not,
         deploys::the_rolling_deploy_script_loses_no_new_and_no_returning_visitor,
         deploys::a_backup_steps_in_and_a_withdrawn_service_fails_at_once,
         health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,

@@ -14,12 +14,12 @@ use crate::support::process::{Process, Signal};
 use crate::support::{wait_for, wait_until};
 
 /// The tor that a daemon has spawned.
-fn child_of(daemon: &Process) -> u32 {
+pub fn child_of(daemon: &Process) -> u32 {
     let children = format!("/proc/{0}/task/{0}/children", daemon.id());
     wait_for("the daemon's tor", 60, || fs::read_to_string(&children).ok()?.trim().parse().ok())
 }
 
-fn is_running(pid: u32) -> bool {
+pub fn is_running(pid: u32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 

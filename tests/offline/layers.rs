@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::in_project;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 16] = [
     "time",
     "encoding",
     "crypto",
@@ -15,10 +15,12 @@ const LAYERS: [&str; 14] = [
     "config",
     "balancer",
     "clock",
+    "save",
     "control",
     "discovery",
     "health",
     "report",
+    "backend",
     "daemon",
     "cli",
 ];

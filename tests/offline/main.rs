@@ -5,6 +5,7 @@ mod support;
 #[path = "../world/mod.rs"]
 mod world;
 
+mod backend;
 mod bad_input;
 mod balancer;
 mod busy_files;

@@ -21,10 +21,15 @@ pub struct Message {
 
 impl Controller {
     pub fn connect(socket: &Path) -> Option<Self> {
+        Self::with_cookie(socket, &[])
+    }
+
+    pub fn with_cookie(socket: &Path, cookie: &[u8]) -> Option<Self> {
         let stream = UnixStream::connect(socket).ok()?;
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let mut controller = Self { stream: BufReader::new(stream), events: VecDeque::new() };
-        controller.command("AUTHENTICATE").line.starts_with("250").then_some(controller)
+        let login = format!("AUTHENTICATE {}", data_encoding::HEXUPPER.encode(cookie));
+        controller.command(login.trim_end()).line.starts_with("250").then_some(controller)
     }
 
     pub fn command(&mut self, command: &str) -> Message {

@@ -152,10 +152,15 @@ pub fn visit_within(seconds: u64, socks_port: u16, host: &str) -> io::Result<Str
 }
 
 pub fn connect(seconds: u64, socks_port: u16, host: &str) -> io::Result<TcpStream> {
+    connect_to(seconds, socks_port, host, 80)
+}
+
+pub fn connect_to(seconds: u64, socks_port: u16, host: &str, port: u16) -> io::Result<TcpStream> {
     let mut stream = TcpStream::connect(("127.0.0.1", socks_port))?;
     stream.set_read_timeout(Some(Duration::from_secs(seconds)))?;
     // SOCKS 4a. tor keeps the streams of different user names apart.
-    write!(stream, "\x04\x01\0\x50\0\0\0\x01{}\0{host}\0", rand::random::<u64>())?;
+    let rest = format!("\0\0\0\x01{}\0{host}\0", rand::random::<u64>());
+    stream.write_all(&[b"\x04\x01", &port.to_be_bytes(), rest.as_bytes()].concat())?;
     let mut reply = [0; 8];
     stream.read_exact(&mut reply)?;
     if reply[1] == 0x5a { Ok(stream) } else { Err(io::Error::other("tor could not connect")) }

@@ -7,6 +7,7 @@ mod pkcs;
 mod secret;
 mod text;
 
+use curve25519_dalek::scalar::clamp_integer;
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
@@ -28,6 +29,21 @@ pub fn generate_pem(rng: &mut impl CryptoRng) -> Zeroizing<String> {
     let mut seed = Zeroizing::new([0; 32]);
     rng.fill_bytes(&mut *seed);
     pkcs::pem(&seed)
+}
+
+/// A new identity key, as the bytes of tor's `hs_ed25519_secret_key`.
+pub fn generate_tors_file(rng: &mut impl CryptoRng) -> Zeroizing<Vec<u8>> {
+    let mut scalar = Zeroizing::new([0; 32]);
+    let mut nonce_prefix = Zeroizing::new([0; 32]);
+    rng.fill_bytes(&mut *scalar);
+    rng.fill_bytes(&mut *nonce_prefix);
+    *scalar = clamp_integer(*scalar);
+    Zeroizing::new([TOR_HEADER, &*scalar, &*nonce_prefix].concat())
+}
+
+/// Whether tor itself can read the file. It takes no other form, and not even a line end after its own.
+pub fn is_tors_file(file: &[u8]) -> bool {
+    file.strip_prefix(TOR_HEADER).is_some_and(|key| key.len() == 64)
 }
 
 /// The same key in one of the two forms that onionbalance reads: PEM for a seed, and otherwise tor's.

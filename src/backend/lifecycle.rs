@@ -1,0 +1,155 @@
+//! A backend from its start to its end.
+
+use std::error::Error;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::identity;
+use super::port::{Forward, VirtualPort};
+use super::targets::Targets;
+use super::torrc::{ob_config, torrc};
+use crate::control::{Supervisor, TorFolder};
+use crate::crypto::OnionAddress;
+use crate::save::{Existing, save};
+
+const TORRC: &str = "torrc-backend";
+const PAUSE_AFTER_A_FAILED_WRITE: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub frontends: Vec<OnionAddress>,
+    pub ports: Vec<VirtualPort>,
+    /// It is both tor's DataDirectory and the HiddenServiceDir.
+    pub tor_data: PathBuf,
+    /// Lines for the end of the torrc.
+    pub further_settings: String,
+}
+
+/// A backend that has its folder and its key.
+pub struct Backend {
+    pub address: OnionAddress,
+    options: Options,
+    folder: TorFolder,
+}
+
+impl Backend {
+    pub fn prepare(options: Options) -> Result<Self, Box<dyn Error>> {
+        let folder = TorFolder::claim(&options.tor_data)?;
+        let address = identity::keep_or_make(folder.path(), &options.frontends)?;
+        write(&folder.path().join("ob_config"), &ob_config(&options.frontends))?;
+        Ok(Self { address, options, folder })
+    }
+
+    /// Returns `Ok` when asked to stop.
+    pub async fn run(self, mut signals: StopSignals) -> Result<(), Box<dyn Error>> {
+        let Self { options, folder, .. } = self;
+        let file =
+            TorrcFile { service_dir: folder.path().to_owned(), further_settings: options.further_settings };
+        let targets = Targets::follow(&options.ports);
+        // A tor with no target would publish a descriptor, and be sent visitors.
+        let start = async {
+            let forwards = targets.other_than(&[]).await;
+            file.write(&forwards)?;
+            let tor = folder.start_tor(Some(&file.path())).await?;
+            log_changes(&[], &forwards);
+            Ok::<_, Box<dyn Error>>((tor, forwards))
+        };
+        let (mut tor, forwards) = tokio::select! {
+            started = start => started?,
+            () = signals.stop() => return Ok(()),
+        };
+        tokio::select! {
+            never = keep_forwarding(&mut tor, &file, &targets, forwards) => match never {},
+            () = signals.stop() => {}
+        }
+        tor.stop().await;
+        info!("stopped");
+        Ok(())
+    }
+}
+
+/// A reload keeps tor's introduction points and its open streams.
+async fn keep_forwarding(
+    tor: &mut Supervisor,
+    file: &TorrcFile,
+    targets: &Targets,
+    mut in_force: Vec<Forward>,
+) -> std::convert::Infallible {
+    loop {
+        let rewrite = async {
+            loop {
+                let forwards = targets.other_than(&in_force).await;
+                match file.write(&forwards) {
+                    Ok(()) => return forwards,
+                    Err(why) => warn!("a target has moved, and tor cannot be told: {why}"),
+                }
+                sleep(PAUSE_AFTER_A_FAILED_WRITE).await;
+            }
+        };
+        let forwards = tokio::select! {
+            forwards = rewrite => forwards,
+            never = tor.run() => match never {},
+        };
+        tor.reload();
+        log_changes(&in_force, &forwards);
+        in_force = forwards;
+    }
+}
+
+fn log_changes(earlier: &[Forward], forwards: &[Forward]) {
+    for Forward { virtual_port, destination } in forwards.iter().filter(|forward| !earlier.contains(forward))
+    {
+        info!("forwarding port {virtual_port} to {destination}");
+    }
+}
+
+struct TorrcFile {
+    service_dir: PathBuf,
+    further_settings: String,
+}
+
+impl TorrcFile {
+    fn path(&self) -> PathBuf {
+        self.service_dir.join(TORRC)
+    }
+
+    fn write(&self, forwards: &[Forward]) -> Result<(), String> {
+        write(&self.path(), &torrc(&self.service_dir, forwards, &self.further_settings))
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
+    save(path, text.as_bytes(), 0o600, Existing::Replace)
+}
+
+/// Take these before any slow work, since until then each of the signals kills the process.
+pub struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+}
+
+impl StopSignals {
+    pub fn take() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
+    }
+
+    /// Safe to cancel.
+    async fn stop(&mut self) {
+        loop {
+            tokio::select! {
+                _ = self.terminate.recv() => return,
+                _ = self.interrupt.recv() => return,
+                _ = self.hangup.recv() => info!("SIGHUP changes nothing; restart the backend to apply its --torrc"),
+            }
+        }
+    }
+}

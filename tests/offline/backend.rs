@@ -1,0 +1,79 @@
+//! What `onionbraid backend` does before it starts tor. No tor is on its PATH here.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use onionbraid::crypto::{IdentityKey, OnionAddress};
+
+use crate::support::daemon::Install;
+use crate::support::keys::{KeyFile, KeyFormat};
+
+const KEY: &str = "tor-data/hs_ed25519_secret_key";
+const NO_TOR: &str = "install the package `tor`";
+
+struct Run {
+    printed: String,
+    log: String,
+}
+
+fn run(install: &Install, frontend: &OnionAddress, more: &[&str]) -> Run {
+    let mut command = install.command();
+    command.env("PATH", "/nonexistent").args(["backend", "--port", "80=8080", "--frontend"]);
+    let output = command.arg(frontend.to_string()).args(more).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    let [printed, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { printed, log }
+}
+
+#[test]
+fn it_makes_a_private_key_once_and_prints_only_its_address() {
+    let install = Install::empty();
+    let frontend = KeyFile::new(KeyFormat::Pem).address;
+    let first = run(&install, &frontend, &[]);
+    assert!(first.log.contains(NO_TOR), "{}", first.log);
+    let key = IdentityKey::from_file_bytes(&fs::read(install.path(KEY)).unwrap()).unwrap();
+    assert_eq!(first.printed, format!("{}\n", key.address()));
+    assert_eq!(fs::metadata(install.path(KEY)).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(run(&install, &frontend, &[]).printed, first.printed);
+    assert_ne!(run(&install, &frontend, &["--tor-data", "other"]).printed, first.printed);
+}
+
+#[test]
+fn a_key_that_tor_would_replace_or_that_is_the_frontends_is_refused_and_kept() {
+    let frontend = KeyFile::new(KeyFormat::Tor);
+    let good = KeyFile::new(KeyFormat::Tor).bytes;
+    for (bytes, complaint) in [
+        (Vec::new(), "cannot use the key file"),
+        (good[..90].to_vec(), "cannot use the key file"),
+        ([&good[..], b"\n"].concat(), "tor would replace it"),
+        (KeyFile::new(KeyFormat::Pem).bytes, "tor would replace it"),
+        (frontend.bytes.clone(), "the key of the frontend"),
+    ] {
+        let install = Install::empty();
+        install.write(KEY, "");
+        fs::write(install.path(KEY), &bytes).unwrap();
+        let Run { printed, log } = run(&install, &frontend.address, &[]);
+        assert!(printed.is_empty() && log.contains(complaint), "{complaint}: {log}");
+        assert_eq!(fs::read(install.path(KEY)).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn a_lost_key_is_not_made_up_for_with_a_new_address() {
+    let install = Install::empty();
+    install.write("tor-data/hostname", &KeyFile::new(KeyFormat::Tor).address.to_string());
+    let log = run(&install, &KeyFile::new(KeyFormat::Pem).address, &[]).log;
+    assert!(log.contains("restore the key"), "{log}");
+    assert!(!install.path(KEY).exists());
+}
+
+#[test]
+fn a_torrc_is_read_as_an_editor_saved_it_and_a_missing_one_is_named() {
+    let install = Install::empty();
+    let frontend = KeyFile::new(KeyFormat::Pem).address;
+    assert!(run(&install, &frontend, &["--torrc", "extra"]).log.contains("cannot read the torrc extra"));
+    install.write("extra", "\u{feff}HiddenServiceMaxStreams 9");
+    run(&install, &frontend, &["--torrc", "extra"]);
+    let torrc = fs::read_to_string(install.path("tor-data/torrc-backend")).unwrap();
+    assert!(torrc.ends_with("HiddenServicePort 80 127.0.0.1:8080\n\nHiddenServiceMaxStreams 9\n"), "{torrc}");
+}
