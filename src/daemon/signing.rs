@@ -14,7 +14,7 @@ pub(super) struct Signing {
 impl Signing {
     pub fn start() -> io::Result<Self> {
         let (uploads, queue) = mpsc::channel::<(UnsignedUpload, Client)>();
-        std::thread::Builder::new().name("signing".to_owned()).spawn(move || {
+        std::thread::Builder::new().name("signing".to_owned()).stack_size(2 << 20).spawn(move || {
             for (upload, tor) in queue {
                 tor.upload(&upload.sign());
             }

@@ -176,7 +176,8 @@ pub fn the_address_outlasts_restarts_and_its_tor_does_not(network: &Network) {
 
         let ob_config = || fs::read_to_string(install.path("tor-data/ob_config")).unwrap();
         let ours = ob_config();
-        let mut intruder = start(&Machine::new(network));
+        let of_another_frontend = Machine::new(network);
+        let mut intruder = start(&of_another_frontend);
         assert!(!intruder.exit_status().success() && intruder.log().contains("another onionbraid"));
         assert_eq!(ob_config(), ours);
 

@@ -170,15 +170,16 @@ fn text_from_outside_forges_no_line_and_steers_no_terminal() {
     assert_refused(&install, "is not a path");
 }
 
-/// No thread can have such a stack, so the task that starts one for signing panics.
+/// No thread can have such a stack, so the task that starts one to write the status panics.
 #[test]
 fn a_task_that_dies_takes_the_process_down() {
     let scene = Scene::new(1);
     let mut command = scene.install.daemon(&scene.tor.socket());
     let mut daemon = scene.install.spawn(command.env("RUST_MIN_STACK", (1_u64 << 60).to_string()));
+    daemon.await_log("connected to tor", 1, 30);
+    scene.install.run(&["status"]);
     assert_eq!(daemon.exit_status().code(), Some(70));
-    let log = daemon.log();
-    assert!(log.contains("connected to tor") && log.contains("panicked"), "{log}");
+    assert!(daemon.log().contains("panicked"), "{}", daemon.log());
 }
 
 /// A reload has a smaller stack than a start.
