@@ -17,6 +17,7 @@ mod departed_hsdirs;
 mod endpoints;
 mod field_cases;
 mod health;
+mod http_check_settings;
 mod http_checks;
 mod import_circles;
 mod init;

@@ -1,13 +1,10 @@
 //! The `revision-counter` setting, from the files to what the real binary publishes.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use onionbraid::clock;
-use onionbraid::config::{Annotation, Discovered, KeyFiles, Overrides, Source, Warnings, resolve};
-use onionbraid::crypto::{ClientKey, CounterKind, FrontendKey};
+use onionbraid::crypto::CounterKind;
 use onionbraid::time::UnixTime;
 
+use crate::support::annotation;
 use crate::support::samples::Samples;
 use crate::support::scene::Scene;
 use crate::support::synthetic;
@@ -76,32 +73,7 @@ fn a_delegation_in_format_1_is_named_as_the_reason_why_it_has_no_effect() {
     assert!(!check("onionbalance").contains("revision-counter"));
 }
 
-struct NoKeyFiles;
-
-impl KeyFiles for NoKeyFiles {
-    fn frontend_key(&mut self, _: &Path, _: &mut Warnings) -> Result<Arc<FrontendKey>, String> {
-        Err("there is none".to_owned())
-    }
-
-    fn client_key(&mut self, _: &Path) -> Result<Arc<ClientKey>, String> {
-        Err("there is none".to_owned())
-    }
-}
-
 #[test]
 fn the_annotation_has_it_too() {
-    let warnings = &mut Warnings::default();
-    let annotation =
-        Annotation::parse("revision-counter: tor", Path::new(""), &mut NoKeyFiles, warnings).unwrap();
-    let discovered =
-        Discovered { backends: [(&Source::BalancedService, &[][..])].into(), ..Discovered::default() };
-    let wanted = resolve(
-        &annotation.config(synthetic::key(1), "shop"),
-        &discovered,
-        &Overrides::default(),
-        None,
-        warnings,
-    );
-    assert_eq!(wanted.services[0].counter_kind, CounterKind::Tor);
-    assert!(warnings.of_settings().is_empty());
+    assert_eq!(annotation::service_with("revision-counter: tor").counter_kind, CounterKind::Tor);
 }

@@ -3,6 +3,7 @@
 // Each of them uses only a part.
 #![allow(dead_code)]
 
+pub mod annotation;
 pub mod circuits;
 pub mod cluster;
 pub mod controller;
