@@ -1,5 +1,6 @@
 //! A backend from its start to its end.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -38,6 +39,10 @@ pub struct Backend {
 
 impl Backend {
     pub fn prepare(options: Options) -> Result<Self, Box<dyn Error>> {
+        let mut numbers = BTreeSet::new();
+        if let Some(port) = options.ports.iter().find(|port| !numbers.insert(port.number)) {
+            return Err(format!("--port gives port {} twice; give each port one target", port.number).into());
+        }
         let folder = TorFolder::claim(&options.tor_data)?;
         let address = identity::keep_or_make(folder.path(), &options.frontends)?;
         write(&folder.path().join("ob_config"), &ob_config(&options.frontends))?;

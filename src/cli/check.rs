@@ -18,7 +18,7 @@ use super::package;
 use super::runtime::block_on;
 use crate::balancer::ServiceCondition;
 use crate::clock;
-use crate::config::WantedState;
+use crate::config::{Tier, WantedState};
 use crate::control::{ChildError, OwnTor};
 use crate::directory::NetworkKind;
 use crate::discovery;
@@ -69,7 +69,8 @@ pub fn run(args: &CheckArgs) -> Outcome {
             print("  no health check\n");
         }
         for backend in &service.backends {
-            print(format_args!("  backend {}\n", Printable(backend.named())));
+            let role = if backend.tier == Tier::Backup { "backup" } else { "backend" };
+            print(format_args!("  {role} {}\n", Printable(backend.named())));
         }
         if service.backends.is_empty() {
             print("  no backends yet; the daemon will wait for some\n");

@@ -81,11 +81,14 @@ pub enum OverridesError {
 }
 
 impl Overrides {
-    /// A file with nothing but comments overrides nothing.
+    /// An empty file overrides nothing, so that one can be made beforehand with the right owner.
     pub fn parse(text: &str) -> Result<Self, OverridesError> {
-        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        if lines.next().is_none() {
+        if text.trim().is_empty() {
             return Ok(Self::default());
+        }
+        // A crash can leave either.
+        if HEADING.starts_with(text) || text.starts_with('\0') {
+            return Err(OverridesError::Damaged("its contents have been lost".to_owned()));
         }
         if !text.contains(VERSION_KEY) && !text.starts_with(HEADING) {
             return Err(OverridesError::Foreign);

@@ -11,6 +11,8 @@ use crate::config::{Overrides, OverridesError, OverridesLocation};
 pub(super) struct OverridesFile {
     pub overrides: Overrides,
     pub trouble: Option<String>,
+    /// It says that the file is taken for another program's, in case it is ours and damaged.
+    pub warning: Option<String>,
     /// The file that gave `overrides`, unless there are none.
     source: Option<PathBuf>,
     /// Where it was last looked for.
@@ -24,6 +26,7 @@ impl OverridesFile {
         }
         let (outcome, inputs) = disk.track(|disk| read(location, self.source.as_deref(), disk));
         self.last_read = Some((location.clone(), inputs));
+        self.warning = None;
         let failure = match outcome {
             Ok(Some(overrides)) => {
                 self.source = (overrides != Overrides::default()).then(|| location.path().to_owned());
@@ -32,6 +35,8 @@ impl OverridesFile {
                 return;
             }
             Ok(None) if self.overrides == Overrides::default() => {
+                let path = location.path().display();
+                self.warning = Some(format!("{path} is ignored: {}", OverridesError::Foreign));
                 self.trouble = None;
                 return;
             }
@@ -63,7 +68,11 @@ fn read(
         Found::Folder if may_be_foreign => return Ok(None),
         Found::Folder | Found::File { .. } | Found::Unreadable => {}
     }
-    match Overrides::parse(&disk.text(location.path())?) {
+    let text = disk.text(location.path())?;
+    if source.is_some() && text.trim().is_empty() {
+        return Err(Failure::broken("it has been emptied; restore it, or delete it to undo every override"));
+    }
+    match Overrides::parse(&text) {
         Ok(overrides) => Ok(Some(overrides)),
         Err(OverridesError::Foreign) if may_be_foreign => Ok(None),
         Err(error) => Err(Failure::broken(error.to_string())),

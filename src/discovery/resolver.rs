@@ -79,6 +79,9 @@ impl Resolver {
             warnings.push(lockout);
         }
         warnings.extend(config_warnings);
+        if let Some(warning) = &self.overrides_file.warning {
+            warnings.push(warning.clone());
+        }
 
         let mut discovered = Discovered::default();
         let mut troubles = Vec::from_iter(self.overrides_file.trouble.clone());

@@ -77,3 +77,9 @@ fn a_torrc_is_read_as_an_editor_saved_it_and_a_missing_one_is_named() {
     let torrc = fs::read_to_string(install.path("tor-data/torrc-backend")).unwrap();
     assert!(torrc.ends_with("HiddenServicePort 80 127.0.0.1:8080\n\nHiddenServiceMaxStreams 9\n"), "{torrc}");
 }
+
+#[test]
+fn a_port_with_two_targets_is_refused() {
+    let log = run(&Install::empty(), &KeyFile::new(KeyFormat::Pem).address, &["--port", "80=8443"]).log;
+    assert!(log.contains("port 80 twice"), "{log}");
+}

@@ -9,6 +9,7 @@ use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::process::Process;
 use crate::support::scene::Scene;
 use crate::support::wait_until;
+use crate::support::web::App;
 
 fn running(backends: u64) -> (Scene, Process) {
     let scene = Scene::new(backends);
@@ -174,13 +175,29 @@ fn a_weight_does_not_end_the_wait_for_a_drain() {
 }
 
 #[test]
-fn the_rolling_deploy_script_needs_a_check_through_tor() {
+fn the_rolling_deploy_script_needs_known_backends_and_a_check_through_tor() {
     let (scene, _daemon) = running(2);
-    let mut script =
-        scene.install.spawn(scene.install.rolling_deploy().args(["false", "web1"]).env("GRACE", "0"));
-    assert!(!script.exit_status().success());
-    assert!(script.log().contains("check through tor"), "{}", script.log());
-    assert_eq!(scene.install.states(), "up up");
+    for (second, words) in [("wbe2", "no backend wbe2"), (&scene.addresses()[1].bare(), "check through tor")]
+    {
+        let mut command = scene.install.rolling_deploy();
+        let mut script = scene.install.spawn(command.args(["false", "web1", second]).env("GRACE", "0"));
+        assert!(!script.exit_status().success());
+        assert!(script.log().contains(words), "{}", script.log());
+        assert_eq!(scene.install.states(), "up up");
+    }
+}
+
+#[test]
+fn wait_fails_while_every_backend_fails_its_check() {
+    let scene = Scene::new(1);
+    let app = App::new("web1");
+    scene.install.set("health-check: {via: direct, interval: 1s, fall: 1}");
+    scene.install.set_on("web1", &format!("check-address: 127.0.0.1:{}", app.port));
+    let _daemon = scene.start();
+    expect(&scene.install, "wait", 0, &[]);
+    app.stop();
+    wait_until("the check to fail", 30, || scene.install.states() == "unhealthy");
+    expect(&scene.install, "wait --timeout 3", 1, &["none of its backends is up"]);
 }
 
 #[test]
@@ -262,7 +279,9 @@ fn a_damaged_or_newer_file_changes_nothing_and_is_never_overwritten() {
     let good = fs::read_to_string(install.path("overrides.yaml")).unwrap();
     for (text, words) in [
         (good.replace("overrides: 1", "overrides: 2"), "format 2"),
+        (good[..100].to_owned(), "have been lost"),
         (good.replace("drain: true", "dran: true"), "dran"),
+        ("\0".repeat(good.len()), "have been lost"),
         (good.replace("drain: true", "weight: 0"), "from 1 to 1000"),
         (good.replace(&scene.addresses()[0].bare(), "web1"), "not an onion address"),
         (good.replace("onionbraid-overrides: 1\n", ""), "onionbraid-overrides"),
@@ -276,6 +295,9 @@ fn a_damaged_or_newer_file_changes_nothing_and_is_never_overwritten() {
         expect(install, "check", 1, &[words]);
         assert_eq!(fs::read_to_string(install.path("overrides.yaml")).unwrap(), text);
     }
+    install.write("overrides.yaml", "");
+    expect(install, "wait", 1, &["emptied"]);
+    assert_eq!(install.states(), "draining up up");
     install.write("overrides.yaml", &format!("\u{feff}{}", good.replace('\n', "\r\n")));
     expect(install, "wait", 0, &[]);
     assert_eq!(install.states(), "draining up up");
@@ -290,6 +312,7 @@ fn another_programs_file_of_that_name_is_left_alone() {
     install.write("overrides.yaml", "replicas: 3\n");
     let _daemon = scene.start();
     scene.await_published();
+    expect(install, "check --strict", 1, &["overrides.yaml is ignored"]);
     expect(install, "drain web1", 1, &["did not write it", "`overrides`"]);
     assert_eq!(fs::read_to_string(install.path("overrides.yaml")).unwrap(), "replicas: 3\n");
 

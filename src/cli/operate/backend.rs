@@ -164,7 +164,9 @@ fn describe(Listed { service, backend }: Listed<'_>, edit: Edit) {
     };
     let subject = format!("Backend {} of {}", backend_label(backend), service_label(service));
     print(format_args!("{} {what}.\n", Printable(subject)));
-    if backend.is_drained() {
+    if service.withdrawn {
+        complain("warning", format!("{} is withdrawn, so it lists no backend", service_label(service)));
+    } else if backend.is_drained() {
         warn_of_what_is_left(service);
     }
 }

@@ -44,8 +44,13 @@ impl Progress {
         }
 
         let has_no_active_backend = !service.withdrawn && service.instances.iter().all(Instance::is_drained);
+        let must_serve =
+            matches!(backends, AwaitedBackends::All) && !service.withdrawn && !has_no_active_backend;
+        if must_serve && !service.instances.iter().any(Instance::is_up) {
+            awaited.push("none of its backends is up".to_owned());
+        }
         match outstanding.hindrance {
-            Some(Hindrance::Selection) => awaited.push("its new descriptors are not made yet".to_owned()),
+            Some(Hindrance::Selection) => awaited.push(SELECTION.to_owned()),
             Some(Hindrance::InheritedPoints) => awaited.push(inherited_points_words(service)),
             Some(Hindrance::NoSigningKey) => {
                 awaited.push("its delegation has no key for this period".to_owned())
@@ -82,6 +87,7 @@ impl Progress {
     }
 }
 
+const SELECTION: &str = "its new descriptors are not made yet; they wait for its backends, or for up to 30 s after several changes";
 const NOTHING_TO_LIST: &str = "it has no backend to list, so the HSDirs keep any earlier descriptor for up to three \
     hours; `onionbraid withdraw` replaces that";
 

@@ -33,11 +33,13 @@ pub fn wait(args: &WaitArgs) -> Outcome {
             if has_had_time && let Some(why) = &daemon.config_error {
                 return Err(format!("the daemon cannot use the files: {why}").into());
             }
-            progress.awaited.push(format!(
-                "the daemon has other settings than {}; check that it runs with this config, and is the same \
-                 build as this command",
-                config.display()
-            ));
+            progress.awaited.push(daemon.config_error.clone().unwrap_or_else(|| {
+                format!(
+                    "the daemon has other settings than {}; check that it runs with this config, and is the same \
+                     build as this command",
+                    config.display()
+                )
+            }));
             return Ok(progress);
         }
         let services = match &args.service {
