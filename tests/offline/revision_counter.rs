@@ -1,7 +1,7 @@
 //! The `revision-counter` setting, from the files to what the real binary publishes.
 
 use onionbraid::clock;
-use onionbraid::crypto::CounterKind;
+use onionbraid::crypto::{CounterKind, FrontendKey};
 use onionbraid::time::UnixTime;
 
 use crate::support::annotation;
