@@ -13,6 +13,8 @@ use tracing::warn;
 const MAX_WAITING_BYTES: usize = 4 << 20;
 /// How long the process waits at its end for the last lines to be read.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+/// Lines gather for this long after a write. Waking for each would be a twentieth of a large start's CPU time.
+const PAUSE_AFTER_A_WRITE: Duration = Duration::from_millis(10);
 
 pub(super) static QUEUE: LogQueue = LogQueue {
     state: Mutex::new(State { waiting: Vec::new(), is_writing: false, dropped: 0 }),
@@ -74,6 +76,7 @@ impl LogQueue {
                 warn!("dropped {count} log lines while standard error took none; check what reads the log");
                 dropped_when_last_told = dropped;
             }
+            std::thread::sleep(PAUSE_AFTER_A_WRITE);
         }
     }
 
