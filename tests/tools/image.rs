@@ -8,14 +8,15 @@ use std::net::UdpSocket;
 use std::process::Command;
 use std::time::Instant;
 
+use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use support::cluster::{Cluster, mount_secret};
 use support::daemon::Install;
 use support::keys::{KeyFile, KeyFormat};
-use support::network::Network;
-use support::process::{Signal, free_port, run, status_field};
-use support::{in_project, wait_for};
+use support::network::{Network, Tor};
+use support::process::{Process, Signal, free_port, run, status_field};
+use support::{in_project, wait_for, wait_until};
 
 const DNS: &str = "127.0.53.1";
 
@@ -38,7 +39,8 @@ fn main() {
     let size = fs::metadata(format!("{stage}/rootfs/usr/bin/onionbraid")).unwrap().len();
     println!("The image is built, and its binary has {:.1} MB.", size as f64 / 1e6);
     assert!(size < 20_000_000);
-    run(&mut buildah(&format!("from {policy} --pull-never --name pod localhost/image")));
+    // A mounted resolv.conf would not do, since buildah takes the host's in its place about half the time.
+    run(&mut buildah(&format!("from {policy} --dns {DNS} --pull-never --name pod localhost/image")));
 
     let network = Network::launch();
     let key = KeyFile::new(KeyFormat::Tor);
@@ -61,14 +63,12 @@ fn main() {
     files.write("account/token", &tenant.token("shop-tor-sa"));
     files.write("account/namespace", &tenant.namespace);
     files.write("account/ca.crt", &fs::read_to_string(cluster.ca()).unwrap());
-    files.write("resolv.conf", &format!("nameserver {DNS}\n"));
     fs::create_dir_all(files.path("run/key")).unwrap();
     run(Command::new("chown").args(["-R", "1001"]).arg(files.path("")));
     let mounts = [
         ("run", "/run/onionbalance"),
         ("key", "/run/onionbalance/key:ro"),
         ("account", "/var/run/secrets/kubernetes.io/serviceaccount:ro"),
-        ("resolv.conf", "/etc/resolv.conf:ro"),
     ];
     let mounts = mounts.map(|(from, to)| format!("-v {}:{to}", files.path(from).display())).join(" ");
     let in_pod = |args: &str| {
@@ -77,22 +77,100 @@ fn main() {
     };
     answer_dns();
     let operator = format!("-name shop -namespace {}", tenant.namespace);
-    let mut pod =
-        files.spawn(&mut in_pod(&format!("{operator} -s /none -i tor.test -p {port} --listen 127.0.0.1:0")));
+    let flags = format!("{operator} -s /none -i tor.test -p {port} --listen 127.0.0.1:0");
+    let mut pod = Container(files.spawn(&mut in_pod(&flags)));
     tenant.await_event("Published", "backends: 8", 2);
     client.reach_all(&key.address, &sites);
     println!("It found tor by a DNS name, spoke TLS to the API server, and a client reached all 8 backends.");
     println!("{}", run(&mut in_pod("status")));
 
-    let daemon = last_descendant(pod.id());
+    let daemon = pod.daemon_id();
     let status = fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
     assert!(status.starts_with("Name:\tonionbraid\n") && status_field(&status, "Uid") == 1001.0, "{status}");
     println!("It runs as uid 1001, and peaked at {} KiB resident.", status_field(&status, "VmHWM"));
     let asked = Instant::now();
-    kill_process(Pid::from_raw(daemon as i32).unwrap(), Signal::TERM).unwrap();
+    pod.signal_daemon(Signal::TERM).unwrap();
     wait_for("the daemon to stop", 5, || fs::metadata(format!("/proc/{daemon}")).err());
     println!("SIGTERM stopped it within {:.0?}.", asked.elapsed());
-    assert!(pod.exit_status().success());
+    assert!(pod.0.exit_status().success());
+
+    let mounts = format!(
+        "-v {}:/etc/onionbraid:ro -v {}:/var/lib/onionbraid",
+        files.path("etc").display(),
+        files.path("lib").display()
+    );
+    let in_container =
+        |args: &str| buildah(&format!("run --isolation chroot {mounts} pod -- onionbraid {args}"));
+    let backends = [sites[0].address, sites[1].address];
+    operate_from_a_config(&files, in_container, port, &client, backends);
+}
+
+/// Runs the commands of a deploy as in the Compose file, where the config's folder is read-only.
+fn operate_from_a_config(
+    files: &Install,
+    in_container: impl Fn(&str) -> Command,
+    control_port: u16,
+    client: &Tor,
+    [web1, web2]: [OnionAddress; 2],
+) {
+    let key = KeyFile::new(KeyFormat::Tor);
+    let config = format!(
+        "overrides: /var/lib/onionbraid/overrides.yaml
+status-socket-location: /var/lib/onionbraid/status
+services:
+- name: shop
+  key: shop.key
+  instances:
+  - {{name: web1, address: {web1}}}
+  - {{name: web2, address: {web2}}}
+"
+    );
+    files.write("etc/config.yaml", &config);
+    key.write(&files.path("etc/shop.key"));
+    fs::create_dir(files.path("lib")).unwrap();
+    run(Command::new("chown").args(["-R", "1001"]).arg(files.path("etc")).arg(files.path("lib")));
+    let flags = format!("-s /none -i 127.0.0.1 -p {control_port}");
+    let mut container = Container(files.spawn(&mut in_container(&flags)));
+
+    // Each step is a command, and the number of introduction points that a client then finds.
+    let steps = [
+        ("wait", 4),
+        ("drain web1 --wait", 3),
+        ("undrain web1 --wait", 4),
+        ("weight web2 0 --wait", 3),
+        ("withdraw shop --wait", 0),
+        ("withdraw shop --undo --wait", 3),
+    ];
+    for (command, expected) in steps {
+        run(&mut in_container(&format!("{command} --timeout 3m")));
+        wait_until(&format!("{expected} introduction points after `{command}`"), 60, || {
+            client.descriptor(&key.address).listing.points.len() == expected
+        });
+        println!("After `{command}`, a client found {expected} introduction points.");
+    }
+    container.signal_daemon(Signal::TERM).unwrap();
+    assert!(container.0.exit_status().success());
+}
+
+/// A `buildah run` of the daemon. Killing buildah alone would leave the daemon running.
+struct Container(Process);
+
+impl Container {
+    fn daemon_id(&self) -> u32 {
+        last_descendant(self.0.id())
+    }
+
+    fn signal_daemon(&self, signal: Signal) -> rustix::io::Result<()> {
+        kill_process(Pid::from_raw(self.daemon_id() as i32).unwrap(), signal)
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if self.0.is_running() {
+            _ = self.signal_daemon(Signal::KILL);
+        }
+    }
 }
 
 /// Gives every name the address 127.0.0.1, and no other record.
