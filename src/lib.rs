@@ -22,6 +22,7 @@ pub mod balancer;
 // The edge.
 pub mod clock;
 pub mod save;
+pub mod signals;
 
 pub mod control;
 

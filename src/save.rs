@@ -34,7 +34,7 @@ pub fn save(path: &Path, bytes: &[u8], mode: u32, existing: Existing) -> Result<
     write().map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -17,6 +15,7 @@ use super::torrc::{ob_config, torrc};
 use crate::control::{Supervisor, TorFolder};
 use crate::crypto::OnionAddress;
 use crate::save::{Existing, save};
+use crate::signals::Signals;
 
 const TORRC: &str = "torrc-backend";
 const PAUSE_AFTER_A_FAILED_WRITE: Duration = Duration::from_secs(5);
@@ -50,7 +49,7 @@ impl Backend {
     }
 
     /// Returns `Ok` when asked to stop.
-    pub async fn run(self, mut signals: StopSignals) -> Result<(), Box<dyn Error>> {
+    pub async fn run(self, mut signals: Signals) -> Result<(), Box<dyn Error>> {
         let Self { options, folder, .. } = self;
         let file =
             TorrcFile { service_dir: folder.path().to_owned(), further_settings: options.further_settings };
@@ -65,11 +64,11 @@ impl Backend {
         };
         let (mut tor, forwards) = tokio::select! {
             started = start => started?,
-            () = signals.stop() => return Ok(()),
+            () = asked_to_stop(&mut signals) => return Ok(()),
         };
         tokio::select! {
             never = keep_forwarding(&mut tor, &file, &targets, forwards) => match never {},
-            () = signals.stop() => {}
+            () = asked_to_stop(&mut signals) => {}
         }
         tor.stop().await;
         info!("stopped");
@@ -131,30 +130,12 @@ fn write(path: &Path, text: &str) -> Result<(), String> {
     save(path, text.as_bytes(), 0o600, Existing::Replace)
 }
 
-/// Take these before any slow work, since until then each of the signals kills the process.
-pub struct StopSignals {
-    terminate: Signal,
-    interrupt: Signal,
-    hangup: Signal,
-}
-
-impl StopSignals {
-    pub fn take() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-            hangup: signal(SignalKind::hangup())?,
-        })
-    }
-
-    /// Safe to cancel.
-    async fn stop(&mut self) {
-        loop {
-            tokio::select! {
-                _ = self.terminate.recv() => return,
-                _ = self.interrupt.recv() => return,
-                _ = self.hangup.recv() => info!("SIGHUP changes nothing; restart the backend to apply its --torrc"),
-            }
+/// Safe to cancel.
+async fn asked_to_stop(signals: &mut Signals) {
+    loop {
+        tokio::select! {
+            () = signals.stop.recv() => return,
+            _ = signals.hangup.recv() => info!("SIGHUP changes nothing; restart the backend to apply its --torrc"),
         }
     }
 }

@@ -7,5 +7,5 @@ mod port;
 mod targets;
 mod torrc;
 
-pub use lifecycle::{Backend, Options, StopSignals};
+pub use lifecycle::{Backend, Options};
 pub use port::VirtualPort;

@@ -11,10 +11,11 @@ use super::logging::LogArgs;
 use super::outcome::Outcome;
 use super::output::print;
 use super::runtime::block_on;
-use crate::backend::{Backend, Options, StopSignals, VirtualPort};
+use crate::backend::{Backend, Options, VirtualPort};
 use crate::config::{decode_text, parse_address, read_file};
 use crate::crypto::OnionAddress;
 use crate::report::log;
+use crate::signals::Signals;
 
 const LARGEST_TORRC: u64 = 1 << 20;
 
@@ -44,7 +45,7 @@ pub struct BackendArgs {
 pub fn run(args: BackendArgs) -> Outcome {
     args.log.start()?;
     let outcome = block_on(async {
-        let signals = StopSignals::take()?;
+        let signals = Signals::take()?;
         let backend = Backend::prepare(Options {
             frontends: args.frontend,
             ports: args.port,

@@ -15,9 +15,10 @@ use super::runtime::block_on;
 use super::status_socket;
 use super::variables::path_variable;
 use crate::config::{ConfigError, parse_listen};
-use crate::daemon::{self, Layered, Options, Places, Signals, Tor};
+use crate::daemon::{self, Layered, Options, Places, Tor};
 use crate::discovery;
 use crate::report::log;
+use crate::signals::Signals;
 
 // Given the package's config, a daemon that is started by mistake would compete with the package's.
 #[derive(Args)]

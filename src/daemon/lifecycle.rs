@@ -1,9 +1,7 @@
 //! The daemon's start and end: its tor, its control connection and the signals that stop it.
 
 use std::error::Error;
-use std::io;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tracing::info;
 
@@ -14,6 +12,7 @@ use crate::control::{self, Access, OwnTor};
 use crate::directory::NetworkKind;
 use crate::discovery::Feed;
 use crate::report::Observer;
+use crate::signals::Signals;
 
 pub struct Options {
     pub tor: Tor,
@@ -25,23 +24,6 @@ pub struct Options {
 pub enum Tor {
     Running(Access),
     Own(OwnTor),
-}
-
-/// Take these before any slow work, since until then each of the signals kills the process.
-pub struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-    hangup: Signal,
-}
-
-impl Signals {
-    pub fn take() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-            hangup: signal(SignalKind::hangup())?,
-        })
-    }
 }
 
 /// Returns `Ok` when asked to stop.
@@ -65,8 +47,7 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
     let mut connection = tokio::spawn(control::maintain(access, options.assumed_network, tor_event_sender));
     let sources = Sources { feed, tor_events, hangup: signals.hangup };
     let result = tokio::select! {
-        _ = signals.terminate.recv() => Ok(()),
-        _ = signals.interrupt.recv() => Ok(()),
+        () = signals.stop.recv() => Ok(()),
         gave_up = &mut connection => Err(gave_up?.into()),
         never = supervise_own_tor => match never {},
         Err(error) = main_loop::run(options.places, options.observer, &systemd, sources) => Err(error.into()),

@@ -9,4 +9,4 @@ mod status_line;
 mod systemd;
 
 pub use endpoints::{Layered, Places};
-pub use lifecycle::{Options, Signals, Tor, run};
+pub use lifecycle::{Options, Tor, run};

@@ -14,6 +14,7 @@ pub(super) struct Signing {
 impl Signing {
     pub fn start() -> io::Result<Self> {
         let (uploads, queue) = mpsc::channel::<(UnsignedUpload, Client)>();
+        // This is the usual size. Naming it lets a test use RUST_MIN_STACK to make only later threads fail to start.
         std::thread::Builder::new().name("signing".to_owned()).stack_size(2 << 20).spawn(move || {
             for (upload, tor) in queue {
                 tor.upload(&upload.sign());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::in_project;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "time",
     "encoding",
     "crypto",
@@ -16,6 +16,7 @@ const LAYERS: [&str; 16] = [
     "balancer",
     "clock",
     "save",
+    "signals",
     "control",
     "discovery",
     "health",

@@ -113,8 +113,7 @@ impl Install {
     /// The script of that name, which finds the binary on its PATH.
     pub fn rolling_deploy(&self) -> Command {
         let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let mut command =
-            self.command_for(&Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/rolling-deploy"));
+        let mut command = self.command_for(&super::in_project("deploy/rolling-deploy"));
         command.env("PATH", path);
         command
     }

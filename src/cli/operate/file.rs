@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crate::cli::status_socket::Owner;
 use crate::config::{MAX_TEXT, Overrides, decode_text, overrides_location_in, read_file};
 use crate::report::status::Status;
+use crate::save::folder_of;
 
 /// A command holds the lock for one question to the daemon, which takes ten seconds at worst.
 const PATIENCE_WITH_THE_LOCK: Duration = Duration::from_secs(60);
@@ -102,10 +103,6 @@ fn stays_readable(daemon: Owner, model: Owner, new: Owner, mode: u32) -> bool {
     let is_in_group = daemon.gid == new.gid || (reads_model_by_its_group && new.gid == model.gid);
     let (group_may_read, all_may_read) = (mode & 0o040 != 0, mode & 0o004 != 0);
     new == model || is_root_or_owner || (is_in_group && group_may_read) || all_may_read
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> String {
