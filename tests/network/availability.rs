@@ -5,7 +5,7 @@ use onionbraid::crypto::OnionAddress;
 
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::{Network, PERIOD, Site, Tor};
+use crate::support::network::{Network, PERIOD, Site, Tor, await_listed};
 use crate::support::process::Signal;
 use crate::support::wait_until;
 
@@ -31,20 +31,6 @@ impl Fleet {
     pub fn addresses(&self) -> Vec<OnionAddress> {
         self.sites.iter().map(|site| site.address).collect()
     }
-}
-
-/// Waits until a client is given points of each of `sites`, and no others.
-pub fn await_listed(client: &Tor, frontend: &OnionAddress, sites: &[Site]) {
-    let names: Vec<_> = sites.iter().map(|site| &site.name).collect();
-    wait_until(&format!("exactly {names:?} to be listed"), 180, || {
-        let listed = client.descriptor(frontend).listing.points;
-        let count_listed = |site: &Site| {
-            let points = client.descriptor(&site.address).listing.points;
-            points.iter().filter(|point| listed.contains(point)).count()
-        };
-        let counts: Vec<_> = sites.iter().map(count_listed).collect();
-        !counts.contains(&0) && counts.iter().sum::<usize>() == listed.len()
-    });
 }
 
 pub fn every_backend_is_reached_across_a_period_change(network: &Network) {

@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::{Network, Site, Tor};
+use crate::support::network::{Network, Site, Tor, await_listed};
 use crate::support::{wait_until, web};
 
 /// A client that has been acknowledged in vain tries again after three of these. A real one learns about 2 s.

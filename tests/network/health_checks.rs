@@ -3,10 +3,9 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::Network;
+use crate::support::network::{Network, await_listed};
 use crate::support::process::free_port;
 use crate::support::wait_until;
 use crate::support::web::{OpensslServer, server};

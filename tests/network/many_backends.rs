@@ -2,10 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::{Network, Site, reach_all};
+use crate::support::network::{Network, Site, await_listed, reach_all};
 use crate::support::{wait_until, web};
 
 pub fn forty_backends_are_all_reached(network: &Network) {

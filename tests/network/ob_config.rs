@@ -8,10 +8,9 @@ use onionbraid::clock;
 use onionbraid::crypto::{ClientKey, OnionAddress, TimePeriod};
 use onionbraid::descriptor::DescriptorReader;
 
-use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::{Network, PERIOD, Tor};
+use crate::support::network::{Network, PERIOD, Tor, await_listed};
 use crate::support::wait_until;
 
 fn verdicts(install: &Install) -> String {

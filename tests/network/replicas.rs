@@ -6,10 +6,10 @@ use onionbraid::clock;
 use onionbraid::crypto::{FrontendKey, TimePeriod};
 use onionbraid::descriptor::Audience;
 
-use crate::availability::{Fleet, await_listed};
+use crate::availability::Fleet;
 use crate::support::daemon::Install;
 use crate::support::keys::KeyFile;
-use crate::support::network::{Network, PERIOD};
+use crate::support::network::{Network, PERIOD, await_listed};
 use crate::support::{synthetic, wait_until};
 
 pub fn two_take_over_from_a_plain_tor_and_one_carries_on(network: &Network) {

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
-use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::Network;
+use crate::support::network::{Network, await_listed};
 use crate::support::{wait_until, web};
 
 const VISITORS: usize = 24;

@@ -6,10 +6,9 @@ use std::path::Path;
 use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
 
-use crate::availability::await_listed;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
-use crate::support::network::{Network, Site};
+use crate::support::network::{Network, Site, await_listed};
 use crate::support::process::{Process, Signal};
 use crate::support::{wait_for, wait_until};
 

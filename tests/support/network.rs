@@ -229,6 +229,20 @@ impl Tor {
     }
 }
 
+/// Waits until a client is given points of each of `sites`, and no others.
+pub fn await_listed(client: &Tor, frontend: &OnionAddress, sites: &[Site]) {
+    let names: Vec<_> = sites.iter().map(|site| &site.name).collect();
+    wait_until(&format!("exactly {names:?} to be listed"), 180, || {
+        let listed = client.descriptor(frontend).listing.points;
+        let count_listed = |site: &Site| {
+            let points = client.descriptor(&site.address).listing.points;
+            points.iter().filter(|point| listed.contains(point)).count()
+        };
+        let counts: Vec<_> = sites.iter().map(count_listed).collect();
+        !counts.contains(&0) && counts.iter().sum::<usize>() == listed.len()
+    });
+}
+
 /// Like [`Tor::reach_all`], with clients that take turns.
 pub fn reach_all(clients: &[&Tor], address: &OnionAddress, sites: &[Site]) -> BTreeMap<String, usize> {
     let ports: Vec<_> = clients.iter().map(|client| client.socks_port()).collect();

@@ -8,15 +8,14 @@ use std::net::UdpSocket;
 use std::process::Command;
 use std::time::Instant;
 
-use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use support::cluster::{Cluster, mount_secret};
 use support::daemon::Install;
 use support::keys::{KeyFile, KeyFormat};
-use support::network::{Network, Tor};
+use support::network::{Network, Site, Tor, await_listed};
 use support::process::{Process, Signal, free_port, run, status_field};
-use support::{in_project, wait_for, wait_until};
+use support::{in_project, wait_for};
 
 const DNS: &str = "127.0.53.1";
 
@@ -101,8 +100,7 @@ fn main() {
     );
     let in_container =
         |args: &str| buildah(&format!("run --isolation chroot {mounts} pod -- onionbraid {args}"));
-    let backends = [sites[0].address, sites[1].address];
-    operate_from_a_config(&files, in_container, port, &client, backends);
+    operate_from_a_config(&files, in_container, port, &client, &sites[..2]);
 }
 
 /// Runs the commands of a deploy as in the Compose file, where the config's folder is read-only.
@@ -111,8 +109,10 @@ fn operate_from_a_config(
     in_container: impl Fn(&str) -> Command,
     control_port: u16,
     client: &Tor,
-    [web1, web2]: [OnionAddress; 2],
+    both: &[Site],
 ) {
+    let (only_web1, only_web2) = both.split_at(1);
+    let [web1, web2] = [both[0].address, both[1].address];
     let key = KeyFile::new(KeyFormat::Tor);
     let config = format!(
         "overrides: /var/lib/onionbraid/overrides.yaml
@@ -132,20 +132,19 @@ services:
     let flags = format!("-s /none -i 127.0.0.1 -p {control_port}");
     let mut container = Container(files.spawn(&mut in_container(&flags)));
 
-    // Each step is a command, and the number of introduction points that a client then finds.
+    // Each step is a command, the number of introduction points that a client then finds, and whose they are.
     let steps = [
-        ("wait", 4),
-        ("drain web1 --wait", 3),
-        ("undrain web1 --wait", 4),
-        ("weight web2 0 --wait", 3),
-        ("withdraw shop --wait", 0),
-        ("withdraw shop --undo --wait", 3),
+        ("wait", 4, both),
+        ("drain web1 --wait", 3, only_web2),
+        ("undrain web1 --wait", 4, both),
+        ("weight web2 0 --wait", 3, only_web1),
+        ("withdraw shop --wait", 0, &[]),
+        ("withdraw shop --undo --wait", 3, only_web1),
     ];
-    for (command, expected) in steps {
+    for (command, expected, listed) in steps {
         run(&mut in_container(&format!("{command} --timeout 3m")));
-        wait_until(&format!("{expected} introduction points after `{command}`"), 60, || {
-            client.descriptor(&key.address).listing.points.len() == expected
-        });
+        assert_eq!(client.descriptor(&key.address).listing.points.len(), expected, "after `{command}`");
+        await_listed(client, &key.address, listed);
         println!("After `{command}`, a client found {expected} introduction points.");
     }
     container.signal_daemon(Signal::TERM).unwrap();
