@@ -21,10 +21,13 @@ pub mod balancer;
 
 // The edge.
 pub mod clock;
+pub mod listen;
 pub mod save;
 pub mod signals;
 
 pub mod control;
+
+pub mod join;
 
 pub mod discovery;
 

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::error::Error;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use super::companion::{Companion, JoinOptions};
 use super::identity;
 use super::port::{Forward, VirtualPort};
 use super::targets::Targets;
@@ -27,6 +30,9 @@ pub struct Options {
     pub tor_data: PathBuf,
     /// Lines for the end of the torrc.
     pub further_settings: String,
+    pub join: Option<JoinOptions>,
+    /// For `/healthz` and `/readyz`.
+    pub listen: Option<SocketAddr>,
 }
 
 /// A backend that has its folder and its key.
@@ -50,7 +56,14 @@ impl Backend {
 
     /// Returns `Ok` when asked to stop.
     pub async fn run(self, mut signals: Signals) -> Result<(), Box<dyn Error>> {
-        let Self { options, folder, .. } = self;
+        let Self { address, options, folder } = self;
+        let mut companion = Companion::new();
+        if let Some(join) = options.join {
+            companion.open_join_port(join, address, options.frontends).await?;
+        }
+        if let Some(listen) = options.listen {
+            companion.open_probe_port(listen).await?;
+        }
         let file =
             TorrcFile { service_dir: folder.path().to_owned(), further_settings: options.further_settings };
         let targets = Targets::follow(&options.ports);
@@ -66,9 +79,18 @@ impl Backend {
             started = start => started?,
             () = asked_to_stop(&mut signals) => return Ok(()),
         };
+        let forwards = watch::Sender::new(forwards);
+        let leaving = companion.follow_tor(tor.access(), forwards.subscribe());
+        let serve_and_leave = async {
+            asked_to_stop(&mut signals).await;
+            tokio::select! {
+                () = companion.leave(leaving) => {}
+                () = asked_to_stop(&mut signals) => info!("a second signal: stopping at once"),
+            }
+        };
         tokio::select! {
-            never = keep_forwarding(&mut tor, &file, &targets, forwards) => match never {},
-            () = asked_to_stop(&mut signals) => {}
+            never = keep_forwarding(&mut tor, &file, &targets, &forwards) => match never {},
+            () = serve_and_leave => {}
         }
         tor.stop().await;
         info!("stopped");
@@ -81,9 +103,10 @@ async fn keep_forwarding(
     tor: &mut Supervisor,
     file: &TorrcFile,
     targets: &Targets,
-    mut in_force: Vec<Forward>,
+    current: &watch::Sender<Vec<Forward>>,
 ) -> std::convert::Infallible {
     loop {
+        let in_force = current.borrow().clone();
         let rewrite = async {
             loop {
                 let forwards = targets.other_than(&in_force).await;
@@ -100,7 +123,7 @@ async fn keep_forwarding(
         };
         tor.reload();
         log_changes(&in_force, &forwards);
-        in_force = forwards;
+        current.send_replace(forwards);
     }
 }
 

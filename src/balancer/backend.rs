@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::announced::Announced;
 use super::context::Context;
 use super::event::{BackendEvent, Event};
 use super::failure::FetchFailure;
@@ -11,7 +12,7 @@ use super::lookup::{Fetched, Lookup, PeriodReader};
 use super::pace::{FIRST_LOOKUP_RETRY, Urgency};
 use super::requests::{Demand, Fetch, FetchPurpose, Open, Priority};
 use super::status::DescriptorState;
-use crate::config::Named;
+use crate::config::{ConfirmedUpload, JoinState, Joined, Named};
 use crate::crypto::{ClientKey, RelayId, TimePeriod};
 use crate::descriptor::Listing;
 use crate::directory::Ring;
@@ -31,6 +32,8 @@ pub(super) struct Backend {
     pub has_answer: bool,
     /// Some service's check of it through tor is passing.
     is_passing_through_tor: bool,
+    /// `None` unless it has joined.
+    announced: Option<Box<Announced>>,
     /// The place of the first service that lists it.
     pub position: usize,
     client_key: Option<Arc<ClientKey>>,
@@ -38,7 +41,7 @@ pub(super) struct Backend {
     activity: Activity,
     /// That of the lookup that is under way, or else of the next.
     priority: Priority,
-    /// Until when the next lookup can wait while the backend is passing through tor.
+    /// Until when the next lookup can wait while the backend is passing through tor, or announces its uploads.
     can_wait_until: Option<Moment>,
     failed_lookups: u32,
     /// This lookup is the first since every backend was fetched at once.
@@ -69,6 +72,7 @@ impl Backend {
             is_looked_up: false,
             has_answer: false,
             is_passing_through_tor: false,
+            announced: None,
             position: 0,
             client_key: None,
             reader: None,
@@ -160,6 +164,26 @@ impl Backend {
         self.is_passing_through_tor = is_passing_through_tor;
     }
 
+    pub fn set_joined(&mut self, joined: Option<&Joined>, now: Moment) {
+        let unfetched_before = self.unfetched_upload().map(|upload| upload.id);
+        let announced = joined.map(|joined| Box::new(Announced::new(joined, self.announced.as_deref(), now)));
+        if self.announces() && !announced.as_ref().is_some_and(|announced| announced.is_kept_up()) {
+            self.stop_putting_off(now);
+        }
+        self.announced = announced;
+        if self.unfetched_upload().is_some_and(|upload| Some(upload.id) != unfetched_before) {
+            self.look_up_soon(Priority::Change, now);
+        }
+    }
+
+    fn announces(&self) -> bool {
+        self.announced.as_ref().is_some_and(|announced| announced.is_kept_up())
+    }
+
+    fn unfetched_upload(&self) -> Option<&ConfirmedUpload> {
+        self.announced.as_ref()?.unfetched(self.reader.as_ref()?.blinded())
+    }
+
     /// A lookup that we have put off has not been waiting for its turn.
     fn stop_putting_off(&mut self, now: Moment) {
         if let (Some(until), Activity::IdleUntil(due)) = (self.put_off_until(), &mut self.activity) {
@@ -168,7 +192,7 @@ impl Backend {
     }
 
     fn put_off_until(&self) -> Option<Moment> {
-        self.can_wait_until.filter(|_| self.is_passing_through_tor)
+        self.can_wait_until.filter(|_| self.is_passing_through_tor || self.announces())
     }
 
     fn idle_until(&mut self, due: Moment, cx: &mut Context) {
@@ -177,6 +201,9 @@ impl Backend {
     }
 
     pub fn demand(&self) -> Demand {
+        if self.announced.as_ref().is_some_and(|announced| announced.state == JoinState::Starting) {
+            return Demand::NONE;
+        }
         let put_off_until = self.put_off_until();
         let priority = if put_off_until.is_some() { Priority::Routine } else { self.priority };
         let from = match &self.activity {
@@ -206,6 +233,9 @@ impl Backend {
             };
         }
         if let Activity::LookingUp(lookup) = &mut self.activity {
+            if let Some(upload) = self.announced.as_ref().and_then(|it| it.unfetched(reader.blinded())) {
+                lookup.prefer(&upload.hsdirs, &ring.store_set(reader.blinded()));
+            }
             lookup.ask_next_hsdir(reader, cx);
         }
     }
@@ -237,6 +267,9 @@ impl Backend {
                 Err(lookup.fetch_failed(failure, cx)?)
             }
         };
+        if let Some(announced) = &mut self.announced {
+            announced.note_lookup(&fetch.request.blinded, result.is_ok().then_some(hsdir), fetch.sent);
+        }
         Some(self.end_lookup(period, result, cx))
     }
 
@@ -307,6 +340,9 @@ impl Backend {
         self.priority = if self.has_answer { Priority::Change } else { Priority::Unpublished };
         self.in_burst = false;
         self.is_looked_up = true;
+        if self.failure.is_none() && self.unfetched_upload().is_some() {
+            self.look_up_soon(Priority::Change, cx.now.moment);
+        }
 
         self.report_failure(&before, cx);
         self.report_descriptor(&before, has_new_content, cx);

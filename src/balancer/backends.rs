@@ -8,7 +8,7 @@ use super::context::Context;
 use super::known_descriptor::KnownDescriptor;
 use super::recently_removed::RecentlyRemoved;
 use super::requests::{Demand, FetchPurpose, Queue};
-use crate::config::WantedService;
+use crate::config::{Joined, WantedService};
 use crate::crypto::{ClientKey, OnionAddress};
 use crate::time::Moment;
 
@@ -30,6 +30,7 @@ struct WantedBy {
     position: usize,
     name: Option<Arc<str>>,
     client_key: Option<Arc<ClientKey>>,
+    joined: Option<Arc<Joined>>,
 }
 
 /// A service that is new, has changed or has gone.
@@ -66,6 +67,7 @@ impl Backends {
                     position: change.position,
                     name: wanted.name.clone(),
                     client_key: wanted.client_key.clone(),
+                    joined: wanted.joined().cloned(),
                 });
                 affected.insert(wanted.address);
             }
@@ -86,7 +88,11 @@ impl Backends {
         let name = first.name.clone();
         let position = first.position;
         let client_key = entry.wanted_by.iter().find_map(|wanted| wanted.client_key.clone());
+        // A service that only lists it counts on the usual lookups.
+        let has_joined_all = entry.wanted_by.iter().all(|wanted| wanted.joined.is_some());
+        let joined = first.joined.clone().filter(|_| has_joined_all);
         self.update(address, cx, |backend, cx| {
+            backend.set_joined(joined.as_deref(), cx.now.moment);
             backend.named.name = name;
             backend.position = position;
             backend.set_client_key(client_key, cx);

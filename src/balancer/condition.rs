@@ -13,6 +13,8 @@ pub enum ServiceCondition {
     Withdrawn,
     NoBackends,
     AllDrained,
+    /// No backend is to be listed, and some that have joined are starting.
+    BackendsStarting,
     /// It has backends, but no introduction points to list.
     NothingToList,
     /// Not even one point fits under the consensus's size limit.
@@ -91,6 +93,7 @@ impl ServiceCondition {
             | Self::NoBackends
             | Self::WrongObConfig { .. }
             | Self::AllDrained
+            | Self::BackendsStarting
             | Self::NothingToList
             | Self::TooLarge { .. }
             | Self::AllUnhealthy

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::condition::ServiceCondition;
 use super::failure::{FetchFailure, ProbeFailure, UploadFailure};
 use super::reachability::Reachability;
-use crate::config::Named;
+use crate::config::{Named, Standing};
 use crate::crypto::{OnionAddress, RelayId};
 use crate::time::UnixTime;
 
@@ -118,6 +118,11 @@ pub enum ServiceEvent {
     ConditionBegan(ServiceCondition),
     /// The answer has changed between yes, no and unknown.
     Reachability(Reachability),
+    /// A backend that has joined is to be told this.
+    Standing {
+        backend: Named,
+        standing: Standing,
+    },
 }
 
 /// Why a round of uploads was made.

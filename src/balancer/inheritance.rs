@@ -14,7 +14,7 @@ use super::plan::Published;
 use super::requests::Fetch;
 use super::selection::{ServiceBackend, ServiceBackends, has_active_backend};
 use super::status::BackendState;
-use crate::config::{AdminState, WantedService};
+use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress};
 use crate::descriptor::{Listing, ServedDescriptor};
 use crate::directory::Ring;
@@ -109,7 +109,7 @@ impl Inheritance {
         }
         let listings = lookup.newest_listings();
         let points = listings.iter().flat_map(|listing| &listing.points);
-        let active = service.backends.iter().filter(|backend| backend.admin == AdminState::Active);
+        let active = service.backends.iter().filter(|backend| backend.is_active());
         *self = Self::Found(Box::new(Inherited {
             unclaimed: points.map(|point| point.auth_key).collect(),
             unaccounted_for: active.map(|backend| backend.address).collect(),

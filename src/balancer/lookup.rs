@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use super::context::Context;
 use super::failure::FetchFailure;
 use super::requests::{Fetch, FetchPurpose, Priority};
-use crate::crypto::{ClientKey, OnionAddress, RelayId, TimePeriod};
+use crate::crypto::{BlindedId, ClientKey, OnionAddress, RelayId, TimePeriod};
 use crate::descriptor::{Descriptor, DescriptorReader};
 use crate::directory::Ring;
 use crate::time::{Moment, UnixTime};
@@ -35,6 +35,10 @@ impl PeriodReader {
         Self { period, reader: DescriptorReader::new(&address, period).with_client_key(client_key) }
     }
 
+    pub fn blinded(&self) -> &BlindedId {
+        self.reader.blinded()
+    }
+
     /// Verifies `text`, and never goes back behind `known`, which must be of the same period.
     pub fn read(
         &self,
@@ -56,7 +60,9 @@ impl PeriodReader {
 
 pub(super) struct Lookup {
     address: OnionAddress,
+    /// The last is next.
     untried: Vec<RelayId>,
+    asked: Vec<RelayId>,
     /// When to ask the next HSDir, even if those that were asked stay silent.
     next_fetch: Moment,
     is_last_fetch_open: bool,
@@ -84,10 +90,21 @@ impl Lookup {
         Some(Self {
             address,
             untried,
+            asked: Vec::new(),
             next_fetch: cx.now.moment,
             is_last_fetch_open: false,
             failure: FetchFailure::Unanswered,
         })
+    }
+
+    /// Goes next to an HSDir that the backend says has its latest descriptor. It must be a responsible one, since a
+    /// backend may not choose whom we talk to.
+    pub fn prefer(&mut self, confirmed: &[RelayId], responsible: &[RelayId]) {
+        let is_fit = |hsdir: &&RelayId| responsible.contains(hsdir) && !self.asked.contains(hsdir);
+        if let Some(&preferred) = confirmed.iter().find(is_fit) {
+            self.untried.retain(|hsdir| *hsdir != preferred);
+            self.untried.push(preferred);
+        }
     }
 
     /// A routine lookup is in no hurry, and gives each HSDir its full time.
@@ -98,6 +115,7 @@ impl Lookup {
 
     pub fn ask_next_hsdir(&mut self, reader: &PeriodReader, cx: &mut Context) {
         let Some(hsdir) = self.untried.pop() else { return };
+        self.asked.push(hsdir);
         self.next_fetch = cx.now.moment + WAIT_BEFORE_NEXT_HSDIR;
         self.is_last_fetch_open = true;
         let blinded = *reader.reader.blinded();

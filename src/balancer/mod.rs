@@ -23,6 +23,7 @@
 //! timer then wakes it to decide, it tells the table its demand for requests, and it sends each on its turn.
 
 mod admission;
+mod announced;
 mod audit;
 mod backend;
 mod backends;

@@ -39,12 +39,13 @@ impl Newcomers {
         let mut earlier = self.0.remove(&change.address).unwrap_or_default();
         let Some(service) = &change.new else { return Vec::new() };
         let old_backends = change.old.iter().flat_map(|old| &old.backends);
-        let old_states: BTreeMap<_, _> = old_backends.map(|old| (old.address, old.admin)).collect();
+        let old_states: BTreeMap<_, _> =
+            old_backends.map(|old| (old.address, old.effective_admin())).collect();
         let awaits = if service.health_check.is_some() { Checks::Both } else { Checks::None };
 
         let mut newcomers = ServiceNewcomers::new();
         let mut undrained = Vec::new();
-        for backend in service.backends.iter().filter(|backend| backend.admin == AdminState::Active) {
+        for backend in service.backends.iter().filter(|backend| backend.is_active()) {
             let newcomer = match old_states.get(&backend.address) {
                 Some(AdminState::Active) => earlier.remove(&backend.address),
                 Some(AdminState::Drained) => {

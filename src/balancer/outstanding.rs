@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::selection::ServiceBackends;
 use super::status::BackendState;
-use crate::config::{AdminState, WantedService};
+use crate::config::WantedService;
 use crate::crypto::{OnionAddress, RelayId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -60,6 +60,6 @@ impl Joining {
 }
 
 fn active_backends(service: &WantedService) -> impl Iterator<Item = OnionAddress> {
-    let active = service.backends.iter().filter(|backend| backend.admin == AdminState::Active);
+    let active = service.backends.iter().filter(|backend| backend.is_active());
     active.map(|backend| backend.address)
 }

@@ -34,7 +34,7 @@ impl Refresh {
         }
     }
 
-    /// The wait for a backend that passes its check through tor. `None` if the operator has chosen an interval.
+    /// The wait for a backend that passes its check through tor, or announces its uploads. `None` if the operator has chosen an interval.
     pub fn while_passing(self, rng: &mut impl Rng) -> Option<Duration> {
         self.configured.is_none().then(|| INTERVAL_WHILE_PASSING.mul_f64(rng.random_range(0.7..=1.3)))
     }
@@ -42,6 +42,9 @@ impl Refresh {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Urgency {
+    /// A listed backend has failed by its own word, or has lost its join connection. Each can do so only once until it
+    /// is listed again.
+    Failover,
     /// The operator or a health check has added or removed a backend. More of these may go out back to back.
     Urgent,
     /// A backend has other introduction points, or the consensus other limits.
@@ -60,11 +63,12 @@ impl UploadRateLimit {
     /// When a change that is made now may go out.
     pub fn earliest(&self, now: Moment, urgency: Urgency) -> Moment {
         let burst = match urgency {
-            Urgency::Urgent => 4 * ROUND_SPACING,
+            Urgency::Failover | Urgency::Urgent => 4 * ROUND_SPACING,
             Urgency::Normal => ROUND_SPACING,
         };
         let bucket_has_room = Moment(self.empty_at.0.saturating_sub(burst));
-        let allowed = bucket_has_room.min(self.last_round + ROUND_SPACING);
+        let spacing = if urgency == Urgency::Failover { FAILOVER_SPACING } else { ROUND_SPACING };
+        let allowed = bucket_has_room.min(self.last_round + spacing);
         allowed.max(now + COALESCING)
     }
 
@@ -86,5 +90,7 @@ pub(super) const UPLOAD_RETRY: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_mins(5) };
 /// Lets changes that belong together go out together.
 const COALESCING: Duration = Duration::from_secs(1);
+/// The time before a failover once a burst is used up.
+const FAILOVER_SPACING: Duration = Duration::from_secs(5);
 /// The time between rounds of uploads once a burst is used up.
 pub(super) const ROUND_SPACING: Duration = Duration::from_secs(30);

@@ -14,7 +14,7 @@ use super::plan::{Limits, Offer, Plan, Published};
 use super::status::{
     BackendState, BackendStatus, Class, DescriptorState, HealthState, class_to_list, is_worth_waiting,
 };
-use crate::config::{AdminState, Tier, Via, WantedBackend, WantedService};
+use crate::config::{AdminState, JoinState, Tier, Via, WantedBackend, WantedService};
 use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
 use crate::time::UnixTime;
@@ -78,7 +78,7 @@ impl Selection {
 }
 
 pub(super) fn has_active_backend(service: &WantedService) -> bool {
-    service.backends.iter().any(|backend| backend.admin == AdminState::Active)
+    service.backends.iter().any(|backend| backend.is_active())
 }
 
 impl<'a> ServiceBackends<'a> {
@@ -92,9 +92,12 @@ impl<'a> ServiceBackends<'a> {
             let mut status = BackendStatus {
                 descriptor: backend.descriptor_state(),
                 health: ob_config.applied_to(health.map_or(HealthState::Unchecked, Health::state)),
-                admin: wanted.admin,
+                admin: wanted.effective_admin(),
                 tier: wanted.tier,
             };
+            if matches!(wanted.join_state(), Some(JoinState::Unwell(_) | JoinState::Lost)) {
+                status.health = HealthState::Failing;
+            }
             // HSDirs can be attacked, and a visit says more than they do.
             let has_passed =
                 health.is_some_and(|health| health.has_passed) && status.health != HealthState::Failing;
@@ -271,7 +274,13 @@ impl<'a> ServiceBackends<'a> {
             return Some(ServiceCondition::NoBackends);
         }
         if !has_active_backend(self.service) {
-            return Some(ServiceCondition::AllDrained);
+            let is_starting = |backend: &WantedBackend| backend.join_state() == Some(JoinState::Starting);
+            let is_any_starting = self.service.backends.iter().any(is_starting);
+            return Some(if is_any_starting {
+                ServiceCondition::BackendsStarting
+            } else {
+                ServiceCondition::AllDrained
+            });
         }
         match selection {
             Selection::NotMade | Selection::Withdrawn(_) => None,

@@ -79,6 +79,7 @@ fn of_backend(each: &ServiceBackend<'_>, plan: Option<&Plan>, now: Now) -> Backe
         overridden: each.wanted.overridden.clone(),
         health: each.health.cloned(),
         ob_config: each.ob_config,
+        join: each.wanted.join_state(),
         allotment: plan.and_then(|plan| plan.listed.get(&each.wanted.address)).copied().unwrap_or_default(),
     }
 }

@@ -13,7 +13,7 @@ use super::plan::Allotment;
 use super::reachability::Reachability;
 use super::requests::{Priority, QueueSnapshot};
 use super::status::{BackendState, BackendStatus};
-use crate::config::{AdminState, Generation, Named, Overridden};
+use crate::config::{AdminState, Generation, JoinState, Named, Overridden};
 use crate::time::UnixTime;
 
 #[derive(Clone, Debug)]
@@ -108,6 +108,8 @@ pub struct BackendSnapshot {
     pub health: Option<Health>,
     pub ob_config: ObConfigState,
     pub allotment: Allotment,
+    /// `None` unless it has joined.
+    pub join: Option<JoinState>,
 }
 
 impl BackendSnapshot {

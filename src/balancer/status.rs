@@ -23,7 +23,7 @@ pub enum DescriptorState {
     Stale,
 }
 
-/// What probes have shown of a backend.
+/// What probes have shown of a backend. One that has joined also fails by its own word, or if it is lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HealthState {
     /// It has no health check.

@@ -1,7 +1,9 @@
 //! `onionbraid backend`.
 
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
 use tracing::{error, info};
@@ -11,8 +13,8 @@ use super::logging::LogArgs;
 use super::outcome::Outcome;
 use super::output::print;
 use super::runtime::block_on;
-use crate::backend::{Backend, Options, VirtualPort};
-use crate::config::{decode_text, parse_address, read_file};
+use crate::backend::{Backend, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort};
+use crate::config::{JOIN_PORT, decode_text, parse_address, parse_interval, parse_listen, read_file};
 use crate::crypto::OnionAddress;
 use crate::report::log;
 use crate::signals::Signals;
@@ -38,6 +40,26 @@ pub struct BackendArgs {
     #[arg(long, value_name = "FILE")]
     torrc: Option<PathBuf>,
 
+    /// Let balancers that have `discover` join this backend here, as in 10.0.0.7:9037, or :9037 for every interface
+    #[arg(long, value_name = "IP:PORT", requires = "join_secret_file", value_parser = parse_join_listen)]
+    join_listen: Option<SocketAddr>,
+
+    /// The secret that this backend shares with its balancers; changes to the file are followed
+    #[arg(long, value_name = "FILE", requires = "join_listen")]
+    join_secret_file: Option<PathBuf>,
+
+    /// The longest that leaving takes, from SIGTERM until tor is stopped
+    #[arg(long, value_name = "TIME", default_value = "110s", requires = "join_listen", value_parser = parse_interval)]
+    leave_timeout: Duration,
+
+    /// How long a leaving backend takes new visitors after the HSDirs have stopped listing it
+    #[arg(long, value_name = "TIME", default_value = "15s", requires = "join_listen", value_parser = parse_interval)]
+    leave_grace: Duration,
+
+    /// Serve /healthz and /readyz here, as in 127.0.0.1:9038
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    listen: Option<SocketAddr>,
+
     #[command(flatten)]
     log: LogArgs,
 }
@@ -46,20 +68,50 @@ pub fn run(args: BackendArgs) -> Outcome {
     args.log.start()?;
     let outcome = block_on(async {
         let signals = Signals::take()?;
+        let join = args.join_options()?;
+        let advice = if join.is_some() { "" } else { "; add that address to the balancer's instances" };
         let backend = Backend::prepare(Options {
             frontends: args.frontend,
             ports: args.port,
             tor_data: args.tor_data.unwrap_or_else(|| tor_data_or_in(Path::new(""))),
             further_settings: args.torrc.as_deref().map(read_torrc).transpose()?.unwrap_or_default(),
+            join,
+            listen: args.listen,
         })?;
         print(format_args!("{}\n", backend.address));
-        info!("this backend is {}; add that address to the balancer's instances", backend.address);
+        info!("this backend is {}{advice}", backend.address);
         backend.run(signals).await.map(|()| ExitCode::SUCCESS)
     });
     outcome.or_else(|error| {
         error!(target: log::FATAL, "{error}");
         Ok(ExitCode::FAILURE)
     })
+}
+
+impl BackendArgs {
+    fn join_options(&self) -> Result<Option<JoinOptions>, String> {
+        let Some((listen, secret_file)) = self.join_listen.zip(self.join_secret_file.clone()) else {
+            return Ok(None);
+        };
+        let shortest = self.leave_grace + TIME_TO_FINISH;
+        if self.leave_timeout < shortest {
+            return Err(format!(
+                "--leave-timeout has no room for --leave-grace and for requests to end; give it {shortest:?} or more, \
+                 or shorten the grace"
+            ));
+        }
+        let leave_times = LeaveTimes { limit: self.leave_timeout, grace: self.leave_grace };
+        Ok(Some(JoinOptions { listen, secret_file, leave_times }))
+    }
+}
+
+/// An IP address alone gets the usual port. A port alone would mean loopback, where no other machine can join.
+fn parse_join_listen(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        return Ok(SocketAddr::new(ip, JOIN_PORT));
+    }
+    let address = parse_listen(text).ok().filter(|_| text.contains(':'));
+    address.ok_or_else(|| format!("write it like 10.0.0.7:{JOIN_PORT}, or :{JOIN_PORT} for every interface"))
 }
 
 /// It is read once. tor exits if it reloads a torrc with a mistake, and we reload tor whenever a target moves.

@@ -18,7 +18,7 @@ use super::package;
 use super::runtime::block_on;
 use crate::balancer::ServiceCondition;
 use crate::clock;
-use crate::config::{Tier, WantedState};
+use crate::config::{Tier, WantedService, WantedState};
 use crate::control::{ChildError, OwnTor};
 use crate::directory::NetworkKind;
 use crate::discovery;
@@ -72,12 +72,20 @@ pub fn run(args: &CheckArgs) -> Outcome {
             let role = if backend.tier == Tier::Backup { "backup" } else { "backend" };
             print(format_args!("  {role} {}\n", Printable(backend.named())));
         }
-        if service.backends.is_empty() {
+        if let Some(discover) = &service.discover {
+            print(format_args!(
+                "  backends join from {}; `onionbraid status` shows them\n",
+                discover.addresses
+            ));
+        } else if service.backends.is_empty() {
             print("  no backends yet; the daemon will wait for some\n");
         }
     }
     // This is advice and no warning, since a config without a health check is correct.
-    if settings.services.iter().any(|service| service.health_check.is_none()) {
+    let is_unwatched = |service: &WantedService| {
+        service.health_check.is_none() && (service.discover.is_none() || !service.backends.is_empty())
+    };
+    if settings.services.iter().any(|service| is_unwatched(service)) {
         print(COST_OF_NO_HEALTH_CHECK);
     }
     if geteuid().is_root()

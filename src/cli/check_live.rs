@@ -253,14 +253,16 @@ impl Checker<'_> {
     ) {
         let mut working = 0;
         for (hsdir, answer) in answers {
-            let leads_to_a_backend = self.judge_hsdir(*hsdir, answer, backends);
+            let leads_to_a_backend = self.judge_hsdir(service, *hsdir, answer, backends);
             if leads_to_a_backend && asked_by_clients.contains(hsdir) {
                 working += 1;
             }
         }
         let subject = format!("service {}", service.frontend());
         let asked = asked_by_clients.len();
-        let text = format!("{working} of the {asked} HSDirs that clients ask lead to a backend");
+        let finding =
+            if service.discover.is_some() { "list introduction points" } else { "lead to a backend" };
+        let text = format!("{working} of the {asked} HSDirs that clients ask {finding}");
         if working * 2 <= asked {
             return self.findings.fail(subject, format_args!("{text}; {CHECK_THE_DAEMON}"));
         }
@@ -279,6 +281,7 @@ impl Checker<'_> {
     /// Returns whether its descriptor of the frontend leads to any backend.
     fn judge_hsdir(
         &mut self,
+        service: &WantedService,
         hsdir: RelayId,
         answer: &Result<Descriptor, FetchFailure>,
         backends: &mut [CheckedBackend<'_>],
@@ -308,6 +311,12 @@ impl Checker<'_> {
                 listed_backends += 1;
                 live_points += points;
             }
+        }
+        // Only the daemon knows the backends that have joined it, so their points cannot be told from dead ones.
+        if service.discover.is_some() {
+            let text = format!("revision {}, {} points", descriptor.revision, served.len());
+            self.findings.ok(subject, text);
+            return !served.is_empty();
         }
         let text =
             format!("revision {}, {live_points} points of {listed_backends} backends", descriptor.revision);

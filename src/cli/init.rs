@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
@@ -11,9 +11,10 @@ use clap::Args;
 use super::outcome::Outcome;
 use super::output::{complain, print};
 use super::scaffold::{KeyFile, NewService, Scaffold};
-use crate::config::parse_address;
-use crate::crypto::OnionAddress;
+use crate::config::{parse_address, parse_dns};
+use crate::crypto::{JoinSecrets, OnionAddress};
 use crate::report::log::Level;
+use crate::save::{Existing, save};
 
 #[derive(Args)]
 #[command(after_help = "With no arguments it asks for each value.")]
@@ -25,6 +26,14 @@ pub struct InitArgs {
     /// Keep an existing address: its hs_ed25519_secret_key, its HiddenServiceDir or a PEM key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+
+    /// Let backends join by themselves, at every address of this name; it also makes their secret
+    #[arg(long, value_name = "NAME", conflicts_with = "instances", value_parser = parse_discover)]
+    discover: Option<String>,
+
+    /// Only make a secret for backends that join, in this new file
+    #[arg(long, value_name = "FILE", exclusive = true)]
+    join_secret: Option<PathBuf>,
 
     /// How many backends to make room for [default: 2, or the number of addresses]
     #[arg(short = 'n', value_name = "BACKENDS", value_parser = parse_count)]
@@ -74,6 +83,10 @@ pub struct InitArgs {
 }
 
 pub fn run(args: InitArgs) -> Outcome {
+    if let Some(path) = &args.join_secret {
+        write_join_secret(path)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     if args.password.is_some() {
         complain("warning", "--password has no effect: the key is written unencrypted, readable only by you");
     }
@@ -86,11 +99,21 @@ pub fn run(args: InitArgs) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+fn write_join_secret(path: &Path) -> Result<(), String> {
+    if path.symlink_metadata().is_ok() {
+        return Err(format!(
+            "{} exists already; to replace its secret, make one in a new file and add that line to it",
+            path.display()
+        ));
+    }
+    save(path, JoinSecrets::generate_text(&mut rand::rng()).as_bytes(), 0o600, Existing::Keep)
+}
+
 impl InitArgs {
     /// Whether no flag says what to write.
     fn wants_interview(&self) -> bool {
         let paths = [&self.key, &self.output];
-        let texts = [&self.tag, &self.service_target, &self.password, &self.hs_version];
+        let texts = [&self.tag, &self.discover, &self.service_target, &self.password, &self.hs_version];
         !self.no_interactive
             && self.backends.is_empty()
             && paths.iter().all(|path| path.is_none())
@@ -106,9 +129,12 @@ impl InitArgs {
             return Err("--key and backend addresses belong to one service; leave out -s, or leave them out"
                 .to_owned());
         }
+        if count > 1 && self.discover.is_some() {
+            return Err("--discover belongs to one service; leave out -s".to_owned());
+        }
         let mut seen = BTreeSet::new();
         self.backends.retain(|address| seen.insert(*address));
-        let usual_count = if self.backends.is_empty() { INSTANCES } else { 0 };
+        let usual_count = if self.backends.is_empty() && self.discover.is_none() { INSTANCES } else { 0 };
         let backend_count = self.instances.unwrap_or(usual_count).max(self.backends.len());
         let backends: Vec<_> = (0..backend_count).map(|index| self.backends.get(index).copied()).collect();
         let tag = self.tag.unwrap_or(TAG.to_owned());
@@ -123,6 +149,7 @@ impl InitArgs {
         }
         Ok(Scaffold {
             services,
+            discover: self.discover,
             folder: self.output.unwrap_or(FOLDER.into()),
             port: self.service_virtual_port.unwrap_or(PORT),
             target: self.service_target.unwrap_or(TARGET.to_owned()),
@@ -148,7 +175,7 @@ fn interview() -> Result<Scaffold, String> {
         let tag = ask(&format!("Service {number}: what their names start with"), TAG, parse_tag)?;
         services.push(NewService { key, tag, backends: vec![None; backend_count] });
     }
-    Ok(Scaffold { folder, services, port: PORT, target: TARGET.to_owned() })
+    Ok(Scaffold { folder, services, discover: None, port: PORT, target: TARGET.to_owned() })
 }
 
 /// A person is asked again after a bad answer. A script's later answers would be out of step, so it fails.
@@ -177,6 +204,10 @@ fn expand_home(text: &str) -> PathBuf {
         return home.join(rest);
     }
     PathBuf::from(text)
+}
+
+fn parse_discover(text: &str) -> Result<String, String> {
+    parse_dns(text).map(|_| text.to_owned())
 }
 
 fn parse_count(text: &str) -> Result<usize, String> {

@@ -9,14 +9,16 @@ use zeroize::Zeroizing;
 
 use super::args::read_identity_key;
 use super::package;
-use crate::config::read_secret;
-use crate::crypto::{IdentityKey, OnionAddress, generate_pem};
+use crate::config::{AddressSource, JOIN_PORT, parse_dns, read_secret};
+use crate::crypto::{IdentityKey, JoinSecrets, OnionAddress, generate_pem};
 use crate::save::{Existing, save};
 
 /// Everything that `init` has been asked to write.
 pub struct Scaffold {
     pub folder: PathBuf,
     pub services: Vec<NewService>,
+    /// The name at whose addresses further backends join.
+    pub discover: Option<String>,
     pub port: u16,
     pub target: String,
 }
@@ -114,6 +116,12 @@ impl Scaffold {
                 files.push(NewFile::public(folder.join("ob_config"), line));
             }
         }
+        let secret = self.folder.join(JOIN_SECRET);
+        // One that is there may be on the backends already.
+        if self.discover.is_some() && secret.symlink_metadata().is_err() {
+            let bytes = JoinSecrets::generate_text(&mut rand::rng()).as_bytes().to_vec().into();
+            files.push(NewFile { path: secret, bytes, mode: 0o600 });
+        }
         // Last, so that a config never names a key that is not there.
         files.push(NewFile::public(self.folder.join(CONFIG), self.config()));
         files
@@ -127,13 +135,20 @@ impl Scaffold {
                 let address = address.map_or(PLACEHOLDER.to_owned(), |address| address.to_string());
                 instances.push(json!({ "address": address, "name": format!("{}{number}", service.tag) }));
             }
-            services.push(json!({
+            let mut settings = json!({
                 // It has no path, since what listens on the port need not speak plain HTTP.
                 "health-check": { "port": self.port },
-                "instances": instances,
                 "key": service.key.file_name(),
                 "revision-counter": "tor",
-            }));
+            });
+            if let Some(name) = &self.discover {
+                settings["discover"] = json!({ "dns": name, "secret-file": JOIN_SECRET });
+            }
+            if self.discover.is_none() || !instances.is_empty() {
+                settings["instances"] = json!(instances);
+            }
+            settings.sort_all_objects();
+            services.push(settings);
         }
         serde_yaml::to_string(&json!({ "services": services })).expect("it is all lists, mappings and text")
     }
@@ -158,6 +173,26 @@ impl Scaffold {
         self.folder.join("backends").join(format!("{service}{}{number}", self.services[index].tag))
     }
 
+    fn join_steps(&self) -> Vec<String> {
+        let (Some(name), Some(service)) = (&self.discover, self.services.first()) else { return Vec::new() };
+        let Self { port, target, .. } = self;
+        let join_port = match parse_dns(name) {
+            Ok(AddressSource::Dns { port, .. }) => port,
+            _ => JOIN_PORT,
+        };
+        vec![
+            format!(
+                "Copy {}, and not the key, to each backend. Give {name} the private address of each.",
+                self.folder.join(JOIN_SECRET).display()
+            ),
+            format!(
+                "On each backend, run this with its private address:\n     onionbraid backend --frontend {} \\\n       \
+                 --port {port}={target} --join-listen PRIVATE-IP:{join_port} --join-secret-file {JOIN_SECRET}",
+                service.key.address
+            ),
+        ]
+    }
+
     pub fn next_steps(&self) -> String {
         let config = self.folder.join(CONFIG);
         let mut text = String::new();
@@ -172,11 +207,14 @@ impl Scaffold {
         let mut steps = vec![
             "Back up the key. Whoever has it owns the address, and without it the address is lost."
                 .to_owned(),
-            format!(
+        ];
+        if self.services.iter().any(|service| !service.backends.is_empty()) {
+            steps.push(format!(
                 "Give each backend its torrc lines and ob_config, from {}, and restart its tor.",
                 self.folder.join("backends").display()
-            ),
-        ];
+            ));
+        }
+        steps.extend(self.join_steps());
         if self.services.iter().any(|service| service.backends.contains(&None)) {
             steps.push(format!(
                 "Put each backend's address, from its `hostname` file, in {}.",
@@ -197,5 +235,6 @@ impl Scaffold {
 }
 
 const CONFIG: &str = "config.yaml";
+const JOIN_SECRET: &str = "join.secret";
 /// To the letter onionbalance-config's, since scripts search for it.
 const PLACEHOLDER: &str = "<Enter the instance onion address here>";

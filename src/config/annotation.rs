@@ -11,7 +11,7 @@ use super::problems::{ConfigError, Warnings};
 use super::schema;
 use super::scope::Scope;
 use super::service::ServiceSettings;
-use super::values::parse_interval;
+use super::values::{parse_interval, parse_object_name};
 use super::yaml::{Document, Mapping, Value};
 use crate::crypto::FrontendKey;
 
@@ -94,20 +94,6 @@ fn parse_backends<'d>(
         by_name.push(NamedOptions { name: key.name.clone(), options, place: top.place(key.line) });
     }
     Ok(by_name)
-}
-
-/// The name of a Kubernetes object. It goes into URLs and selectors, so nothing else may pass.
-pub fn parse_object_name(text: &str) -> Result<String, String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |label: &str| {
-        label.starts_with(plain) && label.ends_with(plain) && label.chars().all(|c| plain(c) || c == '-')
-    };
-    if text.len() > 253 || !text.split('.').all(is_label) {
-        return Err(format!(
-            "{text:?} is not a Kubernetes name; use lower-case letters, digits, `-` and `.`"
-        ));
-    }
-    Ok(text.to_owned())
 }
 
 const MAX_SIZE: usize = 32 << 10;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::discover::parse_discover;
 use super::files::{KeyFiles, MAX_TEXT, ReadError, decode_text, read_file};
 use super::instance::{Context, parse_instances};
 use super::overrides::OverridesLocation;
@@ -72,12 +74,19 @@ fn parse_service<'d>(
     let list = scope.value("instances-from", &service.instances_from, |text| {
         Ok(Source::List { frontend, path: context.folder.join(text).into() })
     })?;
-    if service.instances.is_absent() && list.is_none() {
-        let cure = "list the backends under it, or name a list with `instances-from`";
+    let mut sources = Vec::from_iter(list);
+    if let Value::Given(_) | Value::Misshapen = service.discover.value {
+        let mut scope = scope.child("discover");
+        let settings = scope.open(&service.discover, context.warnings)?;
+        let discover = Arc::new(parse_discover(&scope, settings, context.folder)?);
+        sources.push(Source::Join { frontend, discover });
+    }
+    if service.instances.is_absent() && sources.is_empty() {
+        let cure = "list the backends under it, or name a list with `instances-from`, or use `discover`";
         return Err(scope.missing("instances", &service.instances, cure));
     }
     let instances = parse_instances(scope, scope.list("instances", &service.instances)?, &frontend, context)?;
-    Ok(ServiceConfig { key, options, instances, sources: list.into_iter().collect() })
+    Ok(ServiceConfig { key, options, instances, sources })
 }
 
 fn status_socket(top: &Scope<'_>, file: &schema::ConfigFile) -> Result<Option<PathBuf>, ConfigError> {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::joined::Origin;
 use super::wanted::{WantedBackend, WantedService, WantedState};
 
 /// A hash of all that bears on what is published, and of no secret. It compares only within one build of onionbraid.
@@ -26,15 +27,36 @@ impl fmt::Display for Digest {
 }
 
 fn hash_service(service: &WantedService, hasher: &mut DefaultHasher) {
-    let WantedService { key, name, backends, max_points, health_check, audience, counter_kind, is_withdrawn } =
-        service;
+    let WantedService {
+        key,
+        name,
+        backends,
+        discover,
+        max_points,
+        health_check,
+        audience,
+        counter_kind,
+        is_withdrawn,
+    } = service;
     let delegated_until = key.delegation().map(|delegation| delegation.runs_out.0);
     (key.address(), delegated_until, name, max_points, health_check, counter_kind, is_withdrawn).hash(hasher);
     audience.clients().hash(hasher);
-    backends.len().hash(hasher);
-    for backend in backends {
-        let WantedBackend { address, name, weight, admin, tier, check_address, client_key, overridden: _ } =
-            backend;
+    discover.as_ref().map(|discover| &discover.addresses).hash(hasher);
+    // A command knows nothing of the backends that have joined the daemon.
+    let listed = backends.iter().filter(|backend| !matches!(backend.origin, Origin::Joined(_)));
+    listed.clone().count().hash(hasher);
+    for backend in listed {
+        let WantedBackend {
+            address,
+            name,
+            weight,
+            admin,
+            tier,
+            check_address,
+            client_key,
+            overridden: _,
+            origin: _,
+        } = backend;
         (address, name, weight, admin, tier, check_address, client_key.is_some()).hash(hasher);
     }
 }

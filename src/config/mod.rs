@@ -10,10 +10,12 @@ mod address;
 mod annotation;
 mod config_file;
 mod digest;
+mod discover;
 mod files;
 mod health_check;
 mod http_check;
 mod instance;
+mod joined;
 mod list;
 mod overrides;
 mod parsed;
@@ -28,11 +30,13 @@ mod wanted;
 mod yaml;
 
 pub use address::parse_address;
-pub use annotation::{ANNOTATION, Annotation, parse_object_name};
+pub use annotation::{ANNOTATION, Annotation};
 pub use config_file::{overrides_location_in, parse_config, status_socket_in};
 pub use digest::Digest;
+pub use discover::{AddressSource, Discover, JOIN_PORT, parse_dns};
 pub use files::{KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_secret};
 pub use http_check::{Host, HttpCheck, Quoting, StatusSet};
+pub use joined::{Ailment, ConfirmedUpload, JoinState, Joined, Origin, Standing};
 pub use list::parse_list;
 pub use overrides::{
     BackendOverrides, OVERRIDE_WEIGHTS, Overrides, OverridesError, OverridesLocation, ServiceOverrides,
@@ -40,7 +44,7 @@ pub use overrides::{
 pub use parsed::{Candidate, Config, ServiceConfig, ServiceOptions, Source};
 pub use problems::{ConfigError, Warnings};
 pub use resolve::{Discovered, resolve};
-pub use values::{clean_name, parse_interval, parse_listen};
+pub use values::{clean_name, parse_interval, parse_listen, parse_object_name};
 pub use wanted::{
     AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Transport, Via,
     WantedBackend, WantedService, WantedState,

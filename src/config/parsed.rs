@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::discover::Discover;
 use super::overrides::OverridesLocation;
 use super::wanted::{AdminState, CheckAddress, HealthCheck, Tier, WantedBackend};
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
@@ -50,8 +51,16 @@ pub struct ServiceOptions {
 pub enum Source {
     /// `instances-from`: a list file, or a folder of them. A list that names `frontend` is broken.
     List { frontend: OnionAddress, path: Arc<Path> },
+    /// `discover`: the backends that join for `frontend`.
+    Join { frontend: OnionAddress, discover: Arc<Discover> },
     /// The status of the OnionBalancedService that this pod serves.
     BalancedService,
+}
+
+impl Source {
+    pub(super) fn discover(&self) -> Option<&Arc<Discover>> {
+        if let Self::Join { discover, .. } = self { Some(discover) } else { None }
+    }
 }
 
 /// A backend as the config or a source gives it. Another may have the same address.

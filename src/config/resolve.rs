@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::joined::Origin;
 use super::overrides::{BackendOverrides, Overrides};
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
@@ -88,6 +89,7 @@ fn resolve_service(
         key: config.key.clone(),
         name: config.options.name.clone(),
         backends,
+        discover: config.sources.iter().find_map(Source::discover).cloned(),
         max_points: config.options.max_points.unwrap_or(MAX_POINTS),
         health_check: config.options.health_check.clone(),
         audience,
@@ -124,8 +126,8 @@ fn apply_overrides(overrides: &Overrides, service: &mut WantedService) {
     }
 }
 
-/// The config's own backends and then those of each source. Of two with one address, the first counts.
-/// `None` if a source is not known yet.
+/// The config's own backends and then those of each source. Of two with one address, the first counts, though
+/// it takes the state of one that has joined. `None` if a source is not known yet.
 fn merge_backends(
     config: &ServiceConfig,
     discovered: &Discovered<'_>,
@@ -137,13 +139,18 @@ fn merge_backends(
     }
 
     let frontend = config.key.address();
-    let mut backends = Vec::with_capacity(groups.iter().map(|group| group.candidates.len()).sum());
+    let mut backends: Vec<WantedBackend> =
+        Vec::with_capacity(groups.iter().map(|group| group.candidates.len()).sum());
     let mut taken = BTreeMap::<OnionAddress, &Candidate>::new();
     for group in groups {
         for candidate in group.candidates {
             let address = candidate.backend.address;
             if address == frontend {
                 warnings.skip_backend(&label(&candidate.backend), "it has the frontend's own address");
+            } else if let Some(joined) = candidate.backend.joined()
+                && let Some(listed) = backends.iter_mut().find(|listed| listed.address == address)
+            {
+                listed.origin = Origin::ListedAndJoined(joined.clone());
             } else if let Some(first) = taken.get(&address) {
                 warn_of_duplicate(candidate, group.source, first, warnings);
             } else {
@@ -192,7 +199,10 @@ fn warn_of_unchecked(service: &WantedService, warnings: &mut Warnings) {
     if service.health_check.as_ref().is_none_or(|check| check.via != Via::Direct) {
         return;
     }
-    for backend in service.backends.iter().filter(|backend| backend.check_address.is_none()) {
+    // One that has joined checks its own target.
+    let is_unchecked =
+        |backend: &&WantedBackend| backend.check_address.is_none() && backend.joined().is_none();
+    for backend in service.backends.iter().filter(is_unchecked) {
         let name = label(backend);
         warnings.push(format!("backend {name} is not checked; give it a `check-address`, or use `via: tor`"));
     }

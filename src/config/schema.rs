@@ -32,6 +32,7 @@ pub(super) struct Service {
     pub instances: Setting<Vec<Setting<Instance>>>,
     /// The path of a backend list, or of a folder of them.
     pub instances_from: Setting<Text>,
+    pub discover: Setting<Mapping<Discover>>,
     pub max_intro_points: Setting<Number>,
     pub health_check: Setting<Mapping<HealthCheck>>,
     /// The path of a folder of `.auth` files.
@@ -45,11 +46,24 @@ overlay!(Service {
     name,
     instances,
     instances_from,
+    discover,
     max_intro_points,
     health_check,
     authorized_clients,
     revision_counter
 });
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(super) struct Discover {
+    /// A name, with or without a port.
+    pub dns: Setting<Text>,
+    /// `NAMESPACE/SERVICE`.
+    pub endpoint_slices: Setting<Text>,
+    pub secret_file: Setting<Text>,
+}
+
+overlay!(Discover { dns, endpoint_slices, secret_file });
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]

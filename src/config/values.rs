@@ -126,4 +126,18 @@ pub(super) fn parse_check_address(text: &str) -> Result<Arc<CheckAddress>, Strin
     }
 }
 
+/// The name of a Kubernetes object. It goes into URLs and selectors, so nothing else may pass.
+pub fn parse_object_name(text: &str) -> Result<String, String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(plain) && label.ends_with(plain) && label.chars().all(|c| plain(c) || c == '-')
+    };
+    if text.len() > 253 || !text.split('.').all(is_label) {
+        return Err(format!(
+            "{text:?} is not a Kubernetes name; use lower-case letters, digits, `-` and `.`"
+        ));
+    }
+    Ok(text.to_owned())
+}
+
 const MAX_NAME: usize = 100;

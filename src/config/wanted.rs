@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::discover::Discover;
 use super::http_check::HttpCheck;
+use super::joined::{JoinState, Joined, Origin};
 use super::overrides::BackendOverrides;
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
@@ -51,6 +53,8 @@ pub struct WantedService {
     pub name: Option<Arc<str>>,
     /// No address twice, and never the service's own.
     pub backends: Vec<WantedBackend>,
+    /// Where the config has it look for backends that join.
+    pub discover: Option<Arc<Discover>>,
     pub max_points: usize,
     pub health_check: Option<Arc<HealthCheck>>,
     pub audience: Audience,
@@ -65,6 +69,7 @@ impl WantedService {
             key,
             name: None,
             backends,
+            discover: None,
             max_points: MAX_POINTS,
             health_check: None,
             audience: Audience::Everyone,
@@ -89,6 +94,7 @@ pub struct WantedBackend {
     pub check_address: Option<Arc<CheckAddress>>,
     pub client_key: Option<Arc<ClientKey>>,
     pub overridden: Option<Arc<Overridden>>,
+    pub origin: Origin,
 }
 
 /// What the overrides say of a backend, and what it would have without them.
@@ -108,6 +114,29 @@ impl WantedBackend {
         }
     }
 
+    pub fn joined(&self) -> Option<&Arc<Joined>> {
+        match &self.origin {
+            Origin::Listed => None,
+            Origin::Joined(joined) | Origin::ListedAndJoined(joined) => Some(joined),
+        }
+    }
+
+    pub fn join_state(&self) -> Option<JoinState> {
+        self.joined().map(|joined| joined.state)
+    }
+
+    /// One that is starting or leaving has drained itself, whatever the operator has set.
+    pub fn effective_admin(&self) -> AdminState {
+        match self.join_state() {
+            Some(JoinState::Starting | JoinState::Leaving) => AdminState::Drained,
+            _ => self.admin,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.effective_admin() == AdminState::Active
+    }
+
     pub fn named(&self) -> Named {
         Named { address: self.address, name: self.name.clone() }
     }
@@ -124,6 +153,7 @@ impl From<OnionAddress> for WantedBackend {
             check_address: None,
             client_key: None,
             overridden: None,
+            origin: Origin::Listed,
         }
     }
 }

@@ -112,6 +112,7 @@ impl TorFolder {
         }
         Ok(Supervisor {
             command,
+            socket,
             state: State::Running(Box::new(running)),
             failures: 0,
             _folder: self,
@@ -122,6 +123,7 @@ impl TorFolder {
 
 pub struct Supervisor {
     command: Command,
+    socket: PathBuf,
     state: State,
     failures: u32,
     _folder: TorFolder,
@@ -134,6 +136,10 @@ enum State {
 }
 
 impl Supervisor {
+    pub fn access(&self) -> Access {
+        Access::at_socket(self.socket.clone())
+    }
+
     /// Passes on tor's log and restarts it, for ever. Safe to cancel.
     pub async fn run(&mut self) -> std::convert::Infallible {
         loop {

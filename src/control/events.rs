@@ -50,6 +50,6 @@ fn parse(words: &[&str], block: Vec<u8>) -> Option<Vec<Input>> {
 }
 
 /// From `$FINGERPRINT~nickname`.
-fn relay(name: &str) -> Option<RelayId> {
+pub(super) fn relay(name: &str) -> Option<RelayId> {
     RelayId::from_hex(name.trim_start_matches('$').split(['~', '=']).next()?.as_bytes())
 }

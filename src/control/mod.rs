@@ -1,5 +1,5 @@
 //! tor's control port: logging in, following the directory, fetching and uploading, and doing it all again
-//! after a lost connection. Also a tor of our own, as a child process.
+//! after a lost connection. Also a tor of our own, as a child process, and the events of a backend's tor.
 
 mod child;
 mod client;
@@ -12,6 +12,7 @@ mod login;
 mod microdescs;
 mod outbound;
 mod reconnect;
+mod service_watch;
 mod session;
 mod silence;
 mod throwaway_key;
@@ -24,4 +25,5 @@ pub use endpoint::Endpoint;
 pub use follow::Follower;
 pub use login::{Access, Login, LoginError, Stream};
 pub use reconnect::maintain;
+pub use service_watch::{CircuitId, ServiceReport, watch_service};
 pub use session::{Session, TorEvent};

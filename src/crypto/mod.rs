@@ -8,6 +8,7 @@ mod counter;
 mod curve;
 mod delegation;
 mod frontend;
+mod join_secret;
 mod keyfile;
 mod keys;
 mod layer;
@@ -23,6 +24,7 @@ pub use counter::{CounterKind, RevisionCounter};
 pub use curve::{is_ed25519_key, x25519_as_ed25519};
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
 pub use frontend::{FrontendKey, FrontendKeyError};
+pub use join_secret::{JoinSecret, JoinSecretError, JoinSecrets};
 pub use keyfile::{
     KeyFileError, address_of_misplaced_seed, address_of_public_key, generate_pem, generate_tors_file,
     in_usual_form, is_tors_file,

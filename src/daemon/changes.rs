@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tracing::info;
+use tracing::{info, warn};
 
-use crate::config::{WantedBackend, WantedService, WantedState};
+use crate::config::{JoinState, WantedBackend, WantedService, WantedState};
 use crate::crypto::OnionAddress;
-use crate::report::words::weight_words;
+use crate::report::words::{join_words, weight_words};
 
 pub(super) fn log(old: &WantedState, new: &WantedState) {
     let old_services = changed_services(old, new);
@@ -41,7 +41,8 @@ fn log_service(old: &WantedService, new: &WantedService) {
         old.backends.iter().map(|backend| (backend.address, backend)).collect();
     for backend in &new.backends {
         let weight = backend.effective_weight();
-        match earlier.remove(&backend.address) {
+        let before = earlier.remove(&backend.address);
+        match before {
             None => info!("service {frontend}: added backend {}", backend.named()),
             Some(before) if before.effective_weight() == 0 && weight > 0 => {
                 info!(
@@ -54,6 +55,14 @@ fn log_service(old: &WantedService, new: &WantedService) {
                 info!("service {frontend}: backend {} {}", backend.named(), weight_words(weight));
             }
             Some(_) => {}
+        }
+        match backend.join_state() {
+            state if state == before.and_then(WantedBackend::join_state) => {}
+            Some(state @ (JoinState::Unwell(_) | JoinState::Lost)) => {
+                warn!("service {frontend}: backend {} {}", backend.named(), join_words(state));
+            }
+            Some(state) => info!("service {frontend}: backend {} {}", backend.named(), join_words(state)),
+            None => {}
         }
     }
     for backend in earlier.values() {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::signal::unix::Signal;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tracing::{error, info, warn};
 
@@ -13,11 +13,12 @@ use super::endpoints::{Endpoints, Places};
 use super::signing::Signing;
 use super::status_line::{StatusSchedule, status_line};
 use super::systemd::{Systemd, Watchdog};
-use crate::balancer::{Action, Balancer, Input};
+use crate::balancer::{Action, Balancer, Event, Input, ServiceEvent};
 use crate::clock::Clock;
-use crate::config::{Digest, Generation, WantedState};
+use crate::config::{Digest, Generation, Standing, WantedState};
 use crate::control::{Client, TorEvent};
-use crate::discovery::{Feed, Update};
+use crate::crypto::OnionAddress;
+use crate::discovery::{Feed, Standings, Update};
 use crate::health::Prober;
 use crate::report::metrics::Metrics;
 use crate::report::{Change, Observer, OpenFiles, Question, Report, Reporter, log};
@@ -56,6 +57,7 @@ pub(super) async fn run(
             start(reporter.clone(), changes);
             sender
         }),
+        standings: feed.standings,
         endpoints: Endpoints::new(places, reporter, metrics.clone()),
         metrics,
         systemd,
@@ -108,6 +110,7 @@ struct Daemon<'a> {
     signing: Signing,
     prober: Prober,
     observer: Option<mpsc::Sender<Change>>,
+    standings: watch::Sender<Standings>,
     endpoints: Endpoints,
     metrics: Metrics,
     systemd: &'a Systemd,
@@ -140,6 +143,9 @@ impl Daemon<'_> {
     fn perform(&mut self, action: Action) {
         match (action, &self.tor) {
             (Action::Report(event), _) => {
+                if let Event::Service(frontend, ServiceEvent::Standing { backend, standing }) = &event {
+                    self.tell_backend(frontend.address, backend.address, *standing);
+                }
                 log::event(&event);
                 self.metrics.count(&event);
                 if !event.is_routine() {
@@ -156,6 +162,13 @@ impl Daemon<'_> {
             // The balancer makes no request before there has been a connection.
             (Action::Fetch { .. } | Action::Upload(_), None) => {}
         }
+    }
+
+    fn tell_backend(&self, frontend: OnionAddress, backend: OnionAddress, standing: Standing) {
+        self.standings.send_modify(|standings| match standing {
+            Standing::Pending => _ = standings.remove(&(frontend, backend)),
+            _ => _ = standings.insert((frontend, backend), standing),
+        });
     }
 
     fn tell_observer(&self, change: Change) {
@@ -206,6 +219,11 @@ impl Daemon<'_> {
         if let Some(wanted) = settings {
             changes::log(&self.wanted, &wanted);
             self.balancer.configure(&wanted, self.clock.now());
+            self.standings.send_modify(|standings| {
+                let is_wanted =
+                    |frontend| wanted.services.iter().any(|service| service.key.address() == frontend);
+                standings.retain(|(frontend, _), _| is_wanted(*frontend));
+            });
             self.digest = Digest::of(&wanted);
             self.wanted = wanted;
             self.warnings = warnings;

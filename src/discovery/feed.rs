@@ -1,10 +1,12 @@
 //! The channel from discovery to the daemon.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 
-use crate::config::WantedState;
+use crate::config::{Standing, WantedState};
+use crate::crypto::OnionAddress;
 
 /// All that is known now, not a difference.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +24,18 @@ pub struct Feed {
     pub updates: mpsc::Receiver<Update>,
     /// Asks for every file to be read again, and for an update whether or not anything has changed.
     pub reread: Arc<Notify>,
+    pub standings: watch::Sender<Standings>,
+}
+
+/// What the backends that have joined are to be told, by frontend and backend. A pending one has no entry.
+pub type Standings = BTreeMap<(OnionAddress, OnionAddress), Standing>;
+
+/// What a provider with connections of its own needs of the daemon.
+#[derive(Clone)]
+pub struct Links {
+    /// Notified when the provider has news.
+    pub wake: Arc<Notify>,
+    pub standings: watch::Receiver<Standings>,
 }
 
 /// Discovery's end.
@@ -34,7 +48,13 @@ impl Feed {
     pub fn new(first: Update) -> (Self, Outlet) {
         let (sender, updates) = mpsc::channel(1);
         let reread = Arc::new(Notify::new());
-        (Self { first, updates, reread: reread.clone() }, Outlet { updates: sender, reread })
+        let feed = Self { first, updates, reread: reread.clone(), standings: watch::Sender::default() };
+        (feed, Outlet { updates: sender, reread })
+    }
+
+    /// `wake` is the one that `follow` is given.
+    pub fn links(&self, wake: Arc<Notify>) -> Links {
+        Links { wake, standings: self.standings.subscribe() }
     }
 }
 

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::Notify;
+
 use super::disk::{Cause, Disk, Failure};
-use super::feed::{Feed, Update};
+use super::feed::{Feed, Links, Update};
 use super::follow::{ConfigSource, follow};
 use super::input::Inputs;
 use super::keys::Keys;
@@ -16,10 +18,12 @@ use crate::config::{Config, ConfigError, WantedState, Warnings, parse_config};
 /// contents in force.
 pub fn start(path: &Path) -> Result<Feed, ConfigError> {
     let mut disk = Disk::new(Some(Watch::new()));
-    let mut file = ConfigFile::open(path, &mut disk)?;
-    let (feed, outlet) = Feed::new(file.update(&mut disk));
+    let (mut feed, outlet) = Feed::new(Update::default());
+    let wake = Arc::new(Notify::new());
+    let mut file = ConfigFile::open(path, &mut disk, Some(feed.links(wake.clone())))?;
+    feed.first = file.update(&mut disk);
     disk.end_pass();
-    tokio::spawn(follow(file, disk, Arc::default(), outlet));
+    tokio::spawn(follow(file, disk, wake, outlet));
     Ok(feed)
 }
 
@@ -30,10 +34,10 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
-/// Reads every file once, and refuses what a start would refuse.
+/// Reads every file once, and refuses what a start would refuse. It joins no backend.
 pub fn load(path: &Path) -> Result<Loaded, ConfigError> {
     let mut disk = Disk::new(None);
-    let update = ConfigFile::open(path, &mut disk)?.update(&mut disk);
+    let update = ConfigFile::open(path, &mut disk, None)?.update(&mut disk);
     Ok(Loaded {
         wanted: update.settings.unwrap_or_else(|| WantedState::new(Vec::new())),
         problem: update.problem.clone(),
@@ -67,8 +71,9 @@ struct ConfigFile {
 }
 
 impl ConfigFile {
-    fn open(path: &Path, disk: &mut Disk) -> Result<Self, ConfigError> {
+    fn open(path: &Path, disk: &mut Disk, links: Option<Links>) -> Result<Self, ConfigError> {
         let mut file = Self { path: path.to_owned(), ..Self::default() };
+        file.resolver.providers.links = links;
         file.reread(disk).map_err(|failure| ConfigError(failure.message))?;
         file.resolver.check(disk)?;
         Ok(file)

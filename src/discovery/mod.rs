@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! files (-c FILE) or kubernetes (the annotation) ── Config ─────┐
-//! providers: lists, kubernetes::status ──────────── backends ───┼─ config::resolve ── Update ── daemon
+//! providers: lists, join, kubernetes::status ────── backends ───┼─ config::resolve ── Update ── daemon
 //! clients: folders of .auth files ───────────────── audiences ──┤
 //! overrides: what `drain` and its like wrote ────── Overrides ──┘
 //! ```
@@ -28,6 +28,7 @@ mod feed;
 pub mod files;
 mod follow;
 mod input;
+mod join;
 mod keys;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
@@ -40,5 +41,5 @@ mod providers;
 mod resolver;
 mod watch;
 
-pub use feed::{Feed, Outlet, Update};
+pub use feed::{Feed, Outlet, Standings, Update};
 pub use keys::IdentityFile;

@@ -3,14 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::disk::Disk;
+use super::feed::Links;
+use super::join::ConfiguredProvider;
 use super::lists::ListProvider;
 use super::provider::{Provider, ProviderState};
 use crate::config::{Config, Source};
 
 /// `None` for a source whose provider has to be given with [`Providers::insert`].
-fn open(source: &Source) -> Option<Box<dyn Provider>> {
+fn open(source: &Source, links: Option<&Links>) -> Option<Box<dyn Provider>> {
     match source {
         Source::List { frontend, path } => Some(Box::new(ListProvider::new(path.clone(), *frontend))),
+        Source::Join { frontend, discover } => {
+            Some(Box::new(ConfiguredProvider::new(*frontend, discover.clone(), links.cloned())))
+        }
         // The same object holds the config, so it is followed before there is any.
         Source::BalancedService => None,
     }
@@ -18,6 +23,8 @@ fn open(source: &Source) -> Option<Box<dyn Provider>> {
 
 #[derive(Default)]
 pub(super) struct Providers {
+    /// `None` where no provider may ask the network.
+    pub links: Option<Links>,
     by_source: BTreeMap<Source, Running>,
 }
 
@@ -37,7 +44,7 @@ impl Providers {
         self.by_source.retain(|source, _| named.contains(source) || *source == Source::BalancedService);
         for source in named {
             if !self.by_source.contains_key(source)
-                && let Some(provider) = open(source)
+                && let Some(provider) = open(source, self.links.as_ref())
             {
                 self.insert(source.clone(), provider);
             }

@@ -11,12 +11,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 
 use super::conditions::Report;
 use super::metrics::Metrics;
 use super::reporter::Reporter;
 use super::server::{CutShort, Permit, Server};
+use crate::listen::listen;
 
 /// Also returns the address bound, which differs from `address` if that has port 0.
 pub async fn open(
@@ -24,20 +25,38 @@ pub async fn open(
     reporter: Reporter,
     metrics: Metrics,
 ) -> io::Result<(Server, SocketAddr)> {
-    let listener = Arc::new(TcpListener::bind(address).await?);
+    serve(address, Routes::Daemon { reporter, metrics }).await
+}
+
+/// Serves only `/healthz` and `/readyz`, for a backend.
+pub async fn open_probes(
+    address: SocketAddr,
+    why_not_ready: impl Fn() -> Option<String> + Send + Sync + 'static,
+) -> io::Result<(Server, SocketAddr)> {
+    serve(address, Routes::Backend { why_not_ready: Arc::new(why_not_ready) }).await
+}
+
+#[derive(Clone)]
+enum Routes {
+    Daemon { reporter: Reporter, metrics: Metrics },
+    Backend { why_not_ready: Arc<dyn Fn() -> Option<String> + Send + Sync> },
+}
+
+async fn serve(address: SocketAddr, routes: Routes) -> io::Result<(Server, SocketAddr)> {
+    let listener = Arc::new(listen(address).await?);
     let bound = listener.local_addr()?;
     let accept = move || {
         let listener = listener.clone();
         async move { Ok(listener.accept().await?.0) }
     };
-    let serve = move |stream, permit| converse(stream, permit, reporter.clone(), metrics.clone());
+    let serve = move |stream, permit| converse(stream, permit, routes.clone());
     Ok((Server::spawn("the HTTP port", accept, serve), bound))
 }
 
-async fn converse(mut stream: TcpStream, permit: Permit, reporter: Reporter, metrics: Metrics) {
+async fn converse(mut stream: TcpStream, permit: Permit, routes: Routes) {
     let is_answered = AtomicBool::new(false);
     let service = service_fn(|request| async {
-        let response = respond(request, &reporter, &metrics).await;
+        let response = respond(request, &routes).await;
         permit.count_unread(response.body().capacity());
         is_answered.store(true, Ordering::Relaxed);
         Ok::<_, Infallible>(response)
@@ -60,16 +79,30 @@ async fn converse(mut stream: TcpStream, permit: Permit, reporter: Reporter, met
     }
 }
 
-async fn respond<B>(request: Request<B>, reporter: &Reporter, metrics: &Metrics) -> Response<String> {
+async fn respond<B>(request: Request<B>, routes: &Routes) -> Response<String> {
     let path = request.uri().path();
-    if !matches!(path, "/metrics" | "/healthz" | "/readyz") {
-        return plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz");
+    match (routes, path) {
+        (_, "/healthz" | "/readyz") | (Routes::Daemon { .. }, "/metrics") => {}
+        (Routes::Daemon { .. }, _) => {
+            return plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz");
+        }
+        (Routes::Backend { .. }, _) => return plain(StatusCode::NOT_FOUND, "try /healthz or /readyz"),
     }
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "use GET");
         response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
         return response;
     }
+    match routes {
+        Routes::Daemon { reporter, metrics } => respond_for_daemon(path, reporter, metrics).await,
+        Routes::Backend { why_not_ready } => match why_not_ready() {
+            Some(why) if path == "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, &why),
+            _ => plain(StatusCode::OK, "ok"),
+        },
+    }
+}
+
+async fn respond_for_daemon(path: &str, reporter: &Reporter, metrics: &Metrics) -> Response<String> {
     let response = match path {
         "/healthz" => reporter.alive().await.map(|()| plain(StatusCode::OK, "ok")),
         "/readyz" => reporter.report().await.map(|report| readiness(&report)),

@@ -16,6 +16,7 @@ use super::words::{backend_event_words, backlog_words, service_event_words};
 use crate::balancer::{
     BackendEvent, Backlog, Event, Reachability, ServiceCondition, ServiceEvent, UploadReason,
 };
+use crate::config::Standing;
 
 /// onionbalance's levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -168,7 +169,8 @@ fn service_level(event: &ServiceEvent) -> Level {
         ServiceEvent::Upload { .. } | ServiceEvent::Published { reason: UploadReason::Renewal, .. } => {
             Level::Debug
         }
-        ServiceEvent::Published { .. } => Level::Info,
+        ServiceEvent::Standing { standing: Standing::Pending, .. } => Level::Debug,
+        ServiceEvent::Published { .. } | ServiceEvent::Standing { .. } => Level::Info,
         ServiceEvent::UploadsFailing { .. } => Level::Warning,
         ServiceEvent::ConditionBegan(condition) => condition_level(condition),
         ServiceEvent::Reachability(Reachability::No(_)) => Level::Error,
@@ -179,6 +181,7 @@ fn service_level(event: &ServiceEvent) -> Level {
 /// An error is what keeps visitors out against the operator's will.
 fn condition_level(condition: &ServiceCondition) -> Level {
     match condition {
+        ServiceCondition::BackendsStarting => Level::Info,
         ServiceCondition::NoBackends
         | ServiceCondition::AllDrained
         | ServiceCondition::Withdrawn

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::conditions::Report;
 use super::reachability::{answer_name, why_not_yes};
-use super::words::{condition_name, condition_words, daemon_condition_words, reason, state_name};
+use super::words::{condition_name, condition_words, daemon_condition_words, join_name, reason, state_name};
 use crate::balancer::{
     self, BackendSnapshot, BackendState, HealthState, ObConfigState, ServiceCondition, ServiceSnapshot,
     Severity, Snapshot, TorStatus,
@@ -136,6 +136,9 @@ pub struct Instance {
     pub backup: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overrides: Option<Overrides>,
+    /// What it has announced, if it has joined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join: Option<String>,
 }
 
 /// What the overrides file says of a backend, and what the operator's own files say.
@@ -320,6 +323,7 @@ impl Instance {
             check: check.map(str::to_owned),
             ob_config: ob_config.map(str::to_owned),
             backup: backend.status.tier == Tier::Backup,
+            join: backend.join.map(|state| join_name(state).to_owned()),
             overrides: backend.overridden.as_ref().map(|overridden| Overrides {
                 drain: overridden.by.drain,
                 weight: overridden.by.weight,

@@ -7,7 +7,7 @@ use crate::balancer::{
     BackendEvent, BackendSnapshot, BackendState, Backlog, DescriptorState, FetchFailure, ObConfigObstacle,
     ObConfigState, ProbeFailure, Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
 };
-use crate::config::Tier;
+use crate::config::{JoinState, Standing, Tier};
 use crate::crypto::OnionAddress;
 use crate::time::Roughly;
 
@@ -108,6 +108,11 @@ pub fn service_event_words(event: &ServiceEvent) -> String {
         ),
         ServiceEvent::ConditionBegan(condition) => condition_words(condition),
         ServiceEvent::Reachability(answer) => reachability_words(*answer),
+        ServiceEvent::Standing { backend, standing } => match standing {
+            Standing::Pending => format!("backend {backend} has nothing confirmed"),
+            Standing::Accepted => format!("the HSDirs have confirmed that backend {backend} has joined"),
+            Standing::Released => format!("the HSDirs no longer list backend {backend}, so it may stop"),
+        },
     }
 }
 
@@ -120,6 +125,7 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
         }
         ServiceCondition::OnBackups => "no other backend can serve, so new visitors go to its backups".to_owned(),
         ServiceCondition::NoBackends => "has no backends, so nothing is published; waiting for some".to_owned(),
+        ServiceCondition::BackendsStarting => "its backends are starting, so nothing is published yet".to_owned(),
         ServiceCondition::NothingToList => {
             "no backend has a usable descriptor, so nothing is published; waiting for one".to_owned()
         }
@@ -198,6 +204,7 @@ pub fn condition_name(condition: &ServiceCondition) -> &'static str {
     match condition {
         ServiceCondition::NoBackends => "no_backends",
         ServiceCondition::AllDrained => "all_drained",
+        ServiceCondition::BackendsStarting => "backends_starting",
         ServiceCondition::Withdrawn => "withdrawn",
         ServiceCondition::OnBackups => "on_backups",
         ServiceCondition::NothingToList => "nothing_to_list",
@@ -275,8 +282,32 @@ pub fn weight_words(effective_weight: u32) -> String {
     if effective_weight == 0 { "is drained".to_owned() } else { format!("has weight {effective_weight}") }
 }
 
+/// What follows the backend's name.
+pub fn join_words(state: JoinState) -> String {
+    match state {
+        JoinState::Starting => "is starting, and its tor has yet to publish".to_owned(),
+        JoinState::Ready => "is ready".to_owned(),
+        JoinState::Unwell(ailment) => format!("is unwell: {ailment}"),
+        JoinState::Leaving => "is leaving".to_owned(),
+        JoinState::Lost => "has lost its join connection".to_owned(),
+    }
+}
+
+pub fn join_name(state: JoinState) -> &'static str {
+    match state {
+        JoinState::Starting => "starting",
+        JoinState::Ready => "ready",
+        JoinState::Unwell(_) => "unwell",
+        JoinState::Leaving => "leaving",
+        JoinState::Lost => "lost",
+    }
+}
+
 /// Why a backend is not simply up and listed.
 pub fn reason(backend: &BackendSnapshot) -> Option<String> {
+    if let Some(state) = backend.join.filter(|state| *state != JoinState::Ready) {
+        return Some(format!("it {}", join_words(state)));
+    }
     let health = backend.health.as_ref();
     let probe_failure = health.and_then(|health| health.last.as_ref()?.as_ref().err());
     let fails_probes = health.is_some_and(|health| health.is_failing);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::in_project;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 19] = [
     "time",
     "encoding",
     "crypto",
@@ -15,9 +15,11 @@ const LAYERS: [&str; 17] = [
     "config",
     "balancer",
     "clock",
+    "listen",
     "save",
     "signals",
     "control",
+    "join",
     "discovery",
     "health",
     "report",

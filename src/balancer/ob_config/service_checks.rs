@@ -11,7 +11,7 @@ use super::subject::Subject;
 use super::visits::{Outcome, VisitPlan};
 use crate::balancer::context::Context;
 use crate::balancer::requests::{Demand, Priority, Queue};
-use crate::config::{AdminState, WantedService};
+use crate::config::WantedService;
 use crate::crypto::OnionAddress;
 use crate::directory::Ring;
 use crate::time::Moment;
@@ -102,7 +102,7 @@ impl ServiceChecks {
             first_due = Some(first_due.unwrap_or(record.due).min(record.due));
             let is_awaited = record.verdict.is_none() && !subject.is_listed;
             let is_doubted = record.verdict != Some(Verdict::Failed) && record.is_suspect();
-            if subject.wanted.admin == AdminState::Active && (is_awaited || is_doubted) {
+            if subject.wanted.is_active() && (is_awaited || is_doubted) {
                 priority = Priority::Change;
             }
         }
@@ -196,7 +196,7 @@ impl ServiceChecks {
 }
 
 fn standing_of(subject: &Subject<'_>) -> Standing {
-    if subject.wanted.admin == AdminState::Drained {
+    if !subject.wanted.is_active() {
         Standing::Drained
     } else if subject.is_listed {
         Standing::Listed

@@ -5,12 +5,14 @@
 //! not confirm; to bring distinct descriptors level; and when an audit finds them lost or overwritten. They are
 //! never uploaded otherwise.
 
+mod joins;
 mod progress;
 mod requests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::joins::{Change, Joins};
 use crate::balancer::audit::Audit;
 use crate::balancer::condition::ServiceCondition;
 use crate::balancer::context::Context;
@@ -44,6 +46,7 @@ pub(super) struct Service {
     pub inheritance: Inheritance,
     pub rollout: Rollout,
     joining: Joining,
+    joins: Joins,
     /// Something that the selection depends on has changed since it was made.
     is_selection_outdated: bool,
     pub reachability: ReportedReachability,
@@ -77,6 +80,7 @@ impl Service {
             inheritance: Inheritance::NotSought,
             rollout: Rollout::AwaitsSelection { since: generation },
             joining,
+            joins: Joins::default(),
             is_selection_outdated: true,
             reachability: ReportedReachability::AT_START,
             rate_limit: UploadRateLimit::default(),
@@ -98,6 +102,10 @@ impl Service {
             || old.health_check != new.health_check
             || old.is_withdrawn != new.is_withdrawn;
         self.joining.note_change(Some(old), &new);
+        if self.loses_a_listed_member(&new) {
+            self.joins.change = Change::Failover;
+            self.reselect_soon(Urgency::Failover, now);
+        }
         self.wanted = new;
         if affects_signing {
             self.must_rekey = true;
@@ -149,7 +157,8 @@ impl Service {
             self.report_new_conditions(backends, cx);
         } else {
             self.follow_inheritance(backends, network, cx);
-            if self.phase.advance(backends, self.inheritance.state(), cx.now.moment) {
+            let is_due = self.phase.advance(backends, self.inheritance.state(), cx.now.moment);
+            if is_due && !self.gather_changes(backends, cx.now.moment) {
                 self.select(backends, network, cx);
                 self.report_new_conditions(backends, cx);
             }
@@ -243,6 +252,7 @@ impl Service {
         let old_descriptors = old_plan.as_ref().map(|plan| &plan.descriptors);
         let new_descriptors = self.selection.plan().map(|plan| &plan.descriptors);
         let is_overwritten = std::mem::take(&mut self.is_overwritten);
+        let is_failover = std::mem::take(&mut self.joins.change) == Change::Failover;
         if old_descriptors == new_descriptors && !self.must_rekey {
             if is_overwritten {
                 self.publish(UploadReason::Overwritten, Priority::Unpublished, cx);
@@ -256,7 +266,9 @@ impl Service {
             self.rate_limit.count_round(cx.now.moment);
         }
         let priority = match &old_plan {
-            Some(old_plan) if is_overwritten || backends.has_dead_point_in(old_plan) => Priority::Failover,
+            Some(old_plan) if is_overwritten || is_failover || backends.has_dead_point_in(old_plan) => {
+                Priority::Failover
+            }
             Some(old_plan) if old_plan.points().next().is_some() => Priority::Change,
             _ => Priority::Unpublished,
         };

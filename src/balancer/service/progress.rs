@@ -60,6 +60,21 @@ impl Service {
         outstanding
     }
 
+    /// Clients get the plan in force from any HSDir that is up, though another may be about to follow it.
+    pub(super) fn is_plan_confirmed(&self, now: Now) -> bool {
+        let carries_points = self.inheritance.state() == InheritedState::HasPointsToCarry;
+        let is_published =
+            self.current_publication().is_some_and(|current| current.snapshot(now).confirmed > 0);
+        if carries_points || self.selection.plan().is_none() || !is_published {
+            return false;
+        }
+        let mut outstanding = Outstanding::default();
+        for publication in self.publications.iter().filter(|publication| publication.can_sign()) {
+            publication.add_unconfirmed(&mut outstanding, now);
+        }
+        outstanding.hsdirs.is_empty()
+    }
+
     fn hindrance(&self) -> Option<Hindrance> {
         let carries_points = self.inheritance.state() == InheritedState::HasPointsToCarry;
         let knows_hsdirs = self.network.as_ref().is_some_and(|network| !network.current_ring().is_empty());

@@ -98,6 +98,7 @@ impl Balancer {
             newcomers: self.newcomers.of(address),
         };
         change(service, backends, &mut self.cx);
+        service.update_standings(backends, &mut self.cx);
         let found = evidence::reachability(service, backends, self.cx.now);
         if let Some(answer) = service.reachability.update(found, self.cx.now.moment) {
             self.cx.report(Event::Service(wanted.frontend(), ServiceEvent::Reachability(answer)));

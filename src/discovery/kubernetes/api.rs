@@ -21,7 +21,7 @@ use crate::time::{Backoff, Jitter};
 pub const API_VERSION: &str = "tor.k8s.torproject.org/v1alpha2";
 pub const KIND: &str = "OnionBalancedService";
 
-pub(super) async fn connect() -> Result<Client, String> {
+pub async fn connect() -> Result<Client, String> {
     let unusable = |error: &dyn Error| {
         format!(
             "cannot find a Kubernetes cluster: {error}; run this in a pod with a service account token, or set \

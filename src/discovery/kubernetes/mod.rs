@@ -7,6 +7,6 @@ mod pod;
 mod status;
 mod subject;
 
-pub use api::{API_VERSION, ApiError, KIND, bounded};
+pub use api::{API_VERSION, ApiError, KIND, bounded, connect};
 pub use pod::{Pod, start};
 pub use subject::{Fault, Present, Subject};

@@ -177,7 +177,9 @@ fn of_condition(condition: &ServiceCondition) -> Option<ClusterEvent> {
         | ServiceCondition::DelegationForOtherPeriods { .. }
         | ServiceCondition::DelegationLacks { .. } => "DelegationUnusable",
         // These hold at every start, and their causes have Events of their own.
-        ServiceCondition::NotReady | ServiceCondition::BackendsDown { .. } => return None,
+        ServiceCondition::NotReady
+        | ServiceCondition::BackendsStarting
+        | ServiceCondition::BackendsDown { .. } => return None,
     };
     Some(warning(reason, message))
 }

@@ -14,7 +14,7 @@ use crate::balancer::context::Context;
 use crate::balancer::recently_removed::RecentlyRemoved;
 use crate::balancer::status::HealthState;
 use crate::balancer::timers::Timers;
-use crate::config::{AdminState, HealthCheck, Via, WantedBackend};
+use crate::config::{HealthCheck, Via, WantedBackend};
 use crate::crypto::OnionAddress;
 use crate::time::Moment;
 
@@ -96,7 +96,7 @@ impl HealthChecks {
             return self.schedule_probe(id, now);
         };
         let has_new_rule = check.rule != *rule;
-        let is_undrained = check.backend.admin == AdminState::Drained && backend.admin == AdminState::Active;
+        let is_undrained = !check.backend.is_active() && backend.is_active();
         check.rule = rule.clone();
         check.backend = backend.clone();
         if is_undrained {

@@ -1,0 +1,100 @@
+//! The task that keeps one service's links open, and its roster up to date.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::sleep;
+
+use super::addresses::Addresses;
+use super::link::{Dialer, LinkEvent};
+use super::roster::{MOST_ADDRESSES, Roster};
+use crate::clock::Clock;
+use crate::config::WantedBackend;
+use crate::time::Moment;
+
+/// However much the backends say, the daemon gets news no more often than this.
+const STEP: Duration = Duration::from_millis(250);
+
+#[derive(Default, PartialEq)]
+pub(super) struct Findings {
+    /// `None` until they are known.
+    pub backends: Option<Vec<WantedBackend>>,
+    pub trouble: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Notifies `wake` of each change to `findings`.
+pub(super) async fn follow(
+    dialer: Dialer,
+    addresses: watch::Receiver<Addresses>,
+    findings: watch::Sender<Findings>,
+    wake: Arc<Notify>,
+) {
+    let clock = Arc::new(Clock::start());
+    let roster = Arc::new(Mutex::new(Roster::new(clock.now().moment)));
+    let mut tasks = JoinSet::new();
+    let mut links = BTreeMap::<SocketAddr, AbortHandle>::new();
+    let open_link = |tasks: &mut JoinSet<()>, address| {
+        let roster = roster.clone();
+        let clock = clock.clone();
+        tasks.spawn(dialer.clone().keep_connected(address, move |event| match event {
+            LinkEvent::Heard(identity, said) => {
+                lock(&roster).heard(address, identity, said, clock.now().moment)
+            }
+            LinkEvent::Failed(why) => lock(&roster).failed(address, why, clock.now().moment),
+        }))
+    };
+    loop {
+        let latest = {
+            let now = clock.now().moment;
+            let addresses = addresses.borrow();
+            let mut roster = lock(&roster);
+            if let Some(named) = &addresses.known {
+                roster.set_addresses(named, now);
+            }
+            roster.judge(now);
+            for (_, link) in links.extract_if(.., |address, _| !roster.has(*address)) {
+                link.abort();
+            }
+            for address in roster.addresses() {
+                links.entry(address).or_insert_with(|| open_link(&mut tasks, address));
+            }
+            findings_of(&roster, &addresses, now)
+        };
+        if *findings.borrow() != latest {
+            findings.send_replace(latest);
+            wake.notify_one();
+        }
+        while tasks.try_join_next().is_some() {}
+        sleep(STEP).await;
+    }
+}
+
+fn findings_of(roster: &Roster, addresses: &Addresses, now: Moment) -> Findings {
+    let failures = roster.failures(now);
+    let mut warnings: Vec<_> = failures
+        .iter()
+        .map(|(address, why)| format!("cannot join the backend at {address}: {why}"))
+        .collect();
+    let mut trouble = addresses.trouble.clone();
+    if roster.is_cut_off(now) {
+        trouble = Some(CUT_OFF.to_owned());
+    } else if !roster.is_any_open() && !warnings.is_empty() {
+        trouble.get_or_insert_with(|| warnings.remove(0));
+    }
+    if addresses.known.as_ref().is_some_and(|named| named.len() > MOST_ADDRESSES) {
+        warnings.push(format!("`discover` finds over {MOST_ADDRESSES} addresses, and joins only so many"));
+    }
+    Findings { backends: roster.backends(), trouble, warnings }
+}
+
+fn lock(roster: &Mutex<Roster>) -> MutexGuard<'_, Roster> {
+    roster.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+const CUT_OFF: &str = "every join connection is lost, so the fault may be on this side, and the backends stay as they \
+    were; check the network between here and them";

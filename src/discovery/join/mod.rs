@@ -1,0 +1,19 @@
+//! The provider behind `discover`: backends that say for themselves who they are, and how they are.
+//!
+//! ```text
+//! dns or slices ── Addresses ── fleet ── a link to each address ── roster ── provider
+//! ```
+//!
+//! `roster` makes the decisions, and has no IO.
+
+mod addresses;
+mod configured;
+mod dns;
+mod fleet;
+mod link;
+mod provider;
+mod roster;
+#[cfg(feature = "kubernetes")]
+mod slices;
+
+pub(super) use configured::ConfiguredProvider;

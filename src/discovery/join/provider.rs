@@ -1,0 +1,53 @@
+//! The provider of the backends that join at some addresses, wherever those and the secret come from.
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::addresses::Addresses;
+use super::fleet::{self, Findings};
+use super::link::Dialer;
+use crate::crypto::{JoinSecrets, OnionAddress};
+use crate::discovery::disk::Disk;
+use crate::discovery::feed::Links;
+use crate::discovery::provider::{Answer, Provider, ProviderState};
+use crate::join::Hello;
+
+/// Its connections end when it is dropped.
+pub struct JoinProvider {
+    findings: watch::Receiver<Findings>,
+    _fleet: JoinSet<()>,
+}
+
+impl JoinProvider {
+    pub fn start(
+        frontend: OnionAddress,
+        addresses: watch::Receiver<Addresses>,
+        secrets: watch::Receiver<JoinSecrets>,
+        links: &Links,
+    ) -> Self {
+        let hello = Hello { frontend, balancer: rand::random() };
+        let dialer = Dialer { hello, secrets, standings: links.standings.clone() };
+        let (sender, findings) = watch::channel(Findings::default());
+        let mut fleet = JoinSet::new();
+        fleet.spawn(fleet::follow(dialer, addresses, sender, links.wake.clone()));
+        Self { findings, _fleet: fleet }
+    }
+}
+
+impl Provider for JoinProvider {
+    fn refresh(&mut self, _: &mut Disk, state: &mut ProviderState) {
+        let findings = self.findings.borrow_and_update();
+        if !findings.has_changed() {
+            return;
+        }
+        state.trouble = findings.trouble.clone();
+        state.answer = findings.backends.as_ref().map(|backends| {
+            let mut answer = Answer::default();
+            answer.backends.extend(backends.iter().cloned().map(Into::into));
+            for warning in &findings.warnings {
+                answer.warnings.push(warning.clone());
+            }
+            answer
+        });
+    }
+}
