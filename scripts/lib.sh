@@ -41,12 +41,14 @@ need() {
     [ ${#missing[@]} -gt 0 ] || return 0
     say "getting $package"
     unpack "$package" || die "cannot get ${missing[*]}; install the package '$package' and run this again"
-    local libraries
+    local libraries file
     libraries=$(find "$tools/root" -name 'lib*.so*' -printf '%h\n' | sort -u | paste -sd:)
     for program in "${missing[@]}"; do
-        [ -x "$tools/root/usr/bin/$program" ] || die "the package '$package' has no $program; install it by hand"
+        file=$tools/root/usr/bin/$program
+        [ -x "$file" ] || file=$tools/root/usr/sbin/$program
+        [ -x "$file" ] || die "the package '$package' has no $program; install it by hand"
         printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-            "$libraries" "$tools/root/usr/bin/$program" >"$tools/bin/$program"
+            "$libraries" "$file" >"$tools/bin/$program"
         chmod +x "$tools/bin/$program"
     done
 }

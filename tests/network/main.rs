@@ -10,6 +10,7 @@ mod backend;
 mod deploys;
 mod field_cases;
 mod health_checks;
+mod joining;
 mod kubernetes_pod;
 mod many_backends;
 mod ob_config;
@@ -40,6 +41,9 @@ fn main() -> ExitCode {
         backend::every_kind_of_target_is_served_under_the_frontends_address,
         backend::a_name_is_waited_for_and_then_followed_with_the_same_points,
         backend::the_address_outlasts_restarts_and_its_tor_does_not,
+        joining::every_backend_is_replaced_and_no_visit_fails_or_takes_20_s,
+        joining::a_backend_that_fails_is_soon_unlisted_and_comes_back,
+        joining::a_leaving_backend_waits_for_each_balancer_and_finishes_a_download,
         deploys::the_rolling_deploy_script_loses_no_new_and_no_returning_visitor,
         deploys::a_backup_steps_in_and_a_withdrawn_service_fails_at_once,
         health_checks::a_killed_tor_and_a_stopped_application_leave_and_come_back,

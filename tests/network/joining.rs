@@ -1,0 +1,215 @@
+//! What visitors get while backends join, fail and leave.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use onionbraid::crypto::OnionAddress;
+use rustix::process::{Pid, kill_process};
+
+use crate::spawned_tor::child_of;
+use crate::support::daemon::Install;
+use crate::support::joining::{Fleet, Member, status_of};
+use crate::support::keys::{KeyFile, KeyFormat};
+use crate::support::name_server::{NAME, NameServer};
+use crate::support::network::{Network, Tor};
+use crate::support::process::Signal;
+use crate::support::{wait_until, web};
+
+const SLOWEST_VISIT: Duration = Duration::from_secs(20);
+/// tor's own limit, `SocksTimeout`.
+const PATIENCE: u64 = 120;
+
+struct Visit {
+    page: Result<String, String>,
+    took: Duration,
+}
+
+/// It has a circuit of its own, and only one try.
+fn visit(client: &Tor, frontend: OnionAddress) -> Visit {
+    let port = client.socks_port();
+    let started = Instant::now();
+    let page = web::visit_within(PATIENCE, port, &frontend.to_string());
+    Visit { page: page.map_err(|error| error.to_string()), took: started.elapsed() }
+}
+
+pub fn every_backend_is_replaced_and_no_visit_fails_or_takes_20_s(network: &Network) {
+    let Some(names) = NameServer::start() else { return };
+    let key = KeyFile::new(KeyFormat::Pem);
+    let fleet = Fleet::new(key.address);
+    let tor = network.start("balancer", "");
+    let install = Install::new(&[(&key, &[])]);
+    install.set("health-check: {path: /}");
+    fleet.discover(&install, NAME);
+    let daemon = install.spawn(&mut names.daemon(&install, &tor.socket()));
+    daemon.await_log("has no address", 1, 60);
+
+    let apps = [1, 2, 3, 4, 5, 6].map(|number| web::App::new(&format!("web{number}")));
+    let start = |number: u8| fleet.start(network, number, apps[usize::from(number) - 1].port, &[]);
+    let mut members = Vec::from([1, 2, 3].map(start));
+    names.set(members.iter().map(|member| member.ip));
+    members.iter().for_each(Member::await_ready);
+    let regular = network.client();
+    visit(&regular, key.address).page.unwrap();
+
+    let is_over = AtomicBool::new(false);
+    let keep_visiting = |visit: &dyn Fn() -> Visit| {
+        let mut visits = Vec::new();
+        while !is_over.load(Ordering::Relaxed) {
+            visits.push(visit());
+            sleep(Duration::from_secs(1));
+        }
+        visits.push(visit());
+        visits
+    };
+    let replace_all = || {
+        for number in [4, 5, 6] {
+            members.push(start(number));
+            names.set(members.iter().map(|member| member.ip));
+            members[3].await_ready();
+            // As in Kubernetes, it leaves the name at the moment of the signal.
+            let mut old = members.remove(0);
+            let began = Instant::now();
+            old.process.signal(Signal::TERM);
+            names.set(members.iter().map(|member| member.ip));
+            old.await_clean_exit(120);
+            println!("joining: a backend left in {:.1?}", began.elapsed());
+            assert!(old.process.log().contains("no connected balancer lists"), "{}", old.process.log());
+        }
+    };
+    let (replaced, new, returning) = scope(|threads| {
+        let new = threads.spawn(|| keep_visiting(&|| visit(&network.client(), key.address)));
+        let returning = threads.spawn(|| keep_visiting(&|| visit(&regular, key.address)));
+        let replaced = threads.spawn(replace_all).join();
+        is_over.store(true, Ordering::Relaxed);
+        (replaced, new.join().unwrap(), returning.join().unwrap())
+    });
+    replaced.unwrap();
+
+    for (who, visits) in [("new", new), ("returning", returning)] {
+        let longest = visits.iter().map(|visit| visit.took).max().unwrap();
+        println!("joining: {} visits by {who} visitors, the longest in {longest:.1?}", visits.len());
+        let failures: Vec<_> = visits.iter().filter_map(|visit| visit.page.as_ref().err()).collect();
+        assert!(failures.is_empty(), "{who} visitors: {failures:?}");
+        assert!(longest <= SLOWEST_VISIT, "{who} visitors waited {longest:?}");
+    }
+    let client = network.client();
+    let mut pages = BTreeSet::new();
+    wait_until("each new backend to answer", 180, || {
+        pages.insert(visit(&client, key.address).page.unwrap());
+        pages.len() == 3
+    });
+    assert!(pages.iter().eq(["web4", "web5", "web6"]));
+}
+
+/// The service has no health check, so all that the daemon knows comes from the join connections.
+pub fn a_backend_that_fails_is_soon_unlisted_and_comes_back(network: &Network) {
+    let Some(names) = NameServer::start() else { return };
+    let key = KeyFile::new(KeyFormat::Pem);
+    let fleet = Fleet::new(key.address);
+    let apps = ["web1", "web2"].map(web::App::new);
+    let [steady, mut failing] =
+        [1, 2].map(|number| fleet.start(network, number, apps[usize::from(number) - 1].port, &[]));
+    names.set([steady.ip, failing.ip]);
+    let tor = network.start("balancer", "");
+    let install = Install::new(&[(&key, &[])]);
+    fleet.discover(&install, NAME);
+    let _daemon = install.spawn(&mut names.daemon(&install, &tor.socket()));
+    let observer = network.client();
+
+    let address = failing.address;
+    let await_listed = || {
+        wait_until("a client to reach the backend", 400, || {
+            observer.await_descriptor(&key.address);
+            web::visit(observer.socks_port(), &key.address.to_string()).is_ok_and(|page| page == "web2")
+        });
+    };
+    let await_unlisted = |cause: &str, seconds| {
+        let began = Instant::now();
+        wait_until(&format!("HSDirs to drop a backend {cause}"), seconds, || {
+            let periods = install.status()["services"][0]["periods"].clone();
+            let is_confirmed = (0..2).all(|index| periods[index]["confirmed"].as_u64() >= Some(6));
+            status_of(&install, address)["share"] == 0.0 && is_confirmed
+        });
+        println!("joining: a backend {cause} was unlisted after {:.1?}", began.elapsed());
+    };
+    steady.await_ready();
+    await_listed();
+
+    apps[1].stop();
+    await_unlisted("whose application has stopped", 15);
+    assert!(status_of(&install, address)["reason"].as_str().unwrap().contains("port 80 takes no connection"));
+    apps[1].start();
+    await_listed();
+
+    // It has other points afterwards, and the HSDirs still have those of before.
+    kill_process(Pid::from_raw(child_of(&failing.process) as i32).unwrap(), Signal::KILL).unwrap();
+    wait_until("its word that it is starting", 15, || status_of(&install, address)["join"] == "starting");
+    failing.process.await_log("is ready", 3, 180);
+    wait_until("it to be up", 60, || status_of(&install, address)["state"] == "up");
+    await_listed();
+
+    failing.process.signal(Signal::STOP);
+    await_unlisted("that has gone silent", 15);
+    failing.process.signal(Signal::CONT);
+    await_listed();
+
+    failing.process.kill();
+    await_unlisted("that was killed", 15);
+    let points = observer.descriptor(&key.address).listing.points;
+    assert_eq!(points.len(), 3, "only the other backend's are left");
+}
+
+pub fn a_leaving_backend_waits_for_each_balancer_and_finishes_a_download(network: &Network) {
+    let key = KeyFile::new(KeyFormat::Pem);
+    let fleet = Fleet::new(key.address);
+    let may_finish = Arc::new(Mutex::new(false));
+    let finish = may_finish.clone();
+    let app_port = web::server(move |mut stream| {
+        web::read_head(&stream);
+        while !*finish.lock().unwrap() && stream.write_all(b".").is_ok() {
+            sleep(Duration::from_millis(300));
+        }
+        _ = stream.write_all(b"the end");
+    });
+    let mut member = fleet.start(network, 1, app_port, &["--leave-grace", "1s", "--leave-timeout", "10m"]);
+    let site = network.site("listed", &[key.address]);
+    let _host = network.host(std::slice::from_ref(&site));
+    let [(first, first_daemon, _first_tor), (second, _second_daemon, second_tor)] = [(); 2].map(|()| {
+        let tor = network.start("balancer", "");
+        let install = Install::new(&[(&key, &[site.address])]);
+        fleet.discover(&install, member.ip);
+        let daemon = install.start(&tor.socket());
+        (install, daemon, tor)
+    });
+    for install in [&first, &second] {
+        wait_until("both backends to be up", 400, || install.states() == "up up");
+        assert_eq!(install.run(&["wait"]).0, 0);
+    }
+    let client = network.client();
+    let own_address = member.address.to_string();
+    let mut download = web::connect(PATIENCE, client.socks_port(), &own_address).unwrap();
+    download.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+
+    // The second balancer can publish nothing while its tor stands still.
+    second_tor.process.signal(Signal::STOP);
+    member.process.signal(Signal::TERM);
+    first_daemon.await_log("so it may stop", 1, 180);
+    assert_eq!(member.http.code("/readyz"), 503);
+    web::connect(PATIENCE, client.socks_port(), &own_address).unwrap();
+    assert!(!member.process.log().contains("serving for"), "{}", member.process.log());
+    second_tor.process.signal(Signal::CONT);
+
+    member.process.await_log("closing the introduction points", 1, 300);
+    assert!(web::connect(10, client.socks_port(), &own_address).is_err(), "it takes no new visitor");
+    assert!(member.process.is_running());
+    *may_finish.lock().unwrap() = true;
+    let mut downloaded = String::new();
+    download.read_to_string(&mut downloaded).unwrap();
+    assert!(downloaded.ends_with(".the end"), "{downloaded}");
+    member.await_clean_exit(60);
+    wait_until("the daemon to forget it", 30, || first.states() == "up");
+}
