@@ -26,7 +26,8 @@ fn helm(tenant: &Tenant, verb: &str, values: &Value, files: &Install) -> Command
 fn install(tenant: &Tenant, values: &Value) -> Value {
     let files = Install::empty();
     run(&mut helm(tenant, "lint --strict", values, &files));
-    run(&mut helm(tenant, "upgrade --install edge", values, &files));
+    // No kubelet is here to run a hook's pod.
+    run(&mut helm(tenant, "upgrade --install --no-hooks edge", values, &files));
     tenant.get(&format!("deployment/{NAME}"))["spec"]["template"].clone()
 }
 
@@ -96,7 +97,7 @@ pub fn its_config_and_its_role_are_enough_for_the_daemon(cluster: &Cluster) {
         let here = files.path("").display().to_string();
         text.replace("/run/onionbalance/", &here)
             .replace("/etc/onionbraid/", &here)
-            .replace("$(POD_IP)]:9036", "127.0.0.1]:0")
+            .replace("[::]:9036", "127.0.0.1:0")
     };
     let args = |template: Value| -> Vec<String> {
         let args = template["spec"]["containers"][0]["args"].as_array().unwrap().iter();
@@ -131,7 +132,6 @@ pub fn values_that_make_no_sense_are_refused(cluster: &Cluster) {
     let tenant = cluster.namespace();
     let files = Install::empty();
     for (values, cause) in [
-        (json!({}), "set backends.list"),
         (json!({"backends": {"list": ["a"], "onionBalancedService": "shop"}}), "remove the others"),
         (json!({"backends": {"list": ["a"]}, "statusConfigMap": "x"}), "statusConfigMap needs"),
         (json!({"backends": {"list": ["a"]}, "replicas": 2}), "replicas"),

@@ -73,13 +73,13 @@ pub fn the_charts_defaults_stay(cluster: &Cluster) {
 
     let containers = json!({
         "onionbraid": {
-            "image": format!("onionbraid:{version}"), "imagePullPolicy": "IfNotPresent",
+            "image": format!("onionbraid:{version}"), "imagePullPolicy": "Never",
             "args": {"--verbosity": "info", "--log-format": "text"},
             "ports": [{"name": "metrics", "containerPort": 9036}],
             "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "128Mi"}},
         },
         "tor": {
-            "image": format!("onionbraid:{version}-tor"), "imagePullPolicy": "IfNotPresent",
+            "image": format!("onionbraid:{version}-tor"), "imagePullPolicy": "Never",
             "resources": {"requests": {"cpu": "20m", "memory": "192Mi"}, "limits": {"memory": "512Mi"}},
         },
     });

@@ -1,36 +1,99 @@
-apiVersion: v1
-kind: ServiceAccount
-{{ include "onionbraid.metadata" (list . "" dict) }}
-automountServiceAccountToken: false
-{{- with .Values.backends.onionBalancedService }}
+{{- /* Takes `root`, `kind`, `name` and `rules`. */}}
+{{- define "onionbraid.grant" }}
+{{- $metadata := include "onionbraid.metadata" (dict "root" .root "name" .name "isClusterWide" (eq .kind "ClusterRole")) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-{{ include "onionbraid.metadata" (list $ "" dict) }}
-rules:
-  - apiGroups: [tor.k8s.torproject.org]
-    resources: [onionbalancedservices]
-    resourceNames: [{{ quote . }}]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
-  {{- with $.Values.statusConfigMap }}
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [{{ quote . }}]
-    verbs: [create, patch]
-  {{- end }}
+kind: {{ .kind }}
+{{ $metadata }}
+rules: {{- .rules | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-{{ include "onionbraid.metadata" (list $ "" dict) }}
+kind: {{ .kind }}Binding
+{{ $metadata }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ include "onionbraid.name" $ }}
+  kind: {{ .kind }}
+  name: {{ quote .name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "onionbraid.name" $ }}
-    namespace: {{ $.Release.Namespace | quote }}
+    name: {{ include "onionbraid.serviceAccount" .root | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{- define "onionbraid.rulesInOwnNamespace" }}
+{{- $mode := include "onionbraid.mode" . }}
+{{- if eq $mode "controller" }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, deletecollection]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [onionbraid-controller]
+  verbs: [get, update]
+{{- else if eq $mode "object" }}
+- apiGroups: [tor.k8s.torproject.org]
+  resources: [onionbalancedservices]
+  resourceNames: [{{ quote .Values.backends.onionBalancedService }}]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- with .Values.statusConfigMap }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ quote . }}]
+  verbs: [create, patch]
+{{- end }}
+{{- else if (.Values.backends.own).service }}
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- define "onionbraid.rulesForServices" }}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [services/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- $mode := include "onionbraid.mode" . }}
+{{- if $mode }}
+{{- $name := include "onionbraid.name" . }}
+{{- $account := .Values.serviceAccount | default (dict "create" true) }}
+{{- if $account.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "onionbraid.metadata" (dict "root" . "name" (include "onionbraid.serviceAccount" .) "annotations" $account.annotations) }}
+automountServiceAccountToken: false
+{{- end }}
+
+{{- with include "onionbraid.rulesInOwnNamespace" . }}
+{{- include "onionbraid.grant" (dict "root" $ "kind" "Role" "name" $name "rules" .) }}
+{{- end }}
+
+{{- if eq $mode "controller" }}
+{{- /* Releases of one name may stand in several namespaces. */}}
+{{- $unique := printf "%s.%s" $name .Release.Namespace }}
+{{- include "onionbraid.grant" (dict "root" . "kind" "ClusterRole" "name" $unique "rules" (include "onionbraid.rulesForServices" .)) }}
+{{- end }}
 {{- end }}

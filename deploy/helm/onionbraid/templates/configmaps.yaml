@@ -1,29 +1,33 @@
-{{- $backends := .Values.backends }}
-{{- if and $backends.onionBalancedService (or $backends.list $backends.existingConfigMap .Values.settings .Values.refreshInterval) }}
-{{- fail "with backends.onionBalancedService, backends and settings come from that object; remove the others" }}
-{{- else if not (or $backends.onionBalancedService $backends.list $backends.existingConfigMap) }}
-{{- fail "set backends.list, backends.existingConfigMap or backends.onionBalancedService" }}
-{{- else if and .Values.statusConfigMap (not $backends.onionBalancedService) }}
-{{- fail "statusConfigMap needs backends.onionBalancedService" }}
-{{- end }}
+{{- $mode := include "onionbraid.mode" . }}
+{{- if and $mode (not (.Values.tor.external).host) }}
+---
 apiVersion: v1
 kind: ConfigMap
-{{ include "onionbraid.metadata" (list . "-torrc" dict) }}
+{{ include "onionbraid.metadata" (dict "root" . "suffix" "-torrc") }}
 data:
   torrc: {{ printf "%s\n" (include "onionbraid.torrc" .) | quote }}
-{{- if not $backends.onionBalancedService }}
-{{- $service := merge (dict "key" (printf "/run/onionbalance/key/%s" .Values.key.file) "instances" $backends.list) .Values.settings }}
-{{- if $backends.existingConfigMap }}
-{{- $_ := set $service "instances-from" "/etc/onionbraid/backends" }}
 {{- end }}
-{{- $config := dict "status-socket-location" "/run/onionbalance/control" "services" (list $service) }}
-{{- with .Values.refreshInterval }}
-{{- $_ := set $config "refresh-interval" . }}
+
+{{- if eq $mode "config" }}
+{{- $further := dict }}
+{{- if (.Values.backends.own).service }}
+{{- $slices := printf "%s/%s" .Release.Namespace (include "onionbraid.serviceName" (list . "-backend")) }}
+{{- $_ := set $further "discover" (dict "endpoint-slices" $slices "secret-file" "/run/onionbalance/join/join.secret") }}
 {{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
-{{ include "onionbraid.metadata" (list . "" dict) }}
+{{ include "onionbraid.metadata" (dict "root" .) }}
 data:
-  config.yaml: | {{- toYaml $config | nindent 4 }}
+  config.yaml: | {{- include "onionbraid.config" (list . $further) | nindent 4 }}
+{{- end }}
+
+{{- if eq $mode "controller" }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "onionbraid.metadata" (dict "root" . "suffix" "-controller") }}
+data:
+  backend-template.yaml: | {{- include "onionbraid.backendTemplate" . | nindent 4 }}
+  backend-torrc: {{ .Values.controller.backendTorrc | quote }}
 {{- end }}

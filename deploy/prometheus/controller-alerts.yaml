@@ -1,0 +1,1 @@
+../helm/onionbraid/controller-alerts.yaml
