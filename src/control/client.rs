@@ -57,6 +57,11 @@ impl Client {
         }
     }
 
+    /// The session ends when tor closes the connection, and also when tor stays silent.
+    pub fn is_connected(&self) -> bool {
+        !self.commands.is_closed()
+    }
+
     pub async fn subscribe(&self) -> Result<(), SessionError> {
         let command = format!("SETEVENTS {}", events::SUBSCRIPTION);
         match self.request(&command, FirstLine(None)).await?.code {

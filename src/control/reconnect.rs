@@ -29,6 +29,7 @@ pub async fn maintain(
     let mut has_worked = false;
     let mut failures = 0;
     let mut last_warning = String::new();
+    let began = Instant::now();
     loop {
         match access.log_in().await {
             Ok(login) => {
@@ -51,6 +52,11 @@ pub async fn maintain(
                 }
             }
             Err(error) if error.is_about_credentials() && !has_worked => return error,
+            Err(error @ LoginError::Unreachable(_)) if !has_worked && began.elapsed() < TIME_TO_START => {
+                if failures == 0 {
+                    info!("waiting for tor: {error}");
+                }
+            }
             Err(error) if error.to_string() == last_warning => debug!("still waiting for tor"),
             Err(error) => {
                 last_warning = error.to_string();
@@ -84,4 +90,6 @@ async fn follow_past_limits(
     }
 }
 
+/// A tor that is started along with us, as in a pod, may open its control port this much later.
+const TIME_TO_START: Duration = Duration::from_secs(30);
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };

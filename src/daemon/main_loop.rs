@@ -242,6 +242,9 @@ impl Daemon<'_> {
     fn answer(&self, question: Question) {
         match question {
             Question::Alive(reply) => _ = reply.send(()),
+            Question::TorAnswers(reply) => {
+                _ = reply.send(self.tor.as_ref().is_some_and(Client::is_connected))
+            }
             Question::Report(reply) => _ = reply.send(self.report()),
         }
     }

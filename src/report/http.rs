@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
@@ -94,7 +94,7 @@ async fn respond<B>(request: Request<B>, routes: &Routes) -> Response<String> {
         return response;
     }
     match routes {
-        Routes::Daemon { reporter, metrics } => respond_for_daemon(path, reporter, metrics).await,
+        Routes::Daemon { reporter, metrics } => respond_for_daemon(request.uri(), reporter, metrics).await,
         Routes::Backend { why_not_ready } => match why_not_ready() {
             Some(why) if path == "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, &why),
             _ => plain(StatusCode::OK, "ok"),
@@ -102,16 +102,36 @@ async fn respond<B>(request: Request<B>, routes: &Routes) -> Response<String> {
     }
 }
 
-async fn respond_for_daemon(path: &str, reporter: &Reporter, metrics: &Metrics) -> Response<String> {
-    let response = match path {
-        "/healthz" => reporter.alive().await.map(|()| plain(StatusCode::OK, "ok")),
-        "/readyz" => reporter.report().await.map(|report| readiness(&report)),
+async fn respond_for_daemon(uri: &Uri, reporter: &Reporter, metrics: &Metrics) -> Response<String> {
+    let response = match (uri.path(), uri.query()) {
+        ("/healthz", Some("tor")) => reporter.tor_answers().await.map(health_of_tor),
+        ("/healthz", _) => reporter.alive().await.map(|()| plain(StatusCode::OK, "ok")),
+        ("/readyz", Some("or-idle")) => reporter.report().await.map(|report| readiness_or_idleness(&report)),
+        ("/readyz", _) => reporter.report().await.map(|report| readiness(&report)),
         _ => {
             let metrics = metrics.clone();
             reporter.render(move |report| typed(StatusCode::OK, OPEN_METRICS, metrics.render(report))).await
         }
     };
     response.unwrap_or_else(|| plain(StatusCode::SERVICE_UNAVAILABLE, "the main loop does not answer"))
+}
+
+fn health_of_tor(answers: bool) -> Response<String> {
+    if answers {
+        plain(StatusCode::OK, "ok")
+    } else {
+        plain(StatusCode::SERVICE_UNAVAILABLE, "tor does not answer on its control port")
+    }
+}
+
+/// A daemon is idle if it could publish, and has been given no backends.
+fn readiness_or_idleness(report: &Report) -> Response<String> {
+    let has_no_backends = report.balancer.services.iter().all(|service| service.backends.is_empty());
+    if has_no_backends && report.conditions().is_empty() {
+        plain(StatusCode::OK, "there are no backends to publish")
+    } else {
+        readiness(report)
+    }
 }
 
 fn readiness(report: &Report) -> Response<String> {

@@ -22,6 +22,7 @@ pub struct Reporter {
 pub enum Question {
     Report(oneshot::Sender<Report>),
     Alive(oneshot::Sender<()>),
+    TorAnswers(oneshot::Sender<bool>),
 }
 
 impl Reporter {
@@ -32,6 +33,11 @@ impl Reporter {
 
     pub async fn alive(&self) -> Option<()> {
         self.ask(Question::Alive).await
+    }
+
+    /// A tor that has yet to bootstrap answers too.
+    pub async fn tor_answers(&self) -> Option<bool> {
+        self.ask(Question::TorAnswers).await
     }
 
     pub async fn report(&self) -> Option<Report> {

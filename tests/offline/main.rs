@@ -29,6 +29,7 @@ mod ob_config;
 mod operate;
 mod own_faults;
 mod packaging;
+mod probes;
 mod promises;
 mod real_tor_fixtures;
 mod reloads;
