@@ -6,7 +6,7 @@
 {{- $controller := .Values.controller }}
 - controller
 - --namespace={{ .Release.Namespace }}
-- --owner={{ include "onionbraid.name" . }}
+- --owner=configmap/{{ include "onionbraid.name" . }}-controller
 - {{ print "--backend-image=" (include "onionbraid.imageWithTor" (list . .Values.backendImage) | fromYaml).image | quote }}
 - --backend-template=/etc/onionbraid/config/backend-template.yaml
 - --backend-torrc=/etc/onionbraid/config/backend-torrc

@@ -42,6 +42,10 @@ subjects:
   resources: [leases]
   resourceNames: [onionbraid-controller]
   verbs: [get, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ include "onionbraid.name" . }}-controller]
+  verbs: [get]
 {{- else if eq $mode "object" }}
 - apiGroups: [tor.k8s.torproject.org]
   resources: [onionbalancedservices]

@@ -24,6 +24,7 @@ data:
 
 {{- if eq $mode "controller" }}
 ---
+# It owns the backends, so Kubernetes deletes them along with it. The keys have no owner.
 apiVersion: v1
 kind: ConfigMap
 {{ include "onionbraid.metadata" (dict "root" . "suffix" "-controller") }}
