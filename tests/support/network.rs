@@ -1,7 +1,8 @@
-//! A private Tor network on loopback: real tor processes that know only each other.
+//! A private Tor network, on loopback unless it is given another address: real tor processes that know only each other.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
+use std::net::Ipv4Addr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -51,6 +52,11 @@ pub struct Site {
 impl Network {
     /// Returns at once; see [`Self::await_ready`].
     pub fn launch() -> Self {
+        Self::launch_on(Ipv4Addr::LOCALHOST)
+    }
+
+    /// Its relays listen on `ip`, which must belong to a network namespace that the test has made.
+    pub fn launch_on(ip: Ipv4Addr) -> Self {
         let mut network = Self {
             authorities: Vec::new(),
             relays: Mutex::default(),
@@ -62,18 +68,18 @@ impl Network {
         for _ in 0..AUTHORITIES {
             let authority =
                 Authority { dir: network.folder("authority"), or_port: free_port(), dir_port: free_port() };
-            network.authority_lines += &make_authority(&authority);
+            network.authority_lines += &make_authority(ip, &authority);
             authorities.push(authority);
         }
         for Authority { dir, or_port, dir_port } in authorities {
-            let mut torrc = relay_torrc(or_port) + &format!("DirPort 127.0.0.1:{dir_port}\n{AUTHORITY}");
+            let mut torrc = relay_torrc_on(ip, or_port) + &format!("DirPort {ip}:{dir_port}\n{AUTHORITY}");
             for (option, seconds) in [("VotingInterval", VOTE), ("VoteDelay", 2), ("DistDelay", 2)] {
                 torrc += &format!("V3Auth{option} {seconds}\nTestingV3AuthInitial{option} {seconds}\n");
             }
             network.authorities.push(network.start_in(dir, &torrc));
         }
         for _ in AUTHORITIES..RELAYS {
-            network.plain_relays().push(network.start("relay", &relay_torrc(free_port())));
+            network.plain_relays().push(network.start("relay", &relay_torrc_on(ip, free_port())));
         }
         network
     }
@@ -268,12 +274,12 @@ struct Authority {
 }
 
 /// Makes an authority's keys, and returns the line by which others know it.
-fn make_authority(Authority { dir, or_port, dir_port }: &Authority) -> String {
+fn make_authority(ip: Ipv4Addr, Authority { dir, or_port, dir_port }: &Authority) -> String {
     let keys = dir.join("keys");
     let passphrase = dir.join("passphrase");
     DirBuilder::new().mode(0o700).create(&keys).unwrap();
     fs::write(&passphrase, "\n").unwrap();
-    let gencert = format!("--create-identity-key --passphrase-fd 0 -m 12 -a 127.0.0.1:{dir_port}");
+    let gencert = format!("--create-identity-key --passphrase-fd 0 -m 12 -a {ip}:{dir_port}");
     run(Command::new("tor-gencert")
         .args(gencert.split(' '))
         .current_dir(&keys)
@@ -285,7 +291,7 @@ fn make_authority(Authority { dir, or_port, dir_port }: &Authority) -> String {
     let certificate = fs::read_to_string(keys.join("authority_certificate")).unwrap();
     let id = certificate.lines().find_map(|line| line.strip_prefix("fingerprint ")).unwrap();
     format!(
-        "DirAuthority a{or_port} orport={or_port} no-v2 v3ident={id} 127.0.0.1:{dir_port} {}\n",
+        "DirAuthority a{or_port} orport={or_port} no-v2 v3ident={id} {ip}:{dir_port} {}\n",
         fingerprint(dir)
     )
 }
@@ -295,7 +301,11 @@ fn fingerprint(dir: &Path) -> String {
 }
 
 pub fn relay_torrc(port: u16) -> String {
-    format!("Nickname r{port}\nORPort 127.0.0.1:{port}\n{RELAY}")
+    relay_torrc_on(Ipv4Addr::LOCALHOST, port)
+}
+
+fn relay_torrc_on(ip: Ipv4Addr, port: u16) -> String {
+    format!("Nickname r{port}\nAddress {ip}\nORPort {ip}:{port}\n{RELAY}")
 }
 
 /// A timeout learned on an idle loopback is some milliseconds, and fails every circuit once the machine is busy.
@@ -311,7 +321,6 @@ ShutdownWaitLength 0
 
 /// The DNS lines keep a relay from sending any query.
 const RELAY: &str = "\
-Address 127.0.0.1
 ExitRelay 0
 ServerDNSDetectHijacking 0
 ServerDNSTestAddresses

@@ -1,0 +1,127 @@
+//! Real tor clients who fetch the page while something is done to the site.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use onionbraid::clock;
+use onionbraid::crypto::OnionAddress;
+use onionbraid::time::UnixTime;
+
+use crate::namespace::PAGE;
+use crate::support::network::{Network, Tor};
+use crate::support::{wait_until, web};
+
+const SLOWEST_VISIT: Duration = Duration::from_secs(20);
+const LONGEST_OUTAGE: Duration = Duration::from_secs(10);
+/// tor's own limit, `SocksTimeout`, so that a slow visit is measured and not cut off.
+const PATIENCE: u64 = 120;
+
+pub struct Visitors<'a> {
+    network: &'a Network,
+    address: OnionAddress,
+    /// It keeps the descriptor that it has, for as long as tor does.
+    returning: Tor,
+    misses: Vec<String>,
+}
+
+struct Visit {
+    began: UnixTime,
+    took: Duration,
+    failure: Option<String>,
+}
+
+impl<'a> Visitors<'a> {
+    /// The first visit must succeed too.
+    pub fn arrive(network: &'a Network, address: OnionAddress) -> Self {
+        let log = format!("/var/log/visitor-{}.log", address.bare());
+        let returning = network
+            .client_with(&format!("SafeLogging 0\nLogTimeGranularity 1\nLog [rend,app,circ]info file {log}"));
+        let visitors = Self { network, address, returning, misses: Vec::new() };
+        assert_eq!(visitors.visit(&visitors.returning).failure, None, "the first visit");
+        visitors
+    }
+
+    /// Keeps visiting from before `change` until after it, and notes each visit that fails or is too slow.
+    pub fn during(&mut self, what: &str, change: impl FnOnce() + Send) {
+        let began = Instant::now();
+        let is_over = AtomicBool::new(false);
+        let keep_visiting = |visit: &dyn Fn() -> Visit| {
+            let mut visits = Vec::new();
+            while !is_over.load(Ordering::Relaxed) {
+                visits.push(visit());
+                sleep(Duration::from_secs(1));
+            }
+            // This one finds every backend gone that the change has removed.
+            visits.push(visit());
+            visits
+        };
+        let (new, returning) = scope(|threads| {
+            let new = threads.spawn(|| keep_visiting(&|| self.visit(&self.network.client())));
+            let returning = threads.spawn(|| keep_visiting(&|| self.visit(&self.returning)));
+            let changed = threads.spawn(change).join();
+            is_over.store(true, Ordering::Relaxed);
+            changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            (new.join().unwrap(), returning.join().unwrap())
+        });
+        println!("{what} took {:.0?}", began.elapsed());
+        self.judge(what, "new visitors", &new);
+        self.judge(what, "the returning visitor", &returning);
+    }
+
+    fn judge(&mut self, what: &str, who: &str, visits: &[Visit]) {
+        let failed = visits.iter().filter(|visit| visit.failure.is_some()).count();
+        let slowest = visits.iter().map(|visit| visit.took).max().unwrap();
+        println!("  {who}: {} visits, {failed} failed, the slowest in {slowest:.1?}", visits.len());
+        for Visit { began, took, failure } in visits {
+            if failure.is_some() || *took > SLOWEST_VISIT {
+                let outcome = failure.as_deref().unwrap_or("the page");
+                let miss = format!("{what}, {who}, at {began}: after {took:.1?}, {outcome}");
+                println!("    {miss}");
+                self.misses.push(miss);
+            }
+        }
+    }
+
+    /// Times the outage from the end of `repair` until ten visits in a row get the page, which no one backend of
+    /// several is likely to serve.
+    pub fn after(&mut self, what: &str, repair: impl FnOnce()) {
+        repair();
+        let repaired = Instant::now();
+        let port = self.returning.socks_port();
+        let mut outage = Duration::ZERO;
+        let mut in_a_row = 0;
+        wait_until("ten visits in a row to get the page", 180, || {
+            // A backend that forwards to a dead address keeps its visitor waiting, which is not the outage's length.
+            let got_page =
+                web::visit_within(3, port, &self.address.to_string()).is_ok_and(|page| page == PAGE);
+            in_a_row = if got_page { in_a_row + 1 } else { 0 };
+            if in_a_row == 1 {
+                outage = repaired.elapsed();
+            }
+            in_a_row == 10
+        });
+        println!("{what}: visitors got through again after {outage:.1?}");
+        if outage > LONGEST_OUTAGE {
+            self.misses.push(format!("{what}: the outage lasted {outage:.1?}"));
+        }
+    }
+
+    /// A miss does not end the scenario, so that one run measures every step.
+    pub fn assert_all_served(self) {
+        assert!(self.misses.is_empty(), "visitors were let down:\n{}", self.misses.join("\n"));
+    }
+
+    /// It has a circuit of its own, and only one try.
+    fn visit(&self, client: &Tor) -> Visit {
+        let port = client.socks_port();
+        let began = clock::wall();
+        let timer = Instant::now();
+        let failure = match web::visit_within(PATIENCE, port, &self.address.to_string()) {
+            Ok(page) if page == PAGE => None,
+            Ok(page) => Some(format!("another page: {page:?}")),
+            Err(error) => Some(error.to_string()),
+        };
+        Visit { began, took: timer.elapsed(), failure }
+    }
+}
