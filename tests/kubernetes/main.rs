@@ -6,6 +6,10 @@ mod support;
 mod api_outages;
 mod balanced_service;
 mod chart;
+mod chart_backends;
+mod chart_pod;
+mod chart_release;
+mod chart_values;
 mod events_and_config_map;
 mod promises;
 
@@ -21,6 +25,26 @@ fn main() -> ExitCode {
         chart::only_a_change_that_needs_a_restart_rolls_the_pod,
         chart::its_config_and_its_role_are_enough_for_the_daemon,
         chart::values_that_make_no_sense_are_refused,
+        chart_backends::an_upgrade_keeps_their_number_and_their_secret,
+        chart_backends::they_have_time_to_leave_and_only_the_balancer_can_join_them,
+        chart_backends::their_values_take_effect,
+        chart_backends::the_balancer_finds_them_with_the_charts_role_and_config,
+        chart_backends::values_that_make_no_sense_are_refused,
+        chart_pod::it_starts_without_backends_and_its_probes_follow_tor,
+        chart_pod::paths_in_the_settings_start_from_the_keys_secret,
+        chart_pod::the_hook_before_an_upgrade_fails_on_a_malformed_address,
+        chart_pod::an_upgrade_that_forgets_the_key_or_the_backends_is_refused,
+        chart_pod::helm_test_asks_whether_clients_can_find_the_service,
+        chart_pod::an_unready_pod_can_be_evicted,
+        chart_pod::persistence_gives_each_tor_a_volume_of_its_own,
+        chart_pod::an_external_tor_takes_the_place_of_the_sidecar,
+        chart_values::only_an_image_that_the_user_has_named_is_pulled,
+        chart_values::a_digest_pins_only_its_own_image,
+        chart_values::the_ids_can_be_left_to_the_cluster_and_a_crash_gives_its_reason,
+        chart_values::extras_reach_the_pod,
+        chart_values::names_and_the_service_account_can_be_chosen,
+        chart_values::it_works_as_a_subchart,
+        chart_values::a_release_of_the_first_version_can_be_upgraded_with_reuse_values,
         balanced_service::only_our_own_backends_are_published,
         balanced_service::the_annotation_applies_live_and_a_bad_one_changes_nothing,
         balanced_service::weights_drains_and_checks_go_by_backend_name,
