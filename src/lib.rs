@@ -37,6 +37,9 @@ pub mod report;
 
 pub mod backend;
 
+#[cfg(feature = "kubernetes")]
+pub mod controller;
+
 pub mod daemon;
 
 pub mod cli;

@@ -94,5 +94,6 @@ fn options(args: &DaemonArgs) -> Result<Options, String> {
         tor,
         assumed_network: args.tor.assumed_network(),
         observer: None,
+        controller: None,
     })
 }

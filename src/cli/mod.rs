@@ -7,6 +7,7 @@ mod check_live;
 mod check_ob_config;
 mod client_key;
 mod config_arg;
+mod controller;
 mod daemon;
 mod delegate;
 mod init;
@@ -33,6 +34,7 @@ use clap_complete::Shell;
 use self::backend::BackendArgs;
 use self::check::CheckArgs;
 use self::client_key::ClientKeyArgs;
+use self::controller::ControllerArgs;
 use self::daemon::DaemonArgs;
 use self::delegate::DelegateArgs;
 use self::init::InitArgs;
@@ -64,6 +66,8 @@ enum Command {
     Init(InitArgs),
     /// Run a backend: a tor for an application on this machine or nearby
     Backend(BackendArgs),
+    /// In Kubernetes, give each Service that asks for it a balanced onion address
+    Controller(ControllerArgs),
     /// Validate the config and keys, and with --live ask the Tor network too
     Check(CheckArgs),
     /// Show what the running daemon sees; exits 0 if healthy, 1 if not, 3 if it cannot be reached
@@ -97,6 +101,7 @@ pub fn main() -> ExitCode {
         None => daemon::run(&cli.daemon),
         Some(Command::Init(args)) => init::run(args),
         Some(Command::Backend(args)) => backend::run(args),
+        Some(Command::Controller(args)) => controller::run(&args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
         Some(Command::Drain(args)) => operate::drain(&args),

@@ -19,8 +19,8 @@ pub const ANNOTATION: &str = "onionbraid/config";
 
 #[derive(Clone, Debug, Default)]
 pub struct Annotation {
-    options: ServiceOptions,
-    refresh_interval: Option<Duration>,
+    pub(super) options: ServiceOptions,
+    pub(super) refresh_interval: Option<Duration>,
     pub status_config_map: Option<String>,
 }
 

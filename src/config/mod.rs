@@ -25,6 +25,7 @@ mod resolve;
 mod schema;
 mod scope;
 mod service;
+mod tenant;
 mod values;
 mod wanted;
 mod yaml;
@@ -44,6 +45,7 @@ pub use overrides::{
 pub use parsed::{Candidate, Config, ServiceConfig, ServiceOptions, Source};
 pub use problems::{ConfigError, Warnings};
 pub use resolve::{Discovered, resolve};
+pub use tenant::parse_tenant_annotation;
 pub use values::{clean_name, parse_interval, parse_listen, parse_object_name};
 pub use wanted::{
     AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Transport, Via,

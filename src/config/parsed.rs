@@ -55,6 +55,8 @@ pub enum Source {
     Join { frontend: OnionAddress, discover: Arc<Discover> },
     /// The status of the OnionBalancedService that this pod serves.
     BalancedService,
+    /// The pods that the controller runs for `frontend`, which join.
+    Pods { frontend: OnionAddress },
 }
 
 impl Source {

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tracing::info;
 
 use super::endpoints::Places;
@@ -11,7 +11,7 @@ use super::systemd::Systemd;
 use crate::control::{self, Access, OwnTor};
 use crate::directory::NetworkKind;
 use crate::discovery::Feed;
-use crate::report::Observer;
+use crate::report::{ControllerState, Observer};
 use crate::signals::Signals;
 
 pub struct Options {
@@ -19,6 +19,7 @@ pub struct Options {
     pub assumed_network: NetworkKind,
     pub places: Places,
     pub observer: Option<Observer>,
+    pub controller: Option<watch::Receiver<ControllerState>>,
 }
 
 pub enum Tor {
@@ -45,7 +46,7 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
     };
     let (tor_event_sender, tor_events) = mpsc::channel(64);
     let mut connection = tokio::spawn(control::maintain(access, options.assumed_network, tor_event_sender));
-    let sources = Sources { feed, tor_events, hangup: signals.hangup };
+    let sources = Sources { feed, tor_events, hangup: signals.hangup, controller: options.controller };
     let result = tokio::select! {
         () = signals.stop.recv() => Ok(()),
         gave_up = &mut connection => Err(gave_up?.into()),

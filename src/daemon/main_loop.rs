@@ -21,7 +21,7 @@ use crate::crypto::OnionAddress;
 use crate::discovery::{Feed, Standings, Update};
 use crate::health::Prober;
 use crate::report::metrics::Metrics;
-use crate::report::{Change, Observer, OpenFiles, Question, Report, Reporter, log};
+use crate::report::{Change, ControllerState, Observer, OpenFiles, Question, Report, Reporter, log};
 
 /// How long the loop works before the control connection and the HTTP port get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -31,6 +31,7 @@ pub(super) struct Sources {
     pub feed: Feed,
     pub tor_events: mpsc::Receiver<TorEvent>,
     pub hangup: Signal,
+    pub controller: Option<watch::Receiver<ControllerState>>,
 }
 
 /// Returns only if it cannot start.
@@ -38,7 +39,7 @@ pub(super) async fn run(
     places: Places,
     observer: Option<Observer>,
     systemd: &Systemd,
-    Sources { mut feed, mut tor_events, mut hangup }: Sources,
+    Sources { mut feed, mut tor_events, mut hangup, controller }: Sources,
 ) -> Result<Infallible, String> {
     let clock = Clock::start();
     let metrics = Metrics::default();
@@ -58,6 +59,7 @@ pub(super) async fn run(
             sender
         }),
         standings: feed.standings,
+        controller,
         endpoints: Endpoints::new(places, reporter, metrics.clone()),
         metrics,
         systemd,
@@ -111,6 +113,7 @@ struct Daemon<'a> {
     prober: Prober,
     observer: Option<mpsc::Sender<Change>>,
     standings: watch::Sender<Standings>,
+    controller: Option<watch::Receiver<ControllerState>>,
     endpoints: Endpoints,
     metrics: Metrics,
     systemd: &'a Systemd,
@@ -256,6 +259,7 @@ impl Daemon<'_> {
             overrides_file: self.wanted.overrides_file.clone(),
             settings_problem: self.settings_problem.clone(),
             listen_problem: self.endpoints.listen_problem().map(str::to_owned),
+            controller: self.controller.as_ref().map(|state| state.borrow().clone()),
         }
     }
 }

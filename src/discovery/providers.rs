@@ -18,6 +18,8 @@ fn open(source: &Source, links: Option<&Links>) -> Option<Box<dyn Provider>> {
         }
         // The same object holds the config, so it is followed before there is any.
         Source::BalancedService => None,
+        // No config file names it.
+        Source::Pods { .. } => None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::controller::ControllerState;
 use crate::balancer::{Backlog, ServiceSnapshot, Snapshot, TorStatus};
 use crate::config::Digest;
 use crate::crypto::OnionAddress;
@@ -16,6 +17,7 @@ pub struct Report {
     pub settings_problem: Option<String>,
     /// Why the HTTP port is not where the settings want it.
     pub listen_problem: Option<String>,
+    pub controller: Option<ControllerState>,
 }
 
 /// Each is a problem, for which `onionbraid status` exits 1.
@@ -32,7 +34,12 @@ pub enum DaemonCondition {
 impl Report {
     /// Clients can find a current descriptor of every service that has backends and is not withdrawn, and there is
     /// such a service.
+    ///
+    /// A controller is ready once it can publish, so that no tenant's Service can make it unready.
     pub fn is_ready(&self) -> bool {
+        if let Some(controller) = &self.controller {
+            return controller.has_read_cluster && self.balancer.tor == TorStatus::Ready;
+        }
         let is_to_be_found =
             |service: &&ServiceSnapshot| !service.backends.is_empty() && !service.is_withdrawn;
         let to_be_found = || self.balancer.services.iter().filter(is_to_be_found);
@@ -61,7 +68,7 @@ impl Report {
         if let Some(why) = &self.listen_problem {
             conditions.push(DaemonCondition::CannotListen(why.clone()));
         }
-        if self.balancer.services.is_empty() {
+        if self.balancer.services.is_empty() && self.controller.is_none() {
             conditions.push(DaemonCondition::NoServices);
         }
         conditions.extend(self.balancer.load.backlogs.iter().copied().map(DaemonCondition::Backlog));

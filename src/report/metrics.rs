@@ -93,6 +93,9 @@ impl Metrics {
         registry.register("log_lines_dropped", "Log lines that standard error did not take", dropped);
         register_daemon_gauges(&mut registry, report);
         load_metrics::register(&mut registry, &report.balancer.load);
+        if let Some(controller) = &report.controller {
+            controller.register(&mut registry);
+        }
         for gauge in SERVICE_GAUGES {
             gauge.register(&mut registry, &report.balancer.services);
         }

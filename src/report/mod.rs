@@ -4,6 +4,7 @@
 //! drawn from it, so they agree. What has happened comes as events, which go to the log and are counted.
 
 mod conditions;
+mod controller;
 pub mod http;
 pub mod journal;
 #[cfg(feature = "kubernetes")]
@@ -24,6 +25,7 @@ pub mod table;
 pub mod words;
 
 pub use conditions::{DaemonCondition, Report};
+pub use controller::ControllerState;
 pub use open_files::OpenFiles;
 pub use printable::Printable;
 pub use reporter::{Change, Observer, Question, Reporter};

@@ -10,6 +10,7 @@ mod chart_backends;
 mod chart_pod;
 mod chart_release;
 mod chart_values;
+mod controller;
 mod events_and_config_map;
 mod promises;
 
@@ -63,6 +64,7 @@ fn main() -> ExitCode {
         promises::every_setting_of_the_annotation_takes_effect,
         promises::the_pods_flags_name_the_object_the_key_and_the_config_map,
     ];
+    scenarios.extend(controller::scenarios());
     if !cluster::is_available() {
         scenarios.clear();
     }

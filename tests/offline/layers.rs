@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::in_project;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "time",
     "encoding",
     "crypto",
@@ -24,6 +24,7 @@ const LAYERS: [&str; 19] = [
     "health",
     "report",
     "backend",
+    "controller",
     "daemon",
     "cli",
 ];

@@ -28,6 +28,15 @@ pub struct Tenant<'a> {
     pub namespace: String,
 }
 
+/// Records each write of a service account.
+const AUDIT_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+- {level: Metadata, userGroups: ['system:serviceaccounts'], verbs: [create, update, patch, delete, deletecollection]}
+";
+
 /// Whether the programs are there. If not it says so loudly, and under CI it fails.
 pub fn is_available() -> bool {
     let path = std::env::var_os("PATH").unwrap();
@@ -48,6 +57,7 @@ impl Cluster {
         let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(&dir));
         fs::write(dir.path().join("tokens.csv"), "admin-token,admin,admin,system:masters\n").unwrap();
+        fs::write(dir.path().join("audit.yaml"), AUDIT_POLICY).unwrap();
         let etcd = format!(
             "--data-dir etcd --listen-client-urls {etcd_url} --advertise-client-urls {etcd_url} --listen-peer-urls {peer_url}"
         );
@@ -95,16 +105,25 @@ impl Cluster {
         self.dir.path().join("certs/apiserver.crt")
     }
 
-    fn kubeconfig(&self) -> PathBuf {
+    pub fn kubeconfig(&self) -> PathBuf {
         self.dir.path().join("kubeconfig")
     }
 
-    fn write_kubeconfig(&self, path: &Path, token: &str) {
+    pub fn write_kubeconfig(&self, path: &Path, token: &str) {
         write_kubeconfig(
             path,
             json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.ca()}),
             token,
         );
+    }
+
+    /// The audit records of all that the service accounts of a namespace have tried to write.
+    pub fn writes_from(&self, namespace: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.dir.path().join("audit.log")).unwrap_or_default();
+        let account = format!("\"username\":\"system:serviceaccount:{namespace}:");
+        let lines = log.lines().filter(|line| line.contains(&account));
+        // The last may be half written.
+        lines.filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// An empty namespace that enforces the restricted Pod Security profile.
@@ -256,7 +275,8 @@ pub fn write_kubeconfig(path: &Path, cluster: Value, token: &str) {
 fn spawn_server(dir: &Path, etcd_url: &str, port: u16) -> Process {
     let args = format!(
         "--etcd-servers={etcd_url} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1 \
-         --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 --cert-dir=certs \
+         --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/20 --cert-dir=certs \
+         --audit-policy-file=audit.yaml --audit-log-path=audit.log \
          --authorization-mode=RBAC --token-auth-file=tokens.csv --service-account-issuer=https://kubernetes.default.svc \
          --service-account-key-file=sa.key --service-account-signing-key-file=sa.key"
     );

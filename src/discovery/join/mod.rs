@@ -17,3 +17,5 @@ mod roster;
 mod slices;
 
 pub(super) use configured::ConfiguredProvider;
+#[cfg(feature = "kubernetes")]
+pub(super) use {addresses::Addresses, provider::JoinProvider};

@@ -1,12 +1,14 @@
 //! The config behind `-name` and `-namespace`: tor-controller's OnionBalancedService, and the key in the pod's
-//! Secret mount.
+//! Secret mount. `frontends` has the config of `onionbraid controller`.
 
 mod api;
+mod frontends;
 mod object;
 mod pod;
 mod status;
 mod subject;
 
 pub use api::{API_VERSION, ApiError, KIND, bounded, connect};
+pub use frontends::{Frontend, Frontends, feed_of};
 pub use pod::{Pod, start};
 pub use subject::{Fault, Present, Subject};

@@ -1,0 +1,39 @@
+//! `onionbraid controller`, which gives Kubernetes Services their onion addresses. It is the daemon, with a source of
+//! settings and an observer of its own.
+//!
+//! ```text
+//! API server ── mirror ── World ── exposures ─┬─ frontends ── daemon ── verdict ── status ─┬─ writes ── API server
+//!                                             └─ plan ─────────────────────────────────────┘
+//! ```
+//!
+//! `reconciler` runs these steps whenever something changes. Every replica publishes, and only the one that holds the
+//! Lease writes. `mirror`, `owner`, `lease` and `writes` talk to the API server, and the steps between them only decide.
+
+mod admission;
+mod doubt;
+mod election;
+mod exposures;
+mod keys;
+mod lease;
+mod manifests;
+mod mirror;
+mod names;
+mod objects;
+mod options;
+mod owner;
+mod pacing;
+mod plan;
+mod reason;
+mod reconciler;
+mod service;
+mod settings;
+mod start;
+mod status;
+mod template;
+mod verdict;
+mod world;
+mod writes;
+
+pub use options::{Limits, Options};
+pub use start::{Controller, start};
+pub use template::Template;

@@ -1,0 +1,36 @@
+//! Looks up the ConfigMap that `--owner` names. It asks again and again, since that needs only the right to get it.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::world::{Owner, Ownership, World};
+use crate::discovery::kubernetes::bounded;
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+pub async fn follow(client: Client, namespace: String, name: String, world: watch::Sender<World>) {
+    let api =
+        Api::<DynamicObject>::namespaced_with(client, &namespace, &ApiResource::erase::<ConfigMap>(&()));
+    let unusable =
+        |why: &str| Ownership::Unusable(format!("the ConfigMap {name}, which `--owner` names, {why}"));
+    loop {
+        let found = match bounded(api.get_opt(&name)).await {
+            Ok(Some(object)) if object.metadata.deletion_timestamp.is_none() => {
+                Some(Ownership::Owned(Owner { name: name.clone(), uid: object.uid().unwrap_or_default() }))
+            }
+            Ok(_) => Some(unusable("does not exist")),
+            Err(error) if error.code() == Some(403) => Some(unusable("may not be read by the controller")),
+            // The mirrors tell of an API server that is away.
+            Err(_) => None,
+        };
+        if let Some(found) = found {
+            world.send_if_modified(|world| std::mem::replace(&mut world.ownership, found.clone()) != found);
+        }
+        sleep(LOOK_EVERY).await;
+    }
+}

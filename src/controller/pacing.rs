@@ -1,0 +1,131 @@
+//! When the writes of one Service may be made, given how its last ones went.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::names::short_hash;
+use super::objects::text;
+use super::plan::Write;
+use crate::discovery::kubernetes::ApiError;
+use crate::time::{Backoff, Jitter, Moment};
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
+/// The answer to a deletion or to a scaling is not the object, so the watch needs time to bring that.
+const SETTLING: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Outcome {
+    pub applied: Vec<Applied>,
+    /// The first.
+    pub failure: Option<Failure>,
+}
+
+/// A manifest, and the version that its object had afterwards.
+#[derive(PartialEq, Eq)]
+pub struct Applied {
+    kind: String,
+    digest: String,
+    version: String,
+}
+
+impl Applied {
+    pub fn new(manifest: &Value, version: &str) -> Self {
+        Self {
+            kind: text(&manifest["kind"]),
+            digest: short_hash(&manifest.to_string()),
+            version: version.to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Failure {
+    /// Our view was behind, and the watch is about to mend that.
+    Outdated,
+    /// The API server is away, or will not take the status. `detail` is for the log.
+    Untold { detail: String },
+    /// `summary` is for the tenant. It lacks the server's own words, which can name the administrator's policies.
+    Refused { summary: String, detail: String },
+}
+
+impl Failure {
+    pub fn of(write: &Write, error: &ApiError) -> Self {
+        let purpose = write.purpose();
+        let detail = format!("cannot {purpose}: {error}");
+        let is_deletion =
+            matches!(write, Write::DeletePods | Write::DeleteDeployment | Write::DeleteJoinSecret);
+        match (error.code(), write) {
+            (Some(409), _) | (Some(404), Write::Status { .. } | Write::FirstScale { .. }) => Self::Outdated,
+            (Some(404), _) if is_deletion => Self::Outdated,
+            (None | Some(429 | 503 | 504), _) | (_, Write::Status { .. }) => Self::Untold { detail },
+            (Some(code), _) => Self::Refused {
+                summary: format!(
+                    "cannot {purpose}: the API server answers {code}; the controller's log has more"
+                ),
+                detail,
+            },
+        }
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        match self {
+            Self::Outdated => None,
+            Self::Untold { detail } | Self::Refused { detail, .. } => Some(detail),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Pacing {
+    pub is_busy: bool,
+    not_before: Moment,
+    failures: u32,
+    failure: Option<Failure>,
+    /// By kind.
+    applied: BTreeMap<String, Applied>,
+}
+
+impl Pacing {
+    /// `None` if writes may begin now.
+    pub fn wait(&self, now: Moment) -> Option<Duration> {
+        (now < self.not_before).then(|| self.not_before.since(now))
+    }
+
+    /// Whether that manifest has been applied and its object has not changed since. The two can differ for good, as
+    /// when the server writes `0.5` as `500m` or a webhook changes the image.
+    pub fn is_futile(&self, manifest: &Value, version: &str) -> bool {
+        let next = Applied::new(manifest, version);
+        self.applied.get(&next.kind) == Some(&next)
+    }
+
+    pub fn refusal(&self) -> Option<&str> {
+        match &self.failure {
+            Some(Failure::Refused { summary, .. }) => Some(summary),
+            _ => None,
+        }
+    }
+
+    /// There is nothing left to write, however that has come about.
+    pub fn forget_failure(&mut self) {
+        self.failure = None;
+        self.failures = 0;
+    }
+
+    /// Returns what to log, which is each failure once.
+    pub fn finish(&mut self, outcome: Outcome, now: Moment, jitter: Jitter) -> Option<String> {
+        self.is_busy = false;
+        self.applied.extend(outcome.applied.into_iter().map(|applied| (applied.kind.clone(), applied)));
+        let Some(failure) = outcome.failure else {
+            self.forget_failure();
+            self.not_before = now + SETTLING;
+            return None;
+        };
+        self.failures += 1;
+        self.not_before = now + RETRY.after(self.failures, jitter);
+        let news = failure.detail().filter(|_| self.failure.as_ref() != Some(&failure)).map(str::to_owned);
+        self.failure = Some(failure);
+        news
+    }
+}

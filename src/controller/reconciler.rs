@@ -1,0 +1,270 @@
+//! The loop that tells the balancer what to publish, and starts the writes that the cluster needs.
+//!
+//! Writes run in tasks of their own, so an API server that is slow holds up no change to what is published.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+use tracing::{error, info, warn};
+
+use super::doubt::Doubt;
+use super::exposures::{Backends, Exposure, Memory};
+use super::names::ServiceId;
+use super::options::Options;
+use super::pacing::{Outcome, Pacing};
+use super::plan::{self, Write};
+use super::reason::{Reason, Verdict};
+use super::status;
+use super::verdict::Evidence;
+use super::world::World;
+use super::writes::Writer;
+use crate::balancer::{ServiceSnapshot, TorStatus};
+use crate::clock::Clock;
+use crate::crypto::OnionAddress;
+use crate::discovery::Standings;
+use crate::discovery::kubernetes::Frontends;
+use crate::report::{Change, ControllerState, Report, Reporter};
+use crate::time::{Jitter, Moment, Now};
+
+/// Some findings change with time alone, and tor's status changes with no event.
+const RECHECK: Duration = Duration::from_secs(2);
+/// Changes that come within this time are dealt with together.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+/// How many Services are written at once.
+const MOST_JOBS: usize = 16;
+
+pub struct Reconciler {
+    pub options: Options,
+    pub writer: Writer,
+    pub standings: watch::Receiver<Standings>,
+    pub frontends: watch::Sender<Frontends>,
+    pub state: watch::Sender<ControllerState>,
+    pub has_tor: watch::Sender<bool>,
+}
+
+/// What lasts from one pass to the next.
+#[derive(Default)]
+struct Progress {
+    memory: Memory,
+    tracks: BTreeMap<ServiceId, Track>,
+    jobs: JoinSet<(ServiceId, Outcome)>,
+}
+
+#[derive(Default)]
+struct Track {
+    pacing: Pacing,
+    doubt: Doubt,
+    logged: Option<Reason>,
+}
+
+/// What one pass goes by.
+struct View<'a> {
+    world: &'a World,
+    options: &'a Options,
+    tor: TorStatus,
+    balanced: BTreeMap<OnionAddress, &'a ServiceSnapshot>,
+    standings: &'a Standings,
+    now: Now,
+}
+
+impl Reconciler {
+    pub async fn run(mut self, reporter: Reporter, mut changes: mpsc::Receiver<Change>) {
+        let clock = Clock::start();
+        let mut world = self.writer.world.subscribe();
+        let mut progress = Progress::default();
+        loop {
+            let report = reporter.report().await;
+            while let Some(Ok((id, outcome))) = progress.jobs.try_join_next() {
+                progress.finish(&id, outcome, clock.now().moment);
+            }
+            let began = Instant::now();
+            let next_pass = match &report {
+                Some(report) => self.pass(&mut progress, &world.borrow_and_update(), report, clock.now()),
+                None => RECHECK,
+            };
+            // The balancer runs on this thread too, and gets most of its time.
+            sleep(SHORTEST_PAUSE.max(began.elapsed() * 3)).await;
+            let mut heard = Vec::new();
+            tokio::select! {
+                _ = world.changed() => {}
+                Ok(()) = self.standings.changed() => {}
+                _ = changes.recv_many(&mut heard, usize::MAX) => {}
+                () = self.writer.mandate.changed() => {}
+                Some(Ok((id, outcome))) = progress.jobs.join_next() => {
+                    progress.finish(&id, outcome, clock.now().moment);
+                }
+                () = sleep(next_pass) => {}
+            }
+        }
+    }
+
+    /// Returns the time until the next pass is due.
+    fn pass(&self, progress: &mut Progress, world: &World, report: &Report, now: Now) -> Duration {
+        self.has_tor.send_replace(report.balancer.tor == TorStatus::Ready);
+        let troubles = Vec::from_iter(world.trouble().cloned());
+        if !world.has_been_listed() {
+            self.frontends.send_replace(Frontends { known: None, troubles });
+            return RECHECK;
+        }
+        let exposures = progress.memory.exposures(world, &self.options.limits);
+        let known = exposures.values().filter_map(|exposure| exposure.frontend.clone()).collect();
+        self.frontends.send_replace(Frontends { known: Some(known), troubles });
+
+        let standings = self.standings.borrow();
+        let view = View {
+            world,
+            options: &self.options,
+            tor: report.balancer.tor,
+            balanced: report
+                .balancer
+                .services
+                .iter()
+                .map(|service| (service.frontend.address, service))
+                .collect(),
+            standings: &standings,
+            now,
+        };
+        let mut ids = plan::services_with_objects(world);
+        let allowed =
+            world.services.iter().filter(|service| self.options.limits.allows(&service.id.namespace));
+        ids.extend(allowed.map(|service| &service.id));
+        progress.tracks.retain(|id, track| track.pacing.is_busy || ids.contains(id));
+
+        let is_writer = self.writer.mandate.is_held();
+        let mut reasons = Vec::new();
+        let mut work = Vec::new();
+        for &id in &ids {
+            let track = progress.tracks.entry(id.clone()).or_default();
+            let writes = match exposures.get(id) {
+                Some(exposure) => view.tend(exposure, track, &mut reasons),
+                None => view.dismiss(id),
+            };
+            work.push((id, writes));
+        }
+        let count = |reason| reasons.iter().filter(|found| **found == reason).count();
+        let services = Reason::ALL.map(|reason| (reason.name(), count(reason))).into();
+        self.state.send_replace(ControllerState { has_read_cluster: true, is_writer, services });
+
+        // A view that is out of date could undo what another replica has done.
+        if !is_writer || world.trouble().is_some() {
+            progress.tracks.values_mut().for_each(|track| track.pacing.forget_failure());
+            return RECHECK;
+        }
+        let waits =
+            work.into_iter().filter_map(|(id, writes)| progress.start(id, writes, &view, &self.writer));
+        waits.fold(RECHECK, Duration::min)
+    }
+}
+
+impl Progress {
+    /// Returns how long the writes have to wait, if it is time that they wait for.
+    fn start(
+        &mut self,
+        id: &ServiceId,
+        mut writes: Vec<Write>,
+        view: &View,
+        writer: &Writer,
+    ) -> Option<Duration> {
+        let pacing = &mut self.tracks.get_mut(id)?.pacing;
+        if pacing.is_busy {
+            return None;
+        }
+        writes.retain(|write| !view.is_futile(id, write, pacing));
+        if pacing.refusal().is_some() && writes.iter().all(|write| matches!(write, Write::Status { .. })) {
+            pacing.forget_failure();
+            return Some(Duration::ZERO);
+        }
+        if writes.is_empty() || self.jobs.len() >= MOST_JOBS {
+            return None;
+        }
+        if let Some(wait) = pacing.wait(view.now.moment) {
+            return Some(wait);
+        }
+        pacing.is_busy = true;
+        let writer = writer.clone();
+        let id = id.clone();
+        self.jobs.spawn(async move {
+            let outcome = writer.write_all(&id, writes).await;
+            (id, outcome)
+        });
+        None
+    }
+
+    fn finish(&mut self, id: &ServiceId, outcome: Outcome, now: Moment) {
+        let Some(track) = self.tracks.get_mut(id) else { return };
+        if let Some(why) = track.pacing.finish(outcome, now, Jitter::draw(&mut rand::rng())) {
+            warn!("Service {id}: {why}; trying again");
+        }
+    }
+}
+
+impl View<'_> {
+    /// The writes for a Service that asks for an address. Its reason is added to `reasons`.
+    fn tend(&self, exposure: &Exposure, track: &mut Track, reasons: &mut Vec<Reason>) -> Vec<Write> {
+        let id = &exposure.service.id;
+        let planned = match exposure.backends {
+            Backends::Unwanted => Ok(plan::sweep(id, self.world)),
+            _ => plan::writes_for(exposure, self.world, self.options, &mut rand::rng()),
+        };
+        let evidence = Evidence {
+            exposure,
+            deployment: self.world.deployment(id),
+            write_failure: planned.as_ref().err().map(String::as_str).or(track.pacing.refusal()),
+            tor: self.tor,
+            balanced: exposure.address().and_then(|address| self.balanced.get(&address).copied()),
+            standings: self.standings,
+        };
+        let Some(verdict) = track.doubt.settle(evidence.finding(), shown_reason(exposure), self.now.moment)
+        else {
+            reasons.push(Reason::Published);
+            return planned.unwrap_or_default();
+        };
+        let update = status::update(exposure, &verdict, &evidence.faults(&verdict), self.now.wall);
+        reasons.push(verdict.reason);
+        if track.logged.replace(verdict.reason) != Some(verdict.reason) {
+            log(id, &verdict);
+        }
+        planned.unwrap_or_default().into_iter().chain(update).collect()
+    }
+
+    /// The writes for a Service that is gone, or is not ours. Its status comes first, since in a namespace that is no
+    /// longer allowed, only our objects show that the status is from us.
+    fn dismiss(&self, id: &ServiceId) -> Vec<Write> {
+        let mut writes = Vec::from_iter(self.world.service(id).and_then(|service| status::clear(service)));
+        writes.extend(plan::sweep(id, self.world));
+        writes
+    }
+
+    fn is_futile(&self, id: &ServiceId, write: &Write, pacing: &Pacing) -> bool {
+        match write {
+            Write::ApplyDeployment(manifest) => self
+                .world
+                .deployment(id)
+                .is_some_and(|deployment| pacing.is_futile(manifest, &deployment.version)),
+            Write::Status { manifest, .. } => {
+                self.world.service(id).is_some_and(|service| pacing.is_futile(manifest, &service.version))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The reason in the Service's status, unless that status is about another address.
+fn shown_reason(exposure: &Exposure) -> Option<&str> {
+    let status = &exposure.service.status;
+    let ready = status.ready.as_ref().filter(|_| status.recorded_address() == exposure.address())?;
+    Some(&ready.reason)
+}
+
+fn log(id: &ServiceId, Verdict { reason, message }: &Verdict) {
+    if reason.is_alarm() {
+        error!("Service {id}: {message}");
+    } else if reason.is_normal() {
+        info!("Service {id}: {message}");
+    } else {
+        warn!("Service {id}: {message}");
+    }
+}

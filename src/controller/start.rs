@@ -1,0 +1,73 @@
+//! Starts the controller's tasks, and gives the daemon its ends of them.
+
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::lease::Candidate;
+use super::mirror::mirror;
+use super::objects::{Deployment, Pod, Secret};
+use super::options::Options;
+use super::owner;
+use super::reconciler::Reconciler;
+use super::service::Service;
+use super::world::{Ownership, World};
+use super::writes::Writer;
+use crate::discovery::Feed;
+use crate::discovery::kubernetes::{connect, feed_of};
+use crate::report::{ControllerState, Observer};
+
+pub struct Controller {
+    pub feed: Feed,
+    pub observer: Observer,
+    pub state: watch::Receiver<ControllerState>,
+    pub lease: Candidacy,
+}
+
+/// This replica's part in the election.
+pub struct Candidacy {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Candidacy {
+    pub async fn give_up(self) {
+        _ = self.stop.send(());
+        _ = self.task.await;
+    }
+}
+
+/// It does not wait for the API server, and fails only if it is not told of one.
+pub async fn start(options: Options) -> Result<Controller, String> {
+    let client = connect().await?;
+    let namespace = options.namespace.clone();
+    let world = watch::Sender::new(World::default());
+    if let Some(name) = &options.owner {
+        world.send_modify(|world| world.ownership = Ownership::NotYetKnown);
+        tokio::spawn(owner::follow(client.clone(), namespace.clone(), name.clone(), world.clone()));
+    }
+    tokio::spawn(mirror::<Service>(client.clone(), None, world.clone()));
+    tokio::spawn(mirror::<Secret>(client.clone(), Some(namespace.clone()), world.clone()));
+    tokio::spawn(mirror::<Deployment>(client.clone(), Some(namespace.clone()), world.clone()));
+    tokio::spawn(mirror::<Pod>(client.clone(), Some(namespace.clone()), world.clone()));
+
+    let has_tor = watch::Sender::new(false);
+    let (candidate, mandate) =
+        Candidate::new(client.clone(), &namespace, options.identity.clone(), has_tor.subscribe());
+    let (stop, stopped) = oneshot::channel();
+    let lease = Candidacy { stop, task: tokio::spawn(candidate.run(stopped)) };
+
+    let frontends = watch::Sender::default();
+    let feed = feed_of(frontends.subscribe());
+    let (state_sender, state) = watch::channel(ControllerState::default());
+    let reconciler = Reconciler {
+        options,
+        writer: Writer { client, namespace, world, mandate },
+        standings: feed.standings.subscribe(),
+        frontends,
+        state: state_sender,
+        has_tor,
+    };
+    let observer: Observer =
+        Box::new(|reporter, changes| _ = tokio::spawn(reconciler.run(reporter, changes)));
+    Ok(Controller { feed, observer, state, lease })
+}
