@@ -102,9 +102,23 @@ fn main() {
             "listen: ':1'\nx-a: &a {{{options}}}\nservices:\n- <<: *a\n  key: key\n  instances-from: file\n  instances: [{instance}]"
         ),
         format!("{{{options}, backends: {{a: {{weight: 1}}}}, status-configmap: a.b, refresh-interval: 5}}"),
+        "services:\n- {key: key, discover: {dns: 'web.internal.:9', secret-file: key}}".to_owned(),
         format!("# A list\n{other} web1\n"),
         format!("instances:\n- {other}\n- {instance}\n"),
     ] {
         save("settings", text.as_bytes());
     }
+
+    save("keys", onionbraid::crypto::JoinSecrets::generate_text(&mut rng()).as_bytes());
+    let hello = format!(r#"{{"version":1,"frontend":"{address}","balancer":7}}"#);
+    let report = r#"{"standing":"accepted"}"#;
+    let welcome = format!(r#"{{"version":1,"backend":{{"address":"{other}","name":"web1"}}}}"#);
+    let upload =
+        format!(r#"{{"id":1,"blinded":"{}","hsdirs":["{relay}"]}}"#, encoding::unpadded(&key.blinded.0));
+    let announcement =
+        format!(r#"{{"state":"unwell","cause":"target_silent","virtual_port":80,"uploads":[{upload}]}}"#);
+    save("join", format!("\0{hello}\0{report}\0").as_bytes());
+    save("join", format!("\x01{welcome}\0{announcement}\0").as_bytes());
+    save("join", &[2; 1400]);
+    save("join", &[3; 1400]);
 }

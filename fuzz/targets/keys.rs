@@ -17,6 +17,7 @@ fuzz_target!(|bytes: &[u8]| {
     _ = address_of_misplaced_seed(bytes);
     _ = address_of_public_key(bytes);
     _ = onionbraid::control::Endpoint::parse(&String::from_utf8_lossy(bytes));
+    _ = onionbraid::crypto::JoinSecrets::parse(&String::from_utf8_lossy(bytes));
     _ = ClientKey::from_file_bytes(bytes).map(|key| key.id());
     if let Ok(client) = ClientId::from_file_bytes(bytes) {
         assert_eq!(ClientId::from_file_bytes(client.file_text().as_bytes()), Ok(client));

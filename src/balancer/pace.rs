@@ -34,7 +34,8 @@ impl Refresh {
         }
     }
 
-    /// The wait for a backend that passes its check through tor, or announces its uploads. `None` if the operator has chosen an interval.
+    /// The wait for a backend that passes its check through tor, or announces its uploads. `None` if the
+    /// operator has chosen an interval.
     pub fn while_passing(self, rng: &mut impl Rng) -> Option<Duration> {
         self.configured.is_none().then(|| INTERVAL_WHILE_PASSING.mul_f64(rng.random_range(0.7..=1.3)))
     }

@@ -31,6 +31,8 @@ pub enum JoinState {
     Ready,
     Unwell(Ailment),
     Leaving,
+    /// It was leaving, and its connection has ended. That matters only if a list names it too.
+    Left,
     /// Its connection is gone, and the fault does not seem to be on our side.
     Lost,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::joined::Origin;
+use super::joined::{JoinState, Origin};
 use super::overrides::{BackendOverrides, Overrides};
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
@@ -151,6 +151,8 @@ fn merge_backends(
                 && let Some(listed) = backends.iter_mut().find(|listed| listed.address == address)
             {
                 listed.origin = Origin::ListedAndJoined(joined.clone());
+            } else if candidate.backend.join_state() == Some(JoinState::Left) {
+                continue;
             } else if let Some(first) = taken.get(&address) {
                 warn_of_duplicate(candidate, group.source, first, warnings);
             } else {

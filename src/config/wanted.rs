@@ -128,7 +128,7 @@ impl WantedBackend {
     /// One that is starting or leaving has drained itself, whatever the operator has set.
     pub fn effective_admin(&self) -> AdminState {
         match self.join_state() {
-            Some(JoinState::Starting | JoinState::Leaving) => AdminState::Drained,
+            Some(JoinState::Starting | JoinState::Leaving | JoinState::Left) => AdminState::Drained,
             _ => self.admin,
         }
     }

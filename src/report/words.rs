@@ -289,6 +289,7 @@ pub fn join_words(state: JoinState) -> String {
         JoinState::Ready => "is ready".to_owned(),
         JoinState::Unwell(ailment) => format!("is unwell: {ailment}"),
         JoinState::Leaving => "is leaving".to_owned(),
+        JoinState::Left => "has left".to_owned(),
         JoinState::Lost => "has lost its join connection".to_owned(),
     }
 }
@@ -299,6 +300,7 @@ pub fn join_name(state: JoinState) -> &'static str {
         JoinState::Ready => "ready",
         JoinState::Unwell(_) => "unwell",
         JoinState::Leaving => "leaving",
+        JoinState::Left => "left",
         JoinState::Lost => "lost",
     }
 }

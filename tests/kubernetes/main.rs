@@ -11,6 +11,7 @@ mod chart_pod;
 mod chart_release;
 mod chart_values;
 mod controller;
+mod endpoint_slices;
 mod events_and_config_map;
 mod promises;
 
@@ -54,6 +55,7 @@ fn main() -> ExitCode {
         balanced_service::a_deleted_object_is_waited_for,
         api_outages::refusals_a_freeze_and_a_restart,
         api_outages::an_expired_version_and_a_silent_watch,
+        endpoint_slices::every_pod_of_the_service_joins_and_an_outage_changes_nothing,
         events_and_config_map::events_and_the_config_map_say_whether_visitors_get_a_page,
         events_and_config_map::events_name_a_wrong_ob_config,
         events_and_config_map::events_tell_only_what_has_happened_and_fold,

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::{scope, sleep};
+use std::thread::{scope, sleep, spawn};
 use std::time::{Duration, Instant};
 
 use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
+use serde_json::{Value, json};
 
 use crate::spawned_tor::child_of;
 use crate::support::daemon::Install;
+use crate::support::join_wire::Dialled;
 use crate::support::joining::{Fleet, Member, status_of};
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::name_server::{NAME, NameServer};
@@ -212,4 +214,41 @@ pub fn a_leaving_backend_waits_for_each_balancer_and_finishes_a_download(network
     assert!(downloaded.ends_with(".the end"), "{downloaded}");
     member.await_clean_exit(60);
     wait_until("the daemon to forget it", 30, || first.states() == "up");
+}
+
+/// The balancer is scripted, and never releases either backend.
+pub fn the_limit_or_a_second_signal_ends_the_wait(network: &Network) {
+    let fleet = Fleet::new(KeyFile::new(KeyFormat::Pem).address);
+    let app = web::App::new("web");
+    let mut limited = fleet.start(network, 1, app.port, &["--leave-grace", "1s", "--leave-timeout", "10s"]);
+    let mut patient = fleet.start(network, 2, app.port, &["--leave-timeout", "1h"]);
+    let hello = json!({"version": 1, "frontend": fleet.frontend.to_string(), "balancer": 1});
+    let [_, last_heard] = [1, 2].map(|number| {
+        let (mut wire, _) = Dialled::to(fleet.address(number)).open(&fleet.secret, &hello).unwrap();
+        let last_heard = Arc::new(Mutex::new(Value::Null));
+        let heard = last_heard.clone();
+        spawn(move || {
+            while let Some(announcement) = wire.hear() {
+                *heard.lock().unwrap() = announcement;
+                _ = wire.say(&json!({"standing": "pending"}));
+            }
+        });
+        last_heard
+    });
+    let heard = || last_heard.lock().unwrap().clone();
+    wait_until("its word that it is ready", 400, || heard()["state"] == "ready");
+    let upload = &heard()["uploads"][0];
+    assert!(upload["id"].is_u64(), "{upload}");
+    assert_eq!([&upload["blinded"], &upload["hsdirs"][0]].map(|text| text.as_str().unwrap().len()), [43, 40]);
+
+    patient.process.signal(Signal::TERM);
+    limited.process.await_log("is ready", 1, 400);
+    limited.process.signal(Signal::TERM);
+    limited.await_clean_exit(30);
+    assert!(limited.process.log().contains("has not reported in time"), "{}", limited.process.log());
+
+    assert_eq!(heard()["state"], "leaving");
+    assert!(patient.process.is_running());
+    patient.process.signal(Signal::TERM);
+    patient.await_clean_exit(30);
 }

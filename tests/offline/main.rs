@@ -21,6 +21,7 @@ mod http_check_settings;
 mod http_checks;
 mod import_circles;
 mod init;
+mod joining;
 mod keys;
 mod layers;
 mod limits;

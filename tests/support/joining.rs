@@ -1,6 +1,7 @@
 //! Backends that join: the real command with a real tor.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::process::Command;
 
 use onionbraid::crypto::{JoinSecrets, OnionAddress};
 
@@ -51,24 +52,22 @@ impl Fleet {
     pub fn start(&self, network: &Network, number: u8, app_port: u16, more: &[&str]) -> Member {
         let machine = Install::empty();
         machine.write("torrc", &network.torrc());
-        self.start_on(
-            machine,
-            number,
-            &[&["--torrc", "torrc", "--port", &format!("80={app_port}")], more].concat(),
-        )
+        let mut command = machine.command();
+        command.args(["backend", "--torrc", "torrc", "--port", &format!("80={app_port}")]).args(more);
+        self.start_as(machine, command, number)
     }
 
-    pub fn start_on(&self, machine: Install, number: u8, args: &[&str]) -> Member {
+    /// Adds the flags for joining to `command`.
+    pub fn start_as(&self, machine: Install, mut command: Command, number: u8) -> Member {
         machine.write("join.secret", &self.secret);
-        let mut command = machine.command();
-        command.args(["backend", "--frontend", &self.frontend.to_string(), "--listen", "127.0.0.1:0"]);
+        command.args(["--frontend", &self.frontend.to_string(), "--listen", "127.0.0.1:0"]);
         command.args([
             "--join-listen",
             &self.address(number).to_string(),
             "--join-secret-file",
             "join.secret",
         ]);
-        let process = machine.spawn(command.args(args));
+        let process = machine.spawn(&mut command);
         let address =
             wait_for("its address", 60, || process.log().lines().find_map(|line| line.parse().ok()));
         Member { address, ip: Self::ip(number), http: Http::of(&process), process, machine }

@@ -9,8 +9,10 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use support::daemon::Install;
+use support::joining::Fleet;
 use support::keys::{KeyFile, KeyFormat};
 use support::network::{Network, RELAYS};
+use support::process::Signal;
 use support::{INTERRUPTED, wait_for, wait_until, web};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -91,6 +93,32 @@ fn demo(keep: bool) {
     ));
     let newcomer = network.client();
     assert_eq!(tally(newcomer.socks_port(), &host), 2, "a backend never answered");
+
+    say(
+        "Running `onionbraid backend` for web4, and adding `discover` to the config. Nobody copies an address.",
+    );
+    let seen = daemon.log().len();
+    let fleet = Fleet::new(key.address);
+    let app = web::App::new("web4");
+    let mut member = fleet.start(&network, 4, app.port, &[]);
+    fleet.discover(&install, member.ip);
+    member.await_ready();
+    print_indented(&daemon.log()[seen..]);
+    say(&format!("web4 has joined. A new client visits {VISITS} times."));
+    let regular = network.client();
+    assert_eq!(tally(regular.socks_port(), &host), 3, "a backend never answered");
+
+    say("Sending web4 SIGTERM, while that client keeps visiting with the descriptor that lists it.");
+    let seen = member.process.log().len();
+    member.process.signal(Signal::TERM);
+    let mut visits = Vec::new();
+    wait_until("web4 to leave", 180, || {
+        visits.push(web::visit(regular.socks_port(), &host));
+        !member.process.is_running()
+    });
+    print_indented(&member.process.log()[seen..]);
+    let failed = visits.iter().filter(|visit| visit.is_err()).count();
+    say(&format!("web4 has left. Of {} visits meanwhile, {failed} failed.", visits.len()));
 
     if keep {
         println!(

@@ -98,22 +98,22 @@ impl Roster {
     /// Draws the conclusions that time has made possible.
     pub fn judge(&mut self, now: Moment) {
         let last_sign_of_network = self.peers.values().filter_map(Peer::last_heard_steadily).max();
-        let members = self.peers.values().filter(|peer| peer.member.is_some()).count();
+        let members = self.peers.values().filter(|peer| peer.is_worth_following()).count();
         let is_any_named_open =
             self.peers.values().any(|peer| peer.unnamed_since.is_none() && peer.is_open());
 
         for peer in self.peers.values_mut() {
             let Some(member) = &mut peer.member else { continue };
-            let is_leaving = member.joined.state == JoinState::Leaving;
+            let is_leaving = matches!(member.joined.state, JoinState::Leaving | JoinState::Left);
             if let Link::Down { since, why } = &peer.link {
                 let given_up = *since + TIME_TO_RECONNECT;
                 let are_others_heard = last_sign_of_network.is_some_and(|heard| heard >= given_up);
                 // With one backend there is nobody to compare it with, but its machine has answered.
                 let has_ended_alone = members == 1 && *why == JoinError::NotListening && now >= given_up;
                 if is_leaving && now >= given_up {
-                    peer.member = None;
+                    member.end_as(JoinState::Left);
                 } else if are_others_heard || has_ended_alone {
-                    member.joined = Arc::new(Joined { state: JoinState::Lost, uploads: Vec::new() });
+                    member.end_as(JoinState::Lost);
                 }
             } else {
                 let is_dropped =
@@ -188,14 +188,22 @@ impl Roster {
     }
 }
 
+impl Member {
+    fn end_as(&mut self, state: JoinState) {
+        self.joined = Arc::new(Joined { state, uploads: Vec::new() });
+    }
+}
+
 impl Peer {
     fn is_open(&self) -> bool {
         matches!(self.link, Link::Open { .. })
     }
 
-    /// It has a backend that is not lost.
+    /// It has a backend that has not left, and is not lost.
     fn is_worth_following(&self) -> bool {
-        self.member.as_ref().is_some_and(|member| member.joined.state != JoinState::Lost)
+        self.member
+            .as_ref()
+            .is_some_and(|member| !matches!(member.joined.state, JoinState::Left | JoinState::Lost))
     }
 
     fn last_heard_steadily(&self) -> Option<Moment> {
@@ -203,3 +211,6 @@ impl Peer {
         (last_heard >= since + TIME_FOR_ALL_TO_RECONNECT).then_some(last_heard)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,6 +8,7 @@ mod delegations;
 mod fetches;
 mod generations;
 mod health_checks;
+mod joining;
 mod like_tor;
 mod ob_config;
 mod outstanding;

@@ -1,0 +1,179 @@
+//! What the real daemon publishes of backends that join it.
+
+use std::net::Ipv4Addr;
+use std::thread::sleep;
+use std::time::Duration;
+
+use onionbraid::clock;
+use serde_json::json;
+
+use crate::support::daemon::Install;
+use crate::support::joining::{Fleet, status_of};
+use crate::support::name_server::{NAME, NameServer};
+use crate::support::process::Signal;
+use crate::support::scene::Scene;
+use crate::support::scripted_backend::ScriptedBackend;
+use crate::support::synthetic::identity;
+use crate::support::wait_until;
+
+/// Only the first `listed` of the backends are under `instances`.
+fn scene_with(backends: u64, listed: usize, name: impl std::fmt::Display) -> (Scene, Fleet) {
+    let mut scene = Scene::new(backends);
+    scene.install = Install::new(&[(&scene.key, &scene.addresses()[..listed])]);
+    let fleet = Fleet::new(scene.key.address);
+    fleet.discover(&scene.install, name);
+    (scene, fleet)
+}
+
+fn backend(scene: &Scene, fleet: &Fleet, index: u8) -> ScriptedBackend {
+    let address = scene.backends[usize::from(index)].address();
+    ScriptedBackend::start(fleet.address(index), &fleet.secret, address, &format!("host{index}"))
+}
+
+fn ips(count: u8) -> impl Iterator<Item = Ipv4Addr> {
+    (0..count).map(Fleet::ip)
+}
+
+#[test]
+fn one_that_joins_is_listed_beside_the_instances_and_released_once_it_is_not() {
+    let (scene, fleet) = scene_with(2, 1, Fleet::ip(1));
+    let joining = backend(&scene, &fleet, 1);
+    joining.announce("starting");
+    let _daemon = scene.start();
+    scene.await_only(&[0]);
+    assert_eq!(joining.state().hellos[0]["frontend"], scene.key.address.to_string());
+    assert!(scene.install.run(&["status"]).1.contains("starting"));
+
+    joining.announce("ready");
+    joining.await_standing("accepted");
+    let listing = scene.tor.state().published(&scene.key.address).unwrap();
+    assert_eq!(scene.backends[1].points_in(&listing), 3);
+    let status = status_of(&scene.install, scene.backends[1].address());
+    assert_eq!((&status["name"], &status["join"]), (&json!("host1"), &json!("ready")));
+    assert_eq!(scene.install.run(&["wait", "--timeout", "30s"]).0, 0);
+
+    joining.announce("leaving");
+    joining.await_standing("released");
+    let listing = scene.tor.state().published(&scene.key.address).unwrap();
+    assert_eq!(scene.backends[1].points_in(&listing), 0);
+    drop(joining);
+    wait_until("the daemon to forget it", 30, || scene.install.states() == "up");
+}
+
+#[test]
+fn one_that_is_also_under_instances_keeps_its_settings_and_stays_out_after_it_has_left() {
+    let (scene, fleet) = scene_with(2, 2, Fleet::ip(1));
+    scene.install.set_on("web2", "weight: 2");
+    let address = scene.backends[1].address();
+    let joining = backend(&scene, &fleet, 1);
+    let _daemon = scene.start();
+    joining.await_standing("accepted");
+    assert_eq!(status_of(&scene.install, address)["weight"], 2);
+
+    joining.announce("leaving");
+    joining.await_standing("released");
+    drop(joining);
+    wait_until("it to have left", 30, || status_of(&scene.install, address)["join"] != "leaving");
+    assert_eq!(scene.install.states(), "up draining");
+
+    backend(&scene, &fleet, 1).await_standing("accepted");
+}
+
+#[test]
+fn a_backend_is_believed_only_as_far_as_its_descriptor_verifies() {
+    let (scene, fleet) = scene_with(2, 1, Fleet::ip(1));
+    let claimed = identity(77).address();
+    let period = scene.tor.state().view.current_ring().slot.period;
+    scene.tor.state().descriptors.insert(claimed.bare(), scene.backends[1].descriptor(period));
+    let joining = ScriptedBackend::start(fleet.address(1), &fleet.secret, claimed, "a\nb\x1b[2J");
+    let daemon = scene.start();
+    wait_until("its descriptor to be refused", 60, || scene.install.states() == "up missing");
+    scene.await_only(&[0]);
+    assert_eq!(joining.state().last_report, json!({"standing": "pending"}));
+    assert!(!daemon.log().contains('\x1b'));
+}
+
+#[test]
+fn an_unwell_backend_is_unlisted_with_its_own_reason_even_one_of_a_later_release() {
+    let (scene, fleet) = scene_with(2, 1, Fleet::ip(1));
+    let joining = backend(&scene, &fleet, 1);
+    let daemon = scene.start();
+    scene.await_published();
+    joining.state().announcement =
+        Some(json!({"state": "unwell", "cause": "target_silent", "virtual_port": 443, "uploads": []}));
+    scene.await_only(&[0]);
+    daemon.await_log("is unwell: the target of its port 443 takes no connection", 1, 30);
+    joining.state().announcement = Some(json!({"state": "unwell", "cause": "disk_full", "uploads": []}));
+    daemon.await_log("is unwell: its log has the cause", 1, 30);
+}
+
+#[test]
+fn new_points_are_fetched_on_the_backends_word() {
+    let (mut scene, fleet) = scene_with(1, 0, Fleet::ip(0));
+    let joining = backend(&scene, &fleet, 0);
+    let _daemon = scene.start();
+    joining.await_standing("accepted");
+
+    scene.backends[0].restart(clock::wall());
+    scene.tor.state().serve(&scene.backends[0]);
+    let view = scene.tor.state().view.clone();
+    let blinded = scene.backends[0].address().blind(view.current_ring().slot.period);
+    let hsdir = view.current_ring().store_set(&blinded)[0].to_string();
+    let blinded = data_encoding::BASE64_NOPAD.encode(&blinded.0);
+    joining.state().announcement =
+        Some(json!({"state": "ready", "uploads": [{"id": 1, "blinded": blinded, "hsdirs": [hsdir]}]}));
+    scene.await_published();
+}
+
+#[test]
+fn a_later_version_is_named() {
+    let (scene, fleet) = scene_with(1, 0, Fleet::ip(0));
+    let joining = backend(&scene, &fleet, 0);
+    joining.state().welcome = json!({"version": 2});
+    let daemon = scene.start();
+    daemon.await_log("the balancer speaks version 1 of the join protocol, and the backend version 2", 1, 30);
+}
+
+#[test]
+fn a_failing_resolver_changes_nothing_and_an_address_that_leaves_the_name_is_dropped() {
+    let Some(names) = NameServer::start() else { return };
+    let (scene, fleet) = scene_with(2, 0, NAME);
+    let joined = [0, 1].map(|index| backend(&scene, &fleet, index));
+    names.set(ips(2));
+    let daemon = scene.install.spawn(&mut names.daemon(&scene.install, &scene.tor.socket()));
+    scene.await_published();
+
+    names.process.signal(Signal::STOP);
+    daemon.await_log("cannot resolve", 1, 30);
+    names.process.signal(Signal::CONT);
+    names.set([]);
+    daemon.await_log("has no address", 1, 30);
+    // It is longer than an address may be missing from an answer that has others.
+    sleep(Duration::from_secs(13));
+    assert_eq!(scene.install.states(), "up up");
+    assert!(joined.iter().all(|backend| backend.state().hellos.len() == 1));
+
+    names.set(ips(1));
+    scene.await_only(&[0]);
+    wait_until("its connection to be closed", 30, || joined[1].state().open_connections == 0);
+}
+
+#[test]
+fn backends_that_fall_silent_together_stay_listed_and_one_alone_does_not() {
+    let Some(names) = NameServer::start() else { return };
+    let (scene, fleet) = scene_with(2, 0, NAME);
+    let joined = [0, 1].map(|index| backend(&scene, &fleet, index));
+    names.set(ips(2));
+    let daemon = scene.install.spawn(&mut names.daemon(&scene.install, &scene.tor.socket()));
+    scene.await_published();
+
+    joined.iter().for_each(|backend| backend.state().announcement = None);
+    daemon.await_log("every join connection is lost, so the fault may be on this side", 1, 60);
+    assert_eq!(scene.install.states(), "up up");
+
+    joined[0].announce("ready");
+    scene.await_only(&[0]);
+    assert_eq!(status_of(&scene.install, scene.backends[1].address())["join"], "lost");
+    joined[1].announce("ready");
+    scene.await_published();
+}
