@@ -62,7 +62,7 @@ fn a_starting_backend_is_neither_fetched_nor_listed_though_hsdirs_have_its_old_p
     assert_eq!(world.listed(), [3, 0]);
     assert!(world.fetches.iter().all(|fetch| fetch.address != world.backends[1].address()));
     announce(&mut world, 1, JoinState::Ready);
-    world.run_until(3, |world| world.listed() == [3, 3]);
+    world.run_until(3, |world| world.listed() == [2, 2]);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn new_points_cost_one_fetch_from_an_hsdir_that_has_them() {
     world.forget();
     world.restart_backend(1);
     announce(&mut world, 1, JoinState::Ready);
-    world.run_until(3, |world| world.listed() == [3, 3]);
+    world.run_until(3, |world| world.listed() == [2, 2]);
     world.run(30);
     let address = world.backends[1].address();
     let asked: Vec<_> =
@@ -128,7 +128,7 @@ fn one_that_never_gets_ready_holds_up_a_change_for_15_s_and_a_failover_not_at_al
     let [ready, starting] = [JoinState::Ready, JoinState::Starting];
     let mut world = joined_in(Setup::default(), &[ready, starting, starting]);
     announce(&mut world, 1, ready);
-    world.run_until(18, |world| world.listed() == [3, 3, 0]);
+    world.run_until(18, |world| world.listed() == [2, 2, 0]);
     announce(&mut world, 0, JoinState::Lost);
     world.run_until(2, |world| world.listed() == [0, 3, 0]);
 }
@@ -152,7 +152,7 @@ fn if_all_are_unwell_they_stay_listed() {
     announce(&mut world, 0, UNWELL);
     announce(&mut world, 1, UNWELL);
     world.run(300);
-    assert_eq!(world.listed(), [3, 3]);
+    assert_eq!(world.listed(), [2, 2]);
 }
 
 #[test]

@@ -204,7 +204,7 @@ fn a_secret_is_replaced_in_either_order_and_the_backend_stays_joined() {
     let rig = Rig::serving(scene.key.address);
     rig.fleet.discover(&scene.install, rig.member.ip);
     let daemon = scene.start();
-    daemon.await_log("is starting", 1, 30);
+    daemon.await_log("backends are starting", 1, 30);
 
     let mut old = rig.fleet.secret.clone();
     let orders = [[&scene.install, &rig.member.machine], [&rig.member.machine, &scene.install]];

@@ -47,7 +47,7 @@ fn one_that_joins_is_listed_beside_the_instances_and_released_once_it_is_not() {
     joining.announce("ready");
     joining.await_standing("accepted");
     let listing = scene.tor.state().published(&scene.key.address).unwrap();
-    assert_eq!(scene.backends[1].points_in(&listing), 3);
+    assert_eq!(scene.backends[1].points_in(&listing), 2);
     let status = status_of(&scene.install, scene.backends[1].address());
     assert_eq!((&status["name"], &status["join"]), (&json!("host1"), &json!("ready")));
     assert_eq!(scene.install.run(&["wait", "--timeout", "30s"]).0, 0);
