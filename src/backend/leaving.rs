@@ -17,6 +17,8 @@ use crate::control::CircuitId;
 pub const TIME_TO_FINISH: Duration = Duration::from_secs(5);
 /// An introduction that had passed its point before that was closed may take this long to get here.
 const INTRODUCTIONS_UNDER_WAY: Duration = Duration::from_secs(1);
+/// Each circuit's DESTROY cell is to have left a link before the next gets there, or that one would be held back.
+const BETWEEN_CLOSINGS: Duration = Duration::from_millis(50);
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
@@ -65,12 +67,17 @@ impl Leaving {
 
     async fn finish_by(&self, end: Instant) {
         info!("closing the introduction points, and letting requests end");
+        let points = self.facts.borrow().tor.introduction_circuits().clone();
         let requests_have_ended = async {
+            for &circuit in &points {
+                _ = self.to_close.send(circuit);
+                sleep(BETWEEN_CLOSINGS).await;
+            }
             sleep(INTRODUCTIONS_UNDER_WAY).await;
             until(|| self.facts.borrow().tor.is_quiet(self.clock.now().moment)).await;
         };
         tokio::select! {
-            never = self.keep_points_closed() => match never {},
+            never = self.close_points_other_than(points.clone()) => match never {},
             outcome = timeout_at(end, requests_have_ended) => if outcome.is_err() {
                 warn!("the time is up, so connections that are still in use are cut");
             },
@@ -79,9 +86,8 @@ impl Leaving {
 
     /// A returning visitor is refused at once by a closed point, and goes on to another backend's. tor tries to
     /// open each again, and has no way to be told not to.
-    async fn keep_points_closed(&self) -> Infallible {
+    async fn close_points_other_than(&self, mut closed: BTreeSet<CircuitId>) -> Infallible {
         let mut facts = self.facts.subscribe();
-        let mut closed = BTreeSet::new();
         loop {
             for &circuit in facts.borrow_and_update().tor.introduction_circuits() {
                 if closed.insert(circuit) {

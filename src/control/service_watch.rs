@@ -1,12 +1,13 @@
 //! Follows an onion service from its own tor's control port: its uploads, and its circuits.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::events::relay;
 use super::login::Stream;
@@ -58,10 +59,14 @@ pub async fn watch_service(
 ) -> io::Result<Infallible> {
     let (input, output) = tokio::io::split(stream);
     let mut reader = Reader::new(input);
+    let (tell_closed, closed) = mpsc::unbounded_channel();
     let read = async {
         loop {
             let Some(line) = reader.line().await? else { continue };
             let report = if line.code == EVENT { parse(line.text) } else { Some(ServiceReport::Answered) };
+            if let Some(circuit) = ClosedCircuit::parse(line.text) {
+                _ = tell_closed.send(circuit);
+            }
             if line.next == Next::Block {
                 reader.block(|_| {}).await?;
             }
@@ -72,21 +77,52 @@ pub async fn watch_service(
     };
     tokio::select! {
         ended = read => ended,
-        ended = give_commands(output, to_close) => ended,
+        ended = give_commands(output, to_close, closed) => ended,
     }
 }
 
 async fn give_commands(
     mut output: impl AsyncWrite + Unpin,
     to_close: &mut mpsc::UnboundedReceiver<CircuitId>,
+    mut closed: mpsc::UnboundedReceiver<ClosedCircuit>,
 ) -> io::Result<Infallible> {
     output.write_all(SUBSCRIPTION).await?;
+    let mut closed_by_us = BTreeSet::new();
     loop {
-        match timeout(PING_INTERVAL, to_close.recv()).await {
-            Ok(Some(CircuitId(id))) => output.write_all(format!("CLOSECIRCUIT {id}\r\n").as_bytes()).await?,
-            Ok(None) => return Err(io::ErrorKind::BrokenPipe.into()),
-            Err(_) => output.write_all(PING).await?,
+        tokio::select! {
+            Some(id) = to_close.recv() => {
+                closed_by_us.insert(id);
+                output.write_all(format!("CLOSECIRCUIT {}\r\n", id.0).as_bytes()).await?;
+            }
+            Some(circuit) = closed.recv() => if closed_by_us.remove(&circuit.id) {
+                output.write_all(circuit.command_to_retrace().as_bytes()).await?;
+            },
+            () = sleep(PING_INTERVAL) => output.write_all(PING).await?,
         }
+    }
+}
+
+/// A circuit that had been built, and has ended.
+struct ClosedCircuit {
+    id: CircuitId,
+    path: Vec<RelayId>,
+}
+
+impl ClosedCircuit {
+    fn parse(event: &str) -> Option<Self> {
+        let mut words = event.strip_prefix("CIRC ")?.split(' ');
+        let id = CircuitId(words.next()?.parse().ok()?);
+        words.next().filter(|status| *status == "CLOSED")?;
+        let path: Option<_> = words.next()?.split(',').map(relay).collect();
+        Some(Self { id, path: path? })
+    }
+
+    /// tor sends a DESTROY cell at once only if it has nothing else to write to that relay. Otherwise the cell waits
+    /// for further traffic, which on a quiet link can take many seconds. Meanwhile an introduction point goes on
+    /// acknowledging visitors, who then wait in vain. A new circuit along the same path is that traffic.
+    fn command_to_retrace(&self) -> String {
+        let path = Vec::from_iter(self.path.iter().map(|relay| format!("${relay}"))).join(",");
+        format!("EXTENDCIRCUIT 0 {path} purpose=controller\r\n")
     }
 }
 
@@ -119,4 +155,34 @@ fn parse(event: &str) -> Option<ServiceReport> {
         }
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_built_circuit_that_we_have_closed_is_retraced() {
+        let (ours, theirs) = tokio::io::duplex(4096);
+        let (close, mut to_close) = mpsc::unbounded_channel();
+        let [guard, point] = [1, 2].map(|byte| RelayId([byte; 20]));
+        let tor = async {
+            let mut tor = BufReader::new(theirs).lines();
+            close.send(CircuitId(7)).unwrap();
+            close.send(CircuitId(8)).unwrap();
+            while tor.next_line().await.unwrap().unwrap() != "CLOSECIRCUIT 8" {}
+            let events = format!(
+                "650 CIRC 6 CLOSED ${point}~b\r\n650 CIRC 7 FAILED ${guard}~a\r\n\
+                 650 CIRC 8 CLOSED ${guard}~a,${point}~b PURPOSE=HS_SERVICE_INTRO\r\n"
+            );
+            tor.get_mut().write_all(events.as_bytes()).await.unwrap();
+            tor.next_line().await.unwrap().unwrap()
+        };
+        tokio::select! {
+            ended = watch_service(Box::new(ours), &mut to_close, |_| {}) => panic!("{ended:?}"),
+            command = tor => assert_eq!(command, format!("EXTENDCIRCUIT 0 ${guard},${point} purpose=controller")),
+        }
+    }
 }

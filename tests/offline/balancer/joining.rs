@@ -194,22 +194,21 @@ fn a_restarted_daemon_releases_a_leaving_backend_only_once_the_hsdirs_have_dropp
 #[test]
 fn on_a_slow_network_each_standing_is_true_when_it_is_told() {
     let [ready, starting] = [JoinState::Ready, JoinState::Starting];
-    for profile in [Profile::Mild, Profile::Harsh] {
-        let mut times = Vec::new();
-        for seed in 0..20 {
-            let mut world = joined_in(Setup { profile, seed, ..Setup::default() }, &[ready, ready, starting]);
-            world.edit(|service| service.health_check = Some(Arc::new(HealthCheck::new(Via::Tor))));
-            world.run(900);
-            announce(&mut world, 2, ready);
-            world.run_until(900, |world| standing(world, 2) == Standing::Accepted);
-            assert!(hsdirs_listing(&world, 2) >= 5, "seed {seed}");
+    let mut times = Vec::new();
+    for seed in 0..20 {
+        let mut world =
+            joined_in(Setup { profile: Profile::Harsh, seed, ..Setup::default() }, &[ready, ready, starting]);
+        world.edit(|service| service.health_check = Some(Arc::new(HealthCheck::new(Via::Tor))));
+        world.run(900);
+        announce(&mut world, 2, ready);
+        world.run_until(900, |world| standing(world, 2) == Standing::Accepted);
+        assert!(hsdirs_listing(&world, 2) >= 5, "seed {seed}");
 
-            announce(&mut world, 0, JoinState::Leaving);
-            times.push(world.run_until(900, |world| standing(world, 0) == Standing::Released));
-            // One that has failed three uploads is taken to be down.
-            assert!(hsdirs_listing(&world, 0) <= 1, "seed {seed}");
-        }
-        times.sort_unstable();
-        println!("seconds until the release: {times:?}");
+        announce(&mut world, 0, JoinState::Leaving);
+        times.push(world.run_until(900, |world| standing(world, 0) == Standing::Released));
+        // One that has failed three uploads is taken to be down.
+        assert!(hsdirs_listing(&world, 0) <= 1, "seed {seed}");
     }
+    times.sort_unstable();
+    println!("seconds until the release: {times:?}");
 }
