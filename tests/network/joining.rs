@@ -22,6 +22,9 @@ use crate::support::process::Signal;
 use crate::support::{wait_until, web};
 
 const SLOWEST_VISIT: Duration = Duration::from_secs(20);
+/// An introduction that passes a point in the instant of its closing is lost, and the client tries again after three of
+/// these. A client learns about 2 s on the public network, while the private one fixes 15 s.
+const RETURNING_VISITOR: &str = "CircuitBuildTimeout 4";
 /// tor's own limit, `SocksTimeout`.
 const PATIENCE: u64 = 120;
 
@@ -54,7 +57,7 @@ pub fn every_backend_is_replaced_and_no_visit_fails_or_takes_20_s(network: &Netw
     let mut members = Vec::from([1, 2, 3].map(start));
     names.set(members.iter().map(|member| member.ip));
     members.iter().for_each(Member::await_ready);
-    let regular = network.client();
+    let regular = network.client_with(RETURNING_VISITOR);
     visit(&regular, key.address).page.unwrap();
 
     let is_over = AtomicBool::new(false);
