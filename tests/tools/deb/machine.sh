@@ -1,14 +1,15 @@
 # shellcheck shell=bash
-# What a scenario works with: machines that boot under systemd, and checks on what commands do in them.
+# Machines that boot under systemd, for a scenario to run commands in.
 #
-# A check that fails is reported and the scenario goes on, so that one run shows every fault.
 # Each machine has the stage's `share` folder as /mnt: the packages, the binary and the private network's files.
-set -uo pipefail
+# shellcheck source=tests/tools/deb/checks.sh
+. tests/tools/deb/checks.sh
+# shellcheck source=tests/tools/deb/visitors.sh
+. tests/tools/deb/visitors.sh
 
-network=$STAGE/share/network
 declare -A init_of
-failures=0
-trap 'exit $((failures > 0 || $? > 0))' EXIT
+# The service that a scenario is asking about.
+unit=onionbraid
 
 # boot NAME: starts a copy of the clean root, and makes it the machine that commands run on.
 boot() {
@@ -36,10 +37,8 @@ boot() {
 
 # Gives the private network's authorities to Debian's tor.service, and to any tor that is started from the PATH.
 confine_tor() {
-    local options=() name value
     { cat "$network/torrc" && echo 'SocksPort 0'; } >>"$1/etc/tor/torrc"
-    while read -r name value; do options+=("--$name" "$value"); done <"$network/torrc"
-    printf '#!/bin/sh\nexec /usr/bin/tor "$@" %s\n' "${options[*]@Q}" | install /dev/stdin "$1/usr/local/bin/tor"
+    confined_tor | install /dev/stdin "$1/usr/local/bin/tor"
 }
 
 # run COMMAND...: as root, in root's empty home folder.
@@ -54,57 +53,28 @@ shell() { run bash -e -o pipefail -c "$1"; }
 # as_operator LINES: as a user who has sudo, in that user's home folder.
 as_operator() { run runuser --login keeper --command "set -e"$'\n'"$1"; }
 
-# block PAGE HEADING [N]: prints the first or Nth block of shell commands under that heading of a page in docs/.
-block() {
-    awk -v heading="$2" -v wanted="${3:-1}" '
-        /^```/ { in_block = !in_block; printing = in_block && here && $0 == "```sh" && ++count == wanted; next }
-        !in_block && /^#+ / { here = substr($0, index($0, " ") + 1) == heading }
-        printing { print; found = 1 }
-        END { if (!found) print "echo the page has no such block; false" }
-    ' "docs/$1"
+home_of() { echo "$STAGE/$1/root/home/keeper"; }
+
+# open_terminal COMMAND: leaves it running for the operator. A machine has one terminal.
+open_terminal() {
+    {
+        as_operator "echo \$\$ >terminal.pid && exec $1"
+        echo $? >"$STAGE/$machine/terminal.status"
+    } &>"$STAGE/$machine/terminal" &
 }
 
-# within SECONDS COMMAND...: tries it until it succeeds, and prints what the last try printed if it never does.
-within() {
-    local deadline=$((SECONDS + $1)) printed=$STAGE/$BASHPID.try
-    until "${@:2}" &>"$printed"; do
-        [ $SECONDS -lt $deadline ] || { cat "$printed" && return 1; }
-        sleep 0.5
-    done
+# press_ctrl_c SECONDS: whether the terminal's command then exits 0 within that time.
+press_ctrl_c() {
+    shell "kill -INT $(<"$(home_of "$machine")/terminal.pid")"
+    within "$1" test -s "$STAGE/$machine/terminal.status" && prints '^0$' cat "$STAGE/$machine/terminal.status"
 }
 
-# check CLAIM COMMAND...: reports whether it succeeds, and leaves what it printed in $output.
-check() {
-    if output=$("${@:2}" 2>&1); then
-        printf 'ok    %s (%s s)\n' "$1" $SECONDS
-        return
-    fi
-    failures=$((failures + 1))
-    printf 'FAIL  %s\n' "$1"
-    { tail -n 20 <<<"$output" && run journalctl --quiet --unit onionbraid --lines 8; } | sed 's/^/        /'
+recent_log() {
+    tail -n 8 "$STAGE/$machine/terminal" 2>/dev/null
+    run journalctl --quiet --unit 'onionbraid*' --lines 8
 }
 
-# require CLAIM COMMAND...: a check without which the rest would only wait in vain.
-require() {
-    local before=$failures
-    check "$@"
-    [ $failures -eq "$before" ] || exit
-}
-
-fails() { ! "$@"; }
-
-# prints PATTERN COMMAND...: whether its output has a line that fits, whatever its exit code.
-prints() {
-    local printed
-    printed=$("${@:2}" 2>&1)
-    printf '%s\n' "$printed"
-    grep --quiet --extended-regexp -- "$1" <<<"$printed"
-}
-
-# Whether the command of the last check printed such a line.
-printed() { prints "$1" echo "$output"; }
-
-property() { run systemctl show onionbraid --value --property "$1"; }
+property() { run systemctl show "$unit" --value --property "$1"; }
 has_processes() { prints . run find /proc -maxdepth 1 -user "$1"; }
 unit_has() { prints "^$2" property "$1"; }
 
@@ -121,14 +91,4 @@ configure() {
 break_config() { shell "sed -i '1i [broken' /etc/onionbraid/config.yaml"; }
 mend_config() { shell "sed -i '/^.broken/d' /etc/onionbraid/config.yaml"; }
 
-await_network() {
-    within 200 test -f "$network/socks-port" || { echo "FAIL  the private network does not come up" && exit 1; }
-}
-
 is_healthy() { within 90 run onionbraid status; }
-
-# serves ADDRESS PATTERN: whether a client of the private network gets such a page.
-serves() {
-    within 90 prints "$2" run curl --silent --show-error --max-time 15 \
-        --socks5-hostname "127.0.0.1:$(<"$network/socks-port")" "http://$1/"
-}

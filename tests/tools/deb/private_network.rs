@@ -1,6 +1,7 @@
-//! The private Tor network of `scripts/test-deb`. It runs until it is killed.
+//! The private Tor network of `scripts/test-deb` and `scripts/test-compose`. It runs until it is killed.
 //!
-//! Its arguments are a folder to write into, and a name for each frontend that is wanted.
+//! Its arguments are a folder to write into, and a name for each frontend that is wanted. The relays listen on
+//! loopback, or on the address in `RELAY_ADDRESS`.
 //!
 //! | File | What it holds |
 //! |---|---|
@@ -13,6 +14,7 @@
 mod support;
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use support::keys::{KeyFile, KeyFormat};
@@ -27,7 +29,8 @@ fn main() {
         fs::rename(folder.join("unfinished"), folder.join(name)).unwrap();
     };
 
-    let network = Network::launch();
+    let relay_address = std::env::var("RELAY_ADDRESS").map_or(Ipv4Addr::LOCALHOST, |ip| ip.parse().unwrap());
+    let network = Network::launch_on(relay_address);
     let mut frontends = Vec::new();
     for name in args {
         let key = KeyFile::new(KeyFormat::Pem);
