@@ -1,9 +1,11 @@
-//! The systemd unit, the Debian package and the samples in the docs.
+//! The systemd units, the Debian package and the samples in the docs.
 
 use std::fs;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::time::Duration;
+
+use serde_yaml::Value;
 
 use crate::support::daemon::{Install, binary};
 use crate::support::in_project;
@@ -12,22 +14,38 @@ use crate::support::process::{Signal, run};
 use crate::support::scene::Scene;
 use crate::support::synthetic::identity;
 
+const UNITS: [&str; 2] = ["onionbraid.service", "onionbraid-backend.service"];
+
 #[test]
-fn systemd_accepts_the_unit_and_finds_it_hardened() {
-    let install = Install::empty();
-    let unit = fs::read_to_string(in_project("deploy/systemd/onionbraid.service")).unwrap();
-    install.write("onionbraid.service", &unit.replace("/usr/bin/onionbraid", binary().to_str().unwrap()));
-    let analyze = |args: &str| {
-        Command::new("systemd-analyze")
-            .args(args.split(' '))
-            .arg(install.path("onionbraid.service"))
-            .output()
-            .unwrap()
-    };
-    let verified = analyze("verify --man=no");
-    let complaints = String::from_utf8_lossy(&verified.stderr);
-    assert!(verified.status.success() && !complaints.contains("onionbraid"), "{complaints}");
-    assert!(analyze("security --offline=true --threshold=15").status.success());
+fn systemd_accepts_the_units_and_finds_them_hardened() {
+    for name in UNITS {
+        let install = Install::empty();
+        let unit = deployed(&format!("systemd/{name}"));
+        install.write(name, &unit.replace("/usr/bin/onionbraid", binary().to_str().unwrap()));
+        let analyze = |args: &str| {
+            Command::new("systemd-analyze").args(args.split(' ')).arg(install.path(name)).output().unwrap()
+        };
+        let verified = analyze("verify --man=no");
+        let complaints = String::from_utf8_lossy(&verified.stderr);
+        assert!(verified.status.success() && !complaints.contains("onionbraid"), "{complaints}");
+        assert!(analyze("security --offline=true --threshold=15").status.success(), "{name}");
+    }
+}
+
+#[test]
+fn systemd_and_compose_give_a_backend_longer_than_it_takes_to_leave() {
+    let (_, help) = Install::empty().run(&["backend", "--help"]);
+    let (_, from_the_flag) = help.split_once("--leave-timeout <").unwrap();
+    let (_, from_the_default) = from_the_flag.split_once("[default: ").unwrap();
+    let leave_timeout = seconds(from_the_default.split_once(']').unwrap().0);
+
+    let unit = deployed("systemd/onionbraid-backend.service");
+    let of_systemd = unit.lines().find_map(|line| line.strip_prefix("TimeoutStopSec=")).unwrap();
+    assert!(seconds(of_systemd) > leave_timeout, "{of_systemd}");
+
+    let compose: Value = serde_yaml::from_str(&deployed("compose-joining/compose.yaml")).unwrap();
+    let of_compose = compose["services"]["backend"]["stop_grace_period"].as_str().unwrap();
+    assert!(seconds(of_compose) > leave_timeout, "{of_compose}");
 }
 
 #[test]
@@ -75,7 +93,11 @@ fn the_debian_package_holds_a_working_daemon_with_its_manual_and_completions() {
     ] {
         assert!(fs::read_to_string(path(&format!("usr/share/{completions}"))).unwrap().contains("spawn-tor"));
     }
-    assert!(path("usr/lib/systemd/system/onionbraid.service").exists());
+    for unit in UNITS {
+        assert!(path("usr/lib/systemd/system").join(unit).exists(), "{unit}");
+        assert!(path("usr/share/onionbraid").join(unit).with_extension("default").exists(), "{unit}");
+    }
+    assert!(path("usr/share/man/man1/onionbraid-backend.1.gz").exists());
 
     std::os::unix::fs::symlink(path("usr/bin/onionbraid"), scene.install.path("onionbalance")).unwrap();
     let mut command = scene.install.command_for(&scene.install.path("onionbalance"));
@@ -121,4 +143,12 @@ fn every_sample_config_in_the_docs_loads_without_a_warning() {
         loaded += 1;
     }
     assert!(loaded >= 4, "{loaded}");
+}
+
+fn deployed(name: &str) -> String {
+    fs::read_to_string(in_project("deploy").join(name)).unwrap()
+}
+
+fn seconds(text: &str) -> u64 {
+    text.strip_suffix('s').unwrap().parse().unwrap()
 }
