@@ -4,6 +4,7 @@
 mod support;
 
 mod changes;
+mod chart_repairs;
 mod controller;
 mod ingress;
 mod installation;
@@ -24,6 +25,7 @@ use support::network::Network;
 const SCENARIOS: &[Scenario<Network>] = &[
     Scenario { name: "static-backends", run: static_backends::scenario },
     Scenario { name: "own-backends", run: own_backends::scenario },
+    Scenario { name: "chart-repairs", run: chart_repairs::scenario },
     Scenario { name: "controller", run: controller::scenario },
     Scenario { name: "ingress", run: ingress::scenario },
 ];
