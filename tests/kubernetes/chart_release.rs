@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -36,11 +37,13 @@ impl<'a> Release<'a> {
     /// Installs or upgrades, and returns the notes. No kubelet is here to run a hook's pod.
     #[track_caller]
     pub fn install(&self, values: &Value) -> String {
+        let _turn = take_turn();
         run(&mut self.helm("upgrade --install --no-hooks edge", values))
     }
 
     #[track_caller]
     pub fn assert_refused(&self, values: &Value, cause: &str) {
+        let _turn = take_turn();
         let output = self.helm("upgrade --install --no-hooks edge", values).output().unwrap();
         let complaint = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && complaint.contains(cause), "{values}: {complaint}");
@@ -49,6 +52,7 @@ impl<'a> Release<'a> {
     /// Every object, those of hooks too, by `Kind/name`.
     #[track_caller]
     pub fn render(&self, values: &Value) -> Value {
+        let _turn = take_turn();
         by_kind_and_name(&run(&mut self.helm("template edge", values)))
     }
 
@@ -99,6 +103,12 @@ impl<'a> Release<'a> {
             files.write(&format!("config/{name}"), &Self::moved(files, text.as_str().unwrap()));
         }
     }
+}
+
+/// All scenarios run side by side, and dozens of helms at once would starve the daemons of the others.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static HELM: Mutex<()> = Mutex::new(());
+    HELM.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn by_kind_and_name(manifest: &str) -> Value {

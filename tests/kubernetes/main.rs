@@ -7,6 +7,7 @@ mod api_outages;
 mod balanced_service;
 mod chart;
 mod chart_backends;
+mod chart_controller;
 mod chart_pod;
 mod chart_release;
 mod chart_values;
@@ -32,6 +33,10 @@ fn main() -> ExitCode {
         chart_backends::their_values_take_effect,
         chart_backends::the_balancer_finds_them_with_the_charts_role_and_config,
         chart_backends::values_that_make_no_sense_are_refused,
+        chart_controller::it_runs_with_the_charts_arguments_files_and_rights,
+        chart_controller::its_rights_on_secrets_and_deployments_stop_at_its_namespace,
+        chart_controller::a_change_for_the_backends_restarts_it_and_their_owner_stays,
+        chart_controller::prometheus_takes_the_alert_rules,
         chart_pod::it_starts_without_backends_and_its_probes_follow_tor,
         chart_pod::paths_in_the_settings_start_from_the_keys_secret,
         chart_pod::the_hook_before_an_upgrade_fails_on_a_malformed_address,
