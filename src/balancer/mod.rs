@@ -38,6 +38,7 @@ mod health;
 mod hsdir;
 mod inheritance;
 mod inherited_lookup;
+mod joins;
 mod known_descriptor;
 mod lookup;
 mod newcomers;

@@ -12,13 +12,13 @@ mod requests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::joins::{Change, Joins};
 use crate::balancer::audit::Audit;
 use crate::balancer::condition::ServiceCondition;
 use crate::balancer::context::Context;
 use crate::balancer::delegation;
 use crate::balancer::event::{Event, ServiceEvent, UploadReason};
 use crate::balancer::inheritance::Inheritance;
+use crate::balancer::joins::{Change, Joins};
 use crate::balancer::outstanding::Joining;
 use crate::balancer::pace::{UploadRateLimit, Urgency};
 use crate::balancer::phase::Phase;

@@ -135,15 +135,14 @@ fn a_recorded_opening_opens_no_other_connection() {
 #[test]
 fn a_repeated_an_oversized_or_a_foreign_message_ends_the_connection() {
     let rig = Rig::new();
-    let report = json!({"standing": "pending"});
-    let cases: [&dyn Fn(&mut Wire) -> Vec<u8>; 3] = [
-        &|wire| wire.frame(&report).repeat(2),
-        &|wire| wire.frame(&json!({"standing": "pending", "padding": " ".repeat(4096)})),
-        &|wire| wire.frame(&json!(["released", 1])),
+    let messages = [
+        (json!({"standing": "pending"}), 2),
+        (json!({"standing": "pending", "padding": " ".repeat(4096)}), 1),
+        (json!(["released", 1]), 1),
     ];
-    for (count, case) in (1..).zip(cases) {
+    for (count, (message, times)) in (1..).zip(messages) {
         let mut wire = rig.join();
-        let bytes = case(&mut wire);
+        let bytes = wire.frame(&message).repeat(times);
         wire.send(&bytes).unwrap();
         rig.member.process.await_log("something that is not in the join protocol", count, 30);
     }
