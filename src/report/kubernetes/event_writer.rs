@@ -1,12 +1,18 @@
 //! Writes Events in the core/v1 form, the only one that tor-controller's Role allows.
+//!
+//! An Event's name follows from what it says, so all replicas write to the same one.
 
 use std::collections::VecDeque;
 
+use data_encoding::HEXLOWER;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::events::{ClusterEvent, Kind};
+use super::peek::peek;
+use super::tally::{Occurrences, Settlement, Tally};
 use crate::clock;
 use crate::discovery::kubernetes::{API_VERSION, ApiError, KIND, Subject, bounded};
 use crate::report::printable::Printable;
@@ -24,12 +30,7 @@ pub(super) struct EventWriter {
 /// An Event and its repeats.
 struct Entry {
     event: ClusterEvent,
-    name: String,
-    count: u32,
-    /// The count that the API server has.
-    written: u32,
-    first: UnixTime,
-    last: UnixTime,
+    tally: Tally,
 }
 
 impl EventWriter {
@@ -50,68 +51,100 @@ impl EventWriter {
         }
         let now = clock::wall();
         for event in events {
-            let known = self.entries.iter().position(|entry| entry.event == event);
-            let mut entry = known.and_then(|index| self.entries.remove(index)).unwrap_or_else(|| {
-                let stem = format!("{:.200}", self.name);
-                let name = format!("{}.{:016x}", stem.trim_end_matches(['-', '.']), rand::random::<u64>());
-                Entry { event, name, count: 0, written: 0, first: now, last: now }
-            });
-            entry.count += 1;
-            entry.last = now;
+            let position = self.entries.iter().position(|entry| entry.event == event);
+            let known = position.and_then(|index| self.entries.remove(index));
+            let mut entry = known.unwrap_or(Entry { event, tally: Tally::new(now) });
+            entry.tally.add(now);
             self.entries.push_back(entry);
         }
         self.entries.drain(..self.entries.len().saturating_sub(REMEMBERED));
     }
 
     pub async fn flush(&mut self) -> Result<(), String> {
-        while let Some(index) = self.entries.iter().position(|entry| entry.written < entry.count) {
-            let result = self.write(&self.entries[index]).await;
-            // One that the server finds fault with must not block the rest.
-            let is_invalid = result.as_ref().is_err_and(|error| matches!(error.code(), Some(400 | 422)));
-            if result.is_ok() || is_invalid {
-                self.entries[index].written = self.entries[index].count;
+        while let Some(index) = self.entries.iter().position(|entry| !entry.tally.is_written()) {
+            match self.write(&self.entries[index]).await {
+                Ok(tally) => self.entries[index].tally = tally,
+                Err(error) => {
+                    // One that the server finds fault with must not block the rest.
+                    if matches!(error.code(), Some(400 | 422)) {
+                        self.entries[index].tally.give_up();
+                    }
+                    return Err(format!("cannot write an Event: {error}"));
+                }
             }
-            result.map_err(|error| format!("cannot write an Event: {error}"))?;
         }
         Ok(())
     }
 
-    async fn write(&self, entry: &Entry) -> Result<(), ApiError> {
-        let stamp = |time: UnixTime| time.to_string().replace(' ', "T") + "Z";
-        let repeat = Patch::Merge(json!({"count": entry.count, "lastTimestamp": stamp(entry.last)}));
-        let params = PatchParams::default();
-        let fold = || bounded(self.api.patch(&entry.name, &params, &repeat));
-        if entry.written > 0 {
-            match fold().await {
-                // Events expire after an hour.
-                Err(error) if error.code() == Some(404) => {}
-                result => return result.map(drop),
+    async fn write(&self, entry: &Entry) -> Result<Tally, ApiError> {
+        for _ in 1..ATTEMPTS {
+            match self.try_to_write(entry).await {
+                // Another replica has written it since we read it, or it has just expired.
+                Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+                outcome => return outcome,
             }
         }
-        let kind = match entry.event.kind {
+        self.try_to_write(entry).await
+    }
+
+    async fn try_to_write(&self, entry: &Entry) -> Result<Tally, ApiError> {
+        let name = self.name_of(&entry.event);
+        let stored = peek(&self.api, &name).await?;
+        let Settlement { shared, tally } = entry.tally.settle(stored.as_ref().map(occurrences_in));
+        if let Some(stored) = stored {
+            let repeat = json!({
+                "metadata": {"resourceVersion": stored.metadata.resource_version},
+                "count": shared.count,
+                "lastTimestamp": stamp(shared.last),
+            });
+            bounded(self.api.patch(&name, &PatchParams::default(), &Patch::Merge(repeat))).await?;
+        } else {
+            let object = self.object(&name, &entry.event, shared);
+            bounded(self.api.create(&PostParams::default(), &object)).await?;
+        }
+        Ok(tally)
+    }
+
+    fn name_of(&self, event: &ClusterEvent) -> String {
+        let stem = format!("{:.200}", self.name);
+        let digest = Sha256::digest([self.uid.as_str(), event.reason, event.message.as_str()].join("\n"));
+        format!("{}.{:.16}", stem.trim_end_matches(['-', '.']), HEXLOWER.encode(&digest))
+    }
+
+    fn object(&self, name: &str, event: &ClusterEvent, occurrences: Occurrences) -> DynamicObject {
+        let kind = match event.kind {
             Kind::Normal => "Normal",
             Kind::Warning => "Warning",
         };
         // `kubectl describe` finds an Event only by the uid.
-        let mut object = DynamicObject::new(&entry.name, &resource());
-        object.data = json!({
+        DynamicObject::new(name, &resource()).data(json!({
             "involvedObject": {
                 "apiVersion": API_VERSION, "kind": KIND, "name": self.name, "namespace": self.namespace, "uid": self.uid,
             },
             "type": kind,
-            "reason": entry.event.reason,
-            "message": format!("{:.1000}", Printable(&entry.event.message).to_string()),
+            "reason": event.reason,
+            "message": format!("{:.1000}", Printable(&event.message).to_string()),
             "source": {"component": "onionbraid"},
-            "count": entry.count,
-            "firstTimestamp": stamp(entry.first),
-            "lastTimestamp": stamp(entry.last),
-        });
-        match bounded(self.api.create(&PostParams::default(), &object)).await {
-            // An earlier try got through, though its answer did not.
-            Err(error) if error.code() == Some(409) => fold().await.map(drop),
-            result => result.map(drop),
-        }
+            "count": occurrences.count,
+            "firstTimestamp": stamp(occurrences.first),
+            "lastTimestamp": stamp(occurrences.last),
+        }))
     }
+}
+
+/// A field that is missing reads as none, or as long ago.
+fn occurrences_in(event: &DynamicObject) -> Occurrences {
+    let time = |field: &str| event.data[field].as_str().and_then(parse_stamp).unwrap_or(UnixTime(0));
+    let count = event.data["count"].as_u64().and_then(|count| u32::try_from(count).ok());
+    Occurrences { count: count.unwrap_or(0), first: time("firstTimestamp"), last: time("lastTimestamp") }
+}
+
+fn stamp(time: UnixTime) -> String {
+    time.to_string().replace(' ', "T") + "Z"
+}
+
+fn parse_stamp(text: &str) -> Option<UnixTime> {
+    UnixTime::parse(text.strip_suffix('Z')?.replace('T', " ").as_bytes())
 }
 
 fn resource() -> ApiResource {
@@ -119,3 +152,4 @@ fn resource() -> ApiResource {
 }
 
 const REMEMBERED: usize = 256;
+const ATTEMPTS: usize = 5;

@@ -12,9 +12,8 @@ use super::events::EventTracker;
 use crate::discovery::kubernetes::Subject;
 use crate::report::reporter::{Change, Observer, Reporter};
 
-/// Readiness can lapse with time alone.
-const RECHECK: Duration = Duration::from_secs(60);
-const RETRY: Duration = Duration::from_secs(5);
+/// Readiness can lapse with time alone, another replica may have written, and a failed write is tried again.
+const RECHECK: Duration = Duration::from_secs(5);
 
 pub fn observer(subject: Subject) -> Observer {
     Box::new(|reporter, changes| _ = tokio::spawn(observe(subject, reporter, changes)))
@@ -28,11 +27,10 @@ async fn observe(mut subject: Subject, reporter: Reporter, mut receiver: mpsc::R
     let mut config_map_writes = Writes::Working;
     loop {
         let mut changes = Vec::new();
-        let must_retry = event_writes == Writes::Failing || config_map_writes == Writes::Failing;
         tokio::select! {
             _ = receiver.recv_many(&mut changes, usize::MAX) => {}
             Ok(()) = subject.present.changed() => {}
-            () = sleep(if must_retry { RETRY } else { RECHECK }) => {}
+            () = sleep(RECHECK) => {}
         }
         let present = subject.present.borrow_and_update().clone();
         let (Some(present), Some(report)) = (present, reporter.report().await) else {
