@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::namespace::{BETWEEN_LOOKS, Namespace, name_of};
 use crate::support::wait_until;
+use crate::visitors::Visitors;
 
 pub struct Deployment<'a> {
     namespace: &'a Namespace,
@@ -49,9 +50,29 @@ impl<'a> Deployment<'a> {
         self.namespace.await_pods(&self.selector, count);
     }
 
+    /// For backends, whose balancer is in the same namespace.
+    pub fn await_listed(&self) {
+        let pods = self.pod_names();
+        wait_until(&format!("the HSDirs to list {pods:?}"), 180, || {
+            sleep(BETWEEN_LOOKS);
+            let log = self.namespace.run("kubectl logs deployment/onionbraid --container onionbraid");
+            pods.iter().all(|pod| log.contains(&format!("the HSDirs have confirmed that backend {pod} ")))
+        });
+    }
+
     pub fn pod_names(&self) -> BTreeSet<String> {
         self.namespace.pods(&self.selector).iter().map(|pod| name_of(pod).to_owned()).collect()
     }
+}
+
+/// Scales from 3 to 6 and back. Kubernetes removes the newest pods, so the returning visitor is first told of them.
+pub fn scale_up_and_down(backends: &Deployment, visitors: &mut Visitors) {
+    visitors.during("Scaling from 3 to 6", || {
+        backends.scale(6);
+        backends.await_listed();
+    });
+    visitors.refresh();
+    visitors.during("Scaling from 6 to 3", || backends.scale(3));
 }
 
 /// Deletes the Service, and makes it again with another cluster address.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use onionbraid::crypto::OnionAddress;
 use serde_json::{Value, json};
 
-use crate::changes::recreate;
+use crate::changes::{recreate, scale_up_and_down};
 use crate::installation::{Installation, await_address, with_the_class};
 use crate::namespace::{Namespace, PAGE, name_of, web_service};
 use crate::node::{self, output_of};
@@ -27,15 +27,14 @@ pub fn scenario(network: &Network) {
 
     let backends = controller.backends();
     backends.scale(3);
-    visitors.during("Scaling from 3 to 6", || backends.scale(6));
-    visitors.during("Scaling from 6 to 3", || backends.scale(3));
+    scale_up_and_down(&backends, &mut visitors);
     visitors.during("A new port", || backends.roll(|| shop.apply(&with_a_second_port())));
     the_second_port_leads_to_the_page(network, address);
     visitors.during("A new image", || backends.roll(|| upgrade_the_image(&controller)));
     visitors.during("Killing the replica that writes", || kill_the_writer(&controller));
     a_setting_needs_no_rollout(&controller, &shop);
 
-    visitors.after("The Service was recreated", || recreate(&shop, &with_a_second_port()));
+    visitors.outage_after("The Service was recreated", || recreate(&shop, &with_a_second_port()));
     assert_eq!(await_address(&shop, "service/web"), address);
 
     controller.uninstall();

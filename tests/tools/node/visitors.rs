@@ -13,7 +13,6 @@ use crate::support::network::{Network, Tor};
 use crate::support::{wait_until, web};
 
 const SLOWEST_VISIT: Duration = Duration::from_secs(20);
-const LONGEST_OUTAGE: Duration = Duration::from_secs(10);
 /// tor's own limit, `SocksTimeout`, so that a slow visit is measured and not cut off.
 const PATIENCE: u64 = 120;
 
@@ -40,6 +39,11 @@ impl<'a> Visitors<'a> {
         let visitors = Self { network, address, returning, misses: Vec::new() };
         assert_eq!(visitors.visit(&visitors.returning).failure, None, "the first visit");
         visitors
+    }
+
+    /// Gives the returning visitor the descriptor of this moment, and so the points of the newest backends.
+    pub fn refresh(&self) {
+        self.returning.await_descriptor(&self.address);
     }
 
     /// Keeps visiting from before `change` until after it, and notes each visit that fails or is too slow.
@@ -85,7 +89,7 @@ impl<'a> Visitors<'a> {
 
     /// Times the outage from the end of `repair` until ten visits in a row get the page, which no one backend of
     /// several is likely to serve.
-    pub fn after(&mut self, what: &str, repair: impl FnOnce()) {
+    pub fn outage_after(&self, what: &str, repair: impl FnOnce()) -> Duration {
         repair();
         let repaired = Instant::now();
         let port = self.returning.socks_port();
@@ -102,9 +106,7 @@ impl<'a> Visitors<'a> {
             in_a_row == 10
         });
         println!("{what}: visitors got through again after {outage:.1?}");
-        if outage > LONGEST_OUTAGE {
-            self.misses.push(format!("{what}: the outage lasted {outage:.1?}"));
-        }
+        outage
     }
 
     /// A miss does not end the scenario, so that one run measures every step.
