@@ -55,7 +55,7 @@ impl Installation {
 
     pub fn await_no_backends(&self) {
         self.namespace.await_pods(BACKENDS, 0);
-        assert_eq!(self.namespace.get(&format!("deployments --selector {BACKENDS}"))["items"], json!([]));
+        assert_eq!(self.namespace.run(&format!("kubectl get deployments --selector {BACKENDS}")), "");
     }
 }
 
