@@ -18,6 +18,8 @@ pub const ADDRESS_ANNOTATION: &str = "onionbraid/address";
 /// On an empty key Secret: the administrator asks for the key that we still hold.
 pub const RESTORE_ANNOTATION: &str = "onionbraid/restore";
 pub const JOIN_PORT_NAME: &str = "join";
+/// For the pods of a Service that has gone. They have nothing left to serve, and nobody to take leave of.
+pub const SWEEP_GRACE_SECONDS: u32 = 5;
 
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
@@ -124,6 +126,8 @@ pub struct Deployment {
 impl Deployment {
     pub fn parse(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
+        let mut spec_but_size = object["spec"].as_object()?.clone();
+        spec_but_size.remove("replicas");
         let is_replica_failure =
             |condition: &Value| condition["type"] == "ReplicaFailure" && condition["status"] == "True";
         Some(Self {
@@ -144,7 +148,7 @@ impl Deployment {
                     "annotations": metadata["annotations"],
                     "ownerReferences": metadata["ownerReferences"],
                 },
-                "spec": object["spec"],
+                "spec": spec_but_size,
             }),
         })
     }
@@ -153,11 +157,12 @@ impl Deployment {
 #[derive(Debug, PartialEq)]
 pub struct Pod {
     pub made_for: ServiceId,
-    /// `None` before it has an IP address, and after it has ended, when that may be another pod's.
+    /// `None` before it has an IP address, and after it has ended, when that may be another pod's. A swept pod has
+    /// none either, since a new Service of the same name has another join secret.
     pub join_address: Option<SocketAddr>,
     pub is_ready: bool,
-    /// Its grace period in seconds, once it has been deleted.
-    pub ends_within: Option<u64>,
+    /// It has been deleted with no time to leave in order.
+    pub is_swept: bool,
     /// Kubernetes' one word for why it does not run. Its longer message can name nodes, and is not for tenants.
     pub hindrance: Option<String>,
 }
@@ -166,15 +171,17 @@ impl Pod {
     pub fn parse(object: &Value) -> Option<Self> {
         let status = &object["status"];
         let has_ended = status["phase"] == "Succeeded" || status["phase"] == "Failed";
+        let grace = object["metadata"]["deletionGracePeriodSeconds"].as_u64();
+        let is_swept = grace.is_some_and(|seconds| seconds <= SWEEP_GRACE_SECONDS.into());
         let unscheduled = items(&status["conditions"])
             .filter(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False");
         let waiting = items(&status["containerStatuses"]).map(|container| &container["state"]["waiting"]);
         Some(Self {
             made_for: ServiceId::from_labels(&object["metadata"]["labels"])?,
-            join_address: join_address(object).filter(|_| !has_ended),
+            join_address: join_address(object).filter(|_| !has_ended && !is_swept),
             is_ready: items(&status["conditions"])
                 .any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
-            ends_within: object["metadata"]["deletionGracePeriodSeconds"].as_u64(),
+            is_swept,
             hindrance: unscheduled
                 .chain(waiting)
                 .find_map(|state| state["reason"].as_str())

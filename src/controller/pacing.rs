@@ -1,6 +1,6 @@
 //! When the writes of one Service may be made, given how its last ones went.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -15,6 +15,9 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Dur
 /// The answer to a deletion or to a scaling is not the object, so the watch needs time to bring that.
 const SETTLING: Duration = Duration::from_millis(200);
 
+/// A webhook's refusal may have other words each time.
+const MOST_LOGGED: usize = 8;
+
 #[derive(Default)]
 pub struct Outcome {
     pub applied: Vec<Applied>,
@@ -22,25 +25,19 @@ pub struct Outcome {
     pub failure: Option<Failure>,
 }
 
-/// A manifest, and the version that its object had afterwards.
+/// A manifest, and what mattered of its object afterwards.
 #[derive(PartialEq, Eq)]
 pub struct Applied {
     kind: String,
     digest: String,
-    version: String,
 }
 
 impl Applied {
-    pub fn new(manifest: &Value, version: &str) -> Self {
-        Self {
-            kind: text(&manifest["kind"]),
-            digest: short_hash(&manifest.to_string()),
-            version: version.to_owned(),
-        }
+    pub fn new(manifest: &Value, state: &Value) -> Self {
+        Self { kind: text(&manifest["kind"]), digest: short_hash(&format!("{manifest}{state}")) }
     }
 }
 
-#[derive(Clone, PartialEq, Eq)]
 pub enum Failure {
     /// Our view was behind, and the watch is about to mend that.
     Outdated,
@@ -83,6 +80,8 @@ pub struct Pacing {
     not_before: Moment,
     failures: u32,
     failure: Option<Failure>,
+    /// The failures that have been logged since the last success.
+    logged: BTreeSet<String>,
     /// By kind.
     applied: BTreeMap<String, Applied>,
 }
@@ -95,8 +94,8 @@ impl Pacing {
 
     /// Whether that manifest has been applied and its object has not changed since. The two can differ for good, as
     /// when the server writes `0.5` as `500m` or a webhook changes the image.
-    pub fn is_futile(&self, manifest: &Value, version: &str) -> bool {
-        let next = Applied::new(manifest, version);
+    pub fn is_futile(&self, manifest: &Value, state: &Value) -> bool {
+        let next = Applied::new(manifest, state);
         self.applied.get(&next.kind) == Some(&next)
     }
 
@@ -119,12 +118,16 @@ impl Pacing {
         self.applied.extend(outcome.applied.into_iter().map(|applied| (applied.kind.clone(), applied)));
         let Some(failure) = outcome.failure else {
             self.forget_failure();
+            self.logged.clear();
             self.not_before = now + SETTLING;
             return None;
         };
         self.failures += 1;
         self.not_before = now + RETRY.after(self.failures, jitter);
-        let news = failure.detail().filter(|_| self.failure.as_ref() != Some(&failure)).map(str::to_owned);
+        let news = failure
+            .detail()
+            .map(str::to_owned)
+            .filter(|detail| self.logged.len() < MOST_LOGGED && self.logged.insert(detail.clone()));
         self.failure = Some(failure);
         news
     }

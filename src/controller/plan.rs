@@ -15,9 +15,6 @@ use super::options::Options;
 use super::world::{Owner, Ownership, World};
 use crate::crypto::{JoinSecrets, generate_pem};
 
-/// For the pods of a Service that has gone. They have nothing left to serve, and nobody to take leave of.
-pub const SWEEP_GRACE_SECONDS: u32 = 5;
-
 pub enum Write {
     /// Unlike an apply, this fails if the Secret exists, however stale our view is.
     CreateKey(Value),
@@ -149,7 +146,7 @@ pub fn services_with_objects(world: &World) -> BTreeSet<&ServiceId> {
 pub fn sweep(id: &ServiceId, world: &World) -> Vec<Write> {
     let mut writes = Vec::new();
     let mut pods = world.pods.iter().filter(|pod| pod.made_for == *id);
-    if pods.any(|pod| pod.ends_within.is_none_or(|seconds| seconds > SWEEP_GRACE_SECONDS.into())) {
+    if pods.any(|pod| !pod.is_swept) {
         writes.push(Write::DeletePods);
     }
     if world.deployment(id).is_some_and(|deployment| !deployment.is_being_deleted) {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -243,10 +244,11 @@ impl View<'_> {
             Write::ApplyDeployment(manifest) => self
                 .world
                 .deployment(id)
-                .is_some_and(|deployment| pacing.is_futile(manifest, &deployment.version)),
-            Write::Status { manifest, .. } => {
-                self.world.service(id).is_some_and(|service| pacing.is_futile(manifest, &service.version))
-            }
+                .is_some_and(|deployment| pacing.is_futile(manifest, &deployment.settable)),
+            Write::Status { manifest, .. } => self
+                .world
+                .service(id)
+                .is_some_and(|service| pacing.is_futile(manifest, &json!(service.version))),
             _ => false,
         }
     }

@@ -10,9 +10,9 @@ use tracing::{debug, info, warn};
 use super::lease::Mandate;
 use super::mirror::{Mirrored, note_written};
 use super::names::{MANAGER, ServiceId};
-use super::objects::{Deployment, Pod, Secret};
+use super::objects::{Deployment, Pod, SWEEP_GRACE_SECONDS, Secret};
 use super::pacing::{Applied, Failure, Outcome};
-use super::plan::{SWEEP_GRACE_SECONDS, Write};
+use super::plan::Write;
 use super::service::Service;
 use super::world::World;
 use crate::discovery::kubernetes::{ApiError, bounded};
@@ -62,9 +62,10 @@ impl Writer {
             }
             Write::MendJoinSecret(manifest) => _ = self.apply::<Secret>(&id.join_secret(), manifest).await?,
             Write::ApplyDeployment(manifest) => {
-                let applied = self.apply::<Deployment>(&id.deployment(), manifest).await?;
+                let written = self.apply::<Deployment>(&id.deployment(), manifest).await?;
                 info!("applied the Deployment {} for Service {id}", id.deployment());
-                return Ok(Some(applied));
+                let deployment = Deployment::parse(&json!(written));
+                return Ok(deployment.map(|deployment| Applied::new(manifest, &deployment.settable)));
             }
             Write::FirstScale { version, replicas } => self.scale(id, version, *replicas).await?,
             Write::DeletePods => {
@@ -97,11 +98,11 @@ impl Writer {
         Ok(())
     }
 
-    async fn apply<T: Mirrored>(&self, name: &str, manifest: &Value) -> Result<Applied, ApiError> {
+    async fn apply<T: Mirrored>(&self, name: &str, manifest: &Value) -> Result<DynamicObject, ApiError> {
         let params = PatchParams::apply(MANAGER).force();
         let written = bounded(self.own::<T>().patch(name, &params, &Patch::Apply(manifest))).await?;
         note_written::<T>(&self.world, &written);
-        Ok(Applied::new(manifest, &written.resource_version().unwrap_or_default()))
+        Ok(written)
     }
 
     /// It is no apply, which would have to name the size again each time or lose it.
@@ -136,7 +137,7 @@ impl Writer {
                 break;
             }
         }
-        Ok(Applied::new(manifest, &written.resource_version().unwrap_or_default()))
+        Ok(Applied::new(manifest, &json!(written.resource_version())))
     }
 }
 

@@ -90,12 +90,18 @@ impl Fleets {
         }
 
         let config = Config { services: known.iter().map(service_config).collect(), ..Config::default() };
+        let services_before = self.wanted.iter().flat_map(|wanted| &wanted.services);
+        let balanced: BTreeSet<_> = services_before.map(|service| service.key.address()).collect();
         let mut discovered = Discovered::default();
         for (service, frontend) in config.services.iter().zip(known) {
             let state = &self.by_frontend[&frontend.key.address()].state;
             let name = service.options.name.as_deref().unwrap_or_default();
             resolved.troubles.extend(state.trouble.iter().map(|trouble| format!("{name}: {trouble}")));
-            if let Some(answer) = &state.answer {
+            // A new Service waits for its first backend, so that the balancer does not take its start for an outage.
+            let is_balanced = balanced.contains(&frontend.key.address());
+            if let Some(answer) =
+                state.answer.as_ref().filter(|answer| is_balanced || !answer.backends.is_empty())
+            {
                 resolved.warnings.extend(&answer.warnings);
                 discovered
                     .backends

@@ -75,12 +75,12 @@ pub fn ports_and_the_image_roll_the_backends_and_settings_do_not(cluster: &Clust
     let ready = web.condition("Ready");
     let points = || Some(site.tor.state().published(&web.address())?.points.len());
 
-    web.configure("max-intro-points: 1");
+    web.configure("{max-intro-points: 1, name: good}");
     wait_until("one point", PATIENCE, || points() == Some(1));
     web.configure("max-intro-points: many");
     web.await_event("InvalidConfig", "max-intro-points");
     site.await_renewals(1);
-    assert_eq!(points(), Some(1));
+    assert_eq!(controller.install.status()["services"][0]["name"], format!("{}/good", web.namespace));
     assert_eq!(web.deployment()["metadata"]["resourceVersion"], made["metadata"]["resourceVersion"]);
 
     web.patch(json!({"spec": {"ports": [{"name": "web", "port": 80}, {"name": "tls", "port": 443}]}}));
@@ -145,6 +145,28 @@ pub fn backends_go_with_their_service_and_the_address_comes_back(cluster: &Clust
     assert_eq!(web.deployment(), Value::Null);
 }
 
+pub fn a_recreated_service_does_not_join_the_pods_that_are_ending(cluster: &Cluster) {
+    let site = Site::new(cluster);
+    let controller = site.start(&[]);
+    let web = site.service("web").create();
+    let old = Pod::run(&web);
+    // With a node and no kubelet, a deleted pod stays.
+    let binding =
+        json!({"metadata": {"name": web.pods()[0]["metadata"]["name"]}, "target": {"name": "node"}});
+    site.api.create(&format!("{}/binding", old.path), &binding);
+    web.await_reason("Published", "");
+    web.delete();
+    wait_until("the join secret to go", PATIENCE, || site.api.get(&web.join_path()).is_null());
+    assert_eq!(site.api.get(&old.path)["metadata"]["deletionGracePeriodSeconds"], 5);
+
+    let web = web.create();
+    web.await_deployment();
+    site.assert_at_rest();
+    let new = Pod::run(&web);
+    site.tor.await_published(&web.address(), std::slice::from_ref(&new.backend));
+    assert!(!controller.process.log().contains("cannot join"));
+}
+
 pub fn the_template_reaches_the_pods_and_a_bad_one_is_refused(cluster: &Cluster) {
     let site = Site::new(cluster);
     let term = json!({"matchExpressions": [{"key": "disk", "operator": "Exists"}]});
@@ -189,7 +211,9 @@ pub fn the_template_reaches_the_pods_and_a_bad_one_is_refused(cluster: &Cluster)
         [&spread["topologyKey"], &spread["labelSelector"]],
         [&json!("zone"), &deployment["spec"]["selector"]]
     );
+    site.api.patch(&format!("{}/status", web.deployment_path()), &json!({"status": {"replicas": 3}}));
     site.assert_at_rest();
+    assert_eq!(site.writes().iter().filter(|write| write.starts_with("patch deployments/ ")).count(), 1);
 
     drop(controller);
     let _controller = site.start(&[]);

@@ -41,7 +41,7 @@ pub fn only_services_that_ask_are_served(cluster: &Cluster) {
         ),
         ("udp", json!({"ports": [{"port": 53, "protocol": "UDP"}]}), "no TCP port"),
     ];
-    let _controller = site.start(&[]);
+    let controller = site.start(&[]);
 
     let deployment = by_class.await_deployment();
     let ip = spec_before["clusterIP"].as_str().unwrap();
@@ -59,6 +59,7 @@ pub fn only_services_that_ask_are_served(cluster: &Cluster) {
     }
 
     site.assert_at_rest();
+    assert!(!controller.process.log().contains("ERROR"), "a Service that is starting is no error");
     assert_eq!(site.api.list(&site.deployments_path()).len(), 2);
     assert_eq!(site.api.list(&site.own_path("secrets")).len(), 4);
     for stranger in strangers {

@@ -22,6 +22,7 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_changes::what_is_edited_or_deleted_is_put_right_and_rest_causes_no_writes,
         controller_changes::ports_and_the_image_roll_the_backends_and_settings_do_not,
         controller_changes::backends_go_with_their_service_and_the_address_comes_back,
+        controller_changes::a_recreated_service_does_not_join_the_pods_that_are_ending,
         controller_changes::the_template_reaches_the_pods_and_a_bad_one_is_refused,
         controller_keys::a_key_or_a_delegation_can_be_put_there_beforehand,
         controller_keys::an_unreadable_key_is_never_replaced,
