@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
@@ -33,6 +34,7 @@ pub(super) struct Companion {
     balancers: watch::Sender<Balancers>,
     /// `None` unless balancers join it.
     leave_times: Option<LeaveTimes>,
+    tor_is_hung: Arc<Notify>,
     clock: Clock,
     tasks: JoinSet<()>,
     probe_port: Option<Server>,
@@ -44,6 +46,7 @@ impl Companion {
             facts: watch::Sender::default(),
             balancers: watch::Sender::default(),
             leave_times: None,
+            tor_is_hung: Arc::default(),
             clock: Clock::start(),
             tasks: JoinSet::new(),
             probe_port: None,
@@ -97,13 +100,24 @@ impl Companion {
     /// Returns what the backend needs in order to leave.
     pub fn follow_tor(&mut self, access: Access, forwards: watch::Receiver<Vec<Forward>>) -> Leaving {
         let (to_close, closing) = mpsc::unbounded_channel();
-        self.tasks.spawn(own_tor::follow(access, self.facts.clone(), closing, self.clock));
+        self.tasks.spawn(own_tor::follow(
+            access,
+            self.facts.clone(),
+            closing,
+            self.tor_is_hung.clone(),
+            self.clock,
+        ));
         // The check makes connections, which is not worth it if nobody is told.
         if self.leave_times.is_some() || self.probe_port.is_some() {
             self.tasks.spawn(target_check::follow(forwards, self.facts.clone()));
         }
         self.tasks.spawn(log_states(self.facts.subscribe()));
         Leaving { facts: self.facts.clone(), to_close, clock: self.clock }
+    }
+
+    /// Returns when tor hangs. Safe to cancel.
+    pub async fn tor_hangs(&self) {
+        self.tor_is_hung.notified().await;
     }
 
     pub async fn leave(&self, leaving: Leaving) {

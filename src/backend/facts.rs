@@ -109,6 +109,10 @@ impl TorFacts {
         self.has_published |= has_uploaded_both || has_waited_enough;
     }
 
+    pub fn is_silent(&self) -> bool {
+        self.is_silent
+    }
+
     /// Visitors may have been sent to it.
     pub fn has_had_points(&self) -> bool {
         self.first_point.is_some()

@@ -89,7 +89,7 @@ impl Backend {
             }
         };
         tokio::select! {
-            never = keep_forwarding(&mut tor, &file, &targets, &forwards) => match never {},
+            never = keep_forwarding(&mut tor, &companion, &file, &targets, &forwards) => match never {},
             () = serve_and_leave => {}
         }
         tor.stop().await;
@@ -101,6 +101,7 @@ impl Backend {
 /// A reload keeps tor's introduction points and its open streams.
 async fn keep_forwarding(
     tor: &mut Supervisor,
+    companion: &Companion,
     file: &TorrcFile,
     targets: &Targets,
     current: &watch::Sender<Vec<Forward>>,
@@ -120,6 +121,11 @@ async fn keep_forwarding(
         let forwards = tokio::select! {
             forwards = rewrite => forwards,
             never = tor.run() => match never {},
+            () = companion.tor_hangs() => {
+                warn!("our tor has not answered for a minute; killing it");
+                tor.kill();
+                continue;
+            }
         };
         tor.reload();
         log_changes(&in_force, &forwards);

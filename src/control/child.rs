@@ -171,10 +171,19 @@ impl Supervisor {
 
     /// Has tor read its torrc again. One that is about to be restarted reads it then.
     pub fn reload(&self) {
+        self.signal(Signal::HUP);
+    }
+
+    /// [`Self::run`] then starts another.
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+
+    fn signal(&self, signal: Signal) {
         if let State::Running(running) = &self.state
             && let Some(pid) = running.child.id().and_then(|id| Pid::from_raw(id.cast_signed()))
         {
-            _ = kill_process(pid, Signal::HUP);
+            _ = kill_process(pid, signal);
         }
     }
 

@@ -255,3 +255,12 @@ pub fn the_limit_or_a_second_signal_ends_the_wait(network: &Network) {
     patient.process.signal(Signal::TERM);
     patient.await_clean_exit(30);
 }
+
+pub fn a_hung_tor_is_reported_and_replaced(network: &Network) {
+    let app = web::App::new("web");
+    let member = Fleet::new(KeyFile::new(KeyFormat::Pem).address).start(network, 1, app.port, &[]);
+    member.process.await_log("is ready", 1, 400);
+    kill_process(Pid::from_raw(child_of(&member.process) as i32).unwrap(), Signal::STOP).unwrap();
+    member.process.await_log("is unwell: its tor does not answer", 1, 30);
+    member.process.await_log("is ready", 2, 400);
+}
