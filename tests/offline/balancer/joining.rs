@@ -74,16 +74,18 @@ fn a_service_whose_backends_are_all_starting_says_so() {
 
 #[test]
 fn new_points_cost_one_fetch_from_an_hsdir_that_has_them() {
-    let mut world = all_ready(2);
-    world.forget();
-    world.restart_backend(1);
-    announce(&mut world, 1, JoinState::Ready);
-    world.run_until(3, |world| world.listed() == [2, 2]);
-    world.run(30);
-    let address = world.backends[1].address();
-    let asked: Vec<_> =
-        world.fetches.iter().filter(|fetch| fetch.address == address).map(|it| it.hsdir).collect();
-    assert_eq!(asked, world.settings.services[0].backends[1].joined().unwrap().uploads[0].hsdirs[..1]);
+    for seed in 0..5 {
+        let mut world = joined_in(Setup { seed, ..Setup::default() }, &[JoinState::Ready; 2]);
+        world.forget();
+        world.restart_backend(1);
+        announce(&mut world, 1, JoinState::Ready);
+        world.run_until(3, |world| world.listed() == [2, 2]);
+        world.run(30);
+        let address = world.backends[1].address();
+        let asked: Vec<_> =
+            world.fetches.iter().filter(|fetch| fetch.address == address).map(|it| it.hsdir).collect();
+        assert_eq!(asked, world.settings.services[0].backends[1].joined().unwrap().uploads[0].hsdirs[..1]);
+    }
 }
 
 #[test]
