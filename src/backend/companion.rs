@@ -22,6 +22,8 @@ use crate::listen::listen;
 use crate::report::Server;
 use crate::report::http::open_probes;
 
+const CHOOSE_ANOTHER: &str = "give an address of this machine, and a port that is free";
+
 pub struct JoinOptions {
     pub listen: SocketAddr,
     pub secret_file: PathBuf,
@@ -60,7 +62,8 @@ impl Companion {
         frontends: Vec<OnionAddress>,
     ) -> Result<(), String> {
         let secrets = watch::Sender::new(secret_file::read(&options.secret_file)?);
-        let unusable = |error| format!("cannot listen for balancers on {}: {error}", options.listen);
+        let unusable =
+            |error| format!("cannot listen for balancers on {}: {error}; {CHOOSE_ANOTHER}", options.listen);
         let listener = listen(options.listen).await.map_err(unusable)?;
         info!("waiting for balancers on {}", listener.local_addr().map_err(unusable)?);
         let port = JoinPort {
@@ -91,7 +94,8 @@ impl Companion {
             }
         };
         let opened = open_probes(address, why_not_ready).await;
-        let (server, bound) = opened.map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        let (server, bound) =
+            opened.map_err(|error| format!("cannot listen on {address}: {error}; {CHOOSE_ANOTHER}"))?;
         info!("serving /healthz and /readyz on http://{bound}");
         self.probe_port = Some(server);
         Ok(())

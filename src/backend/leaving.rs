@@ -66,13 +66,14 @@ impl Leaving {
     }
 
     async fn finish_by(&self, end: Instant) {
-        info!("closing the introduction points, and letting requests end");
+        info!("closing the introduction points");
         let points = self.facts.borrow().tor.introduction_circuits().clone();
         let requests_have_ended = async {
             for &circuit in &points {
                 _ = self.to_close.send(circuit);
                 sleep(BETWEEN_CLOSINGS).await;
             }
+            info!("letting requests end");
             sleep(INTRODUCTIONS_UNDER_WAY).await;
             until(|| self.facts.borrow().tor.is_quiet(self.clock.now().moment)).await;
         };

@@ -14,7 +14,7 @@ use super::outcome::Outcome;
 use super::output::print;
 use super::runtime::block_on;
 use crate::backend::{Backend, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort};
-use crate::config::{JOIN_PORT, decode_text, parse_address, parse_interval, parse_listen, read_file};
+use crate::config::{JOIN_PORT, decode_text, parse_address_from, parse_interval, parse_listen, read_file};
 use crate::crypto::OnionAddress;
 use crate::report::log;
 use crate::signals::Signals;
@@ -24,7 +24,7 @@ const LARGEST_TORRC: u64 = 1 << 20;
 #[derive(Args)]
 pub struct BackendArgs {
     /// The public onion address that this backend serves; repeat it to serve several
-    #[arg(long, value_name = "ADDRESS", required = true, value_parser = parse_address)]
+    #[arg(long, value_name = "ADDRESS", required = true, value_parser = parse_frontend)]
     frontend: Vec<OnionAddress>,
 
     /// A port that visitors use and where it leads, as in 80=web:8080, 80=127.0.0.1:8080 or
@@ -103,6 +103,10 @@ impl BackendArgs {
         let leave_times = LeaveTimes { limit: self.leave_timeout, grace: self.leave_grace };
         Ok(Some(JoinOptions { listen, secret_file, leave_times }))
     }
+}
+
+fn parse_frontend(text: &str) -> Result<OnionAddress, String> {
+    parse_address_from(text, "give the public address, which `onionbraid check` prints on the balancer")
 }
 
 /// An IP address alone gets the usual port. A port alone would mean loopback, where no other machine can join.

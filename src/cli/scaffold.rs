@@ -182,7 +182,7 @@ impl Scaffold {
         };
         vec![
             format!(
-                "Copy {}, and not the key, to each backend. Give {name} the private address of each.",
+                "Copy {}, and not the key, to each backend. The balancer will look for them at {name}.",
                 self.folder.join(JOIN_SECRET).display()
             ),
             format!(

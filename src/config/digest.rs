@@ -57,6 +57,8 @@ fn hash_service(service: &WantedService, hasher: &mut DefaultHasher) {
             overridden: _,
             origin: _,
         } = backend;
+        // Its name may be the one that it has announced.
+        let name = name.as_ref().filter(|_| discover.is_none());
         (address, name, weight, admin, tier, check_address, client_key.is_some()).hash(hasher);
     }
 }

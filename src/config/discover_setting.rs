@@ -1,12 +1,13 @@
 //! Reads a service's `discover`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::discover::{AddressSource, Discover, JOIN_PORT};
 use super::problems::ConfigError;
 use super::schema;
 use super::scope::Scope;
 use super::values::{parse_check_address, parse_object_name};
+use crate::crypto::JoinSecrets;
 
 /// Its path starts from `folder`.
 pub(super) fn parse_discover(
@@ -25,12 +26,23 @@ pub(super) fn parse_discover(
         let cure = "give a name that has the backends' addresses, or else `endpoint-slices`";
         return Err(scope.missing("dns", &settings.dns, cure));
     };
-    let secret_file = scope.value("secret-file", &settings.secret_file, |text| Ok(folder.join(text)))?;
+    let secret_file =
+        scope.value("secret-file", &settings.secret_file, |text| parse_secret_file(text, folder))?;
     let Some(secret_file) = secret_file else {
         let cure = "give the path of the secret that the backends have as --join-secret-file";
         return Err(scope.missing("secret-file", &settings.secret_file, cure));
     };
     Ok(Discover { addresses, secret_file })
+}
+
+/// A secret in place of its path must not get into a message.
+fn parse_secret_file(text: &str, folder: &Path) -> Result<PathBuf, String> {
+    if JoinSecrets::parse(text).is_ok() {
+        return Err(
+            "`secret-file` has a secret itself; put that in a file, and give the file's path".to_owned()
+        );
+    }
+    Ok(folder.join(text))
 }
 
 /// Takes a name or an IP address, with or without a port.
@@ -40,7 +52,7 @@ pub fn parse_dns(text: &str) -> Result<AddressSource, String> {
             Ok(AddressSource::Dns { name: address.host.clone(), port: address.port.unwrap_or(JOIN_PORT) })
         }
         Err(_) => Err(format!(
-            "{text:?} is not a name on a private network; write it like web.internal. or web.internal.:{JOIN_PORT}"
+            "{text:?} is not a host name with an optional port; write it like web.internal. or web.internal.:{JOIN_PORT}"
         )),
     }
 }

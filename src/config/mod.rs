@@ -31,7 +31,7 @@ mod values;
 mod wanted;
 mod yaml;
 
-pub use address::parse_address;
+pub use address::{parse_address, parse_address_from};
 pub use annotation::{ANNOTATION, Annotation};
 pub use config_file::{overrides_location_in, parse_config, status_socket_in};
 pub use digest::Digest;

@@ -1,6 +1,6 @@
 //! The one place where backends are merged and deduplicated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,12 +17,15 @@ use crate::descriptor::{Audience, MAX_POINTS};
 pub struct Discovered<'a> {
     pub backends: BTreeMap<&'a Source, &'a [Candidate]>,
     pub audiences: BTreeMap<&'a Path, &'a Audience>,
+    /// Sources that are not known yet, and will not be soon.
+    pub overdue: BTreeSet<&'a Source>,
 }
 
 /// The wanted state that follows `previous`.
 ///
 /// It has the next generation if it differs from `previous`, and shares with it every service that has not changed.
 /// A service with a source that is not known yet keeps the backends that it had, or is left out if it is new.
+/// Once that source is overdue, a new service is there with no backends, so that it is seen and can be withdrawn.
 pub fn resolve(
     config: &Config,
     discovered: &Discovered<'_>,
@@ -75,6 +78,9 @@ fn resolve_service(
 ) -> Option<WantedService> {
     let backends = match merge_backends(config, discovered, warnings) {
         Some(backends) => backends,
+        None if before.is_none() && config.sources.iter().any(|it| discovered.overdue.contains(it)) => {
+            Vec::new()
+        }
         None => before?.backends.clone(),
     };
     let audience = match config.options.clients_from.as_deref() {
@@ -151,6 +157,7 @@ fn merge_backends(
                 && let Some(listed) = backends.iter_mut().find(|listed| listed.address == address)
             {
                 listed.origin = Origin::ListedAndJoined(joined.clone());
+                listed.name = listed.name.take().or_else(|| candidate.backend.name.clone());
             } else if candidate.backend.join_state() == Some(JoinState::Left) {
                 continue;
             } else if let Some(first) = taken.get(&address) {

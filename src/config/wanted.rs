@@ -125,12 +125,13 @@ impl WantedBackend {
         self.joined().map(|joined| joined.state)
     }
 
-    /// One that is starting or leaving has drained itself, whatever the operator has set.
+    pub fn is_coming_or_going(&self) -> bool {
+        matches!(self.join_state(), Some(JoinState::Starting | JoinState::Leaving | JoinState::Left))
+    }
+
+    /// One that is coming or going has drained itself, whatever the operator has set.
     pub fn effective_admin(&self) -> AdminState {
-        match self.join_state() {
-            Some(JoinState::Starting | JoinState::Leaving | JoinState::Left) => AdminState::Drained,
-            _ => self.admin,
-        }
+        if self.is_coming_or_going() { AdminState::Drained } else { self.admin }
     }
 
     pub fn is_active(&self) -> bool {

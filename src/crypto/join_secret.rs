@@ -21,7 +21,9 @@ pub struct JoinSecret(Zeroizing<[u8; 32]>);
 pub enum JoinSecretError {
     #[error("it has no secret; {MAKE}")]
     Empty,
-    #[error("line {0} is not 32 random bytes in base64 or hex, and a password is too weak; {MAKE}")]
+    #[error(
+        "line {0} is not one secret of 32 random bytes in base64 or hex, and a password is too weak; {MAKE}"
+    )]
     Malformed(usize),
     #[error("line {0} is not random, and so could be guessed; {MAKE}")]
     Weak(usize),
@@ -46,7 +48,9 @@ impl JoinSecrets {
     pub fn parse(text: &str) -> Result<Self, JoinSecretError> {
         let mut secrets = Vec::with_capacity(Self::MOST);
         for (number, line) in (1..).zip(text.lines()) {
-            let line = line.split('#').next().unwrap_or_default().trim();
+            let line = line.split('#').next().unwrap_or_default();
+            // Files that are put together may each have begun with a byte order mark.
+            let line = line.trim_start_matches('\u{feff}').trim();
             if line.is_empty() {
                 continue;
             }
@@ -115,7 +119,13 @@ mod tests {
         let secrets = JoinSecrets::parse(&line).unwrap();
         let hex = HEX.encode(secrets.all()[0].as_bytes());
         let unpadded = line.trim().trim_end_matches('=');
-        for text in [&hex, &hex.to_uppercase(), unpadded, &format!("# ours\n\n {hex} # new\n{line}")] {
+        for text in [
+            &hex,
+            &hex.to_uppercase(),
+            unpadded,
+            &format!("{line}\u{feff}{line}"),
+            &format!("# ours\n\n {hex} # new\n{line}"),
+        ] {
             assert_eq!(JoinSecrets::parse(text).as_ref(), Ok(&secrets), "{text}");
         }
     }

@@ -67,6 +67,7 @@ pub(super) async fn run(
         digest: Digest::of(&nothing_yet),
         wanted: nothing_yet,
         settings_problem: None,
+        join_problem: None,
         warnings: Vec::new(),
     };
     daemon.balancer.limit_open_probes(OpenFiles::raise_limit().for_probes());
@@ -122,6 +123,7 @@ struct Daemon<'a> {
     digest: Digest,
     // These two are from the last update, so that the log has each only once.
     settings_problem: Option<String>,
+    join_problem: Option<String>,
     warnings: Vec<String>,
 }
 
@@ -208,7 +210,7 @@ impl Daemon<'_> {
         self.status_schedule.outdate();
     }
 
-    fn apply(&mut self, Update { settings, problem, warnings }: Update) {
+    fn apply(&mut self, Update { settings, problem, join_problem, warnings }: Update) {
         for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
             warn!("{warning}");
         }
@@ -218,6 +220,12 @@ impl Daemon<'_> {
                 None => info!("the settings are good again, and in force"),
             }
             self.settings_problem = problem;
+        }
+        if join_problem != self.join_problem {
+            if let Some(problem) = &join_problem {
+                warn!("{problem}");
+            }
+            self.join_problem = join_problem;
         }
         if let Some(wanted) = settings {
             changes::log(&self.wanted, &wanted);
@@ -258,6 +266,7 @@ impl Daemon<'_> {
             digest: self.digest,
             overrides_file: self.wanted.overrides_file.clone(),
             settings_problem: self.settings_problem.clone(),
+            join_problem: self.join_problem.clone(),
             listen_problem: self.endpoints.listen_problem().map(str::to_owned),
             controller: self.controller.as_ref().map(|state| state.borrow().clone()),
         }

@@ -15,6 +15,8 @@ pub struct Update {
     pub settings: Option<WantedState>,
     /// Why some or all of what the operator wrote is not in force.
     pub problem: Option<String>,
+    /// Why some backends cannot be joined.
+    pub join_problem: Option<String>,
     pub warnings: Vec<String>,
 }
 

@@ -48,7 +48,7 @@ impl ListProvider {
                 Found::Folder => self.read_folder(disk, state)?,
                 _ => {
                     let answer = read_list(disk, &mut self.keys, &self.path, &self.frontend)?;
-                    ProviderState { answer: Some(answer), trouble: None }
+                    ProviderState { answer: Some(answer), ..ProviderState::default() }
                 }
             };
         self.files.drop_unused();
@@ -91,7 +91,11 @@ impl ListProvider {
             };
             lists.extend(list.map(|list| (file.path.as_path(), list)));
         }
-        Ok(ProviderState { answer: Some(join(&lists)), trouble: summarize(faults) })
+        Ok(ProviderState {
+            answer: Some(join(&lists)),
+            trouble: summarize(faults),
+            ..ProviderState::default()
+        })
     }
 }
 

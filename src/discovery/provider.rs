@@ -17,6 +17,8 @@ pub(super) struct ProviderState {
     pub answer: Option<Answer>,
     /// Why the latest attempt gave no answer, or left a part of it as it was.
     pub trouble: Option<String>,
+    /// Why backends cannot be joined, which holds no setting back.
+    pub join_troubles: Vec<String>,
 }
 
 /// All of a source's backends, in order.

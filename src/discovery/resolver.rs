@@ -8,7 +8,7 @@ use super::disk::Disk;
 use super::feed::Update;
 use super::overrides::OverridesFile;
 use super::providers::Providers;
-use crate::config::{Config, ConfigError, Discovered, WantedState, Warnings, resolve};
+use crate::config::{Config, ConfigError, Discovered, Source, WantedState, Warnings, resolve};
 
 #[derive(Default)]
 pub(super) struct Resolver {
@@ -19,11 +19,13 @@ pub(super) struct Resolver {
     wanted: Option<WantedState>,
 }
 
+#[derive(Default)]
 pub(super) struct Resolved {
     /// `None` until there is a config.
     pub wanted: Option<WantedState>,
     /// Those of the overrides file, of folders of clients and of providers.
     pub troubles: Vec<String>,
+    pub join_troubles: Vec<String>,
     pub warnings: Warnings,
 }
 
@@ -92,37 +94,47 @@ impl Resolver {
                 discovered.audiences.insert(path, audience);
             }
         }
+        let mut join_troubles = Vec::new();
         for (source, state) in self.providers.states() {
+            join_troubles.extend_from_slice(&state.join_troubles);
             troubles.extend(state.trouble.clone());
             if let Some(answer) = &state.answer {
                 warnings.extend(&answer.warnings);
                 discovered.backends.insert(source, &answer.backends);
+            } else if let Source::Join { .. } = source
+                && (state.trouble.is_some() || !state.join_troubles.is_empty())
+            {
+                discovered.overdue.insert(source);
             }
         }
         if let Some(config) = &self.config {
             let overrides = &self.overrides_file.overrides;
             self.wanted = Some(resolve(config, &discovered, overrides, self.wanted.as_ref(), &mut warnings));
         }
-        Resolved { wanted: self.wanted.clone(), troubles, warnings }
+        Resolved { wanted: self.wanted.clone(), troubles, join_troubles, warnings }
     }
 }
 
 impl Resolved {
     /// `config_troubles` tell why the config is not the newest.
     pub fn into_update(self, config_troubles: &[String]) -> Update {
-        let mut troubles: Vec<_> = config_troubles.iter().cloned().chain(self.troubles).collect();
-        // Several services may share a list.
-        troubles.dedup();
-        if troubles.len() > MAX_TROUBLES {
-            let more = troubles.split_off(MAX_TROUBLES).len();
-            troubles.push(format!("{more} more"));
-        }
         Update {
             settings: self.wanted,
-            problem: (!troubles.is_empty()).then(|| troubles.join("; and ")),
+            problem: in_one_line(config_troubles.iter().cloned().chain(self.troubles).collect()),
+            join_problem: in_one_line(self.join_troubles),
             warnings: self.warnings.into_lines(),
         }
     }
+}
+
+fn in_one_line(mut troubles: Vec<String>) -> Option<String> {
+    // Several services may share a list.
+    troubles.dedup();
+    if troubles.len() > MAX_TROUBLES {
+        let more = troubles.split_off(MAX_TROUBLES).len();
+        troubles.push(format!("{more} more"));
+    }
+    (!troubles.is_empty()).then(|| troubles.join("; and "))
 }
 
 const MAX_TROUBLES: usize = 5;

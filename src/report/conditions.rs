@@ -15,6 +15,8 @@ pub struct Report {
     pub overrides_file: Option<PathBuf>,
     /// Why some of what the operator wrote could not be read.
     pub settings_problem: Option<String>,
+    /// Why some backends cannot be joined.
+    pub join_problem: Option<String>,
     /// Why the HTTP port is not where the settings want it.
     pub listen_problem: Option<String>,
     pub controller: Option<ControllerState>,
@@ -27,6 +29,7 @@ pub enum DaemonCondition {
     ConsensusUnusable,
     SettingsUnusable(String),
     CannotListen(String),
+    CannotJoin(String),
     NoServices,
     Backlog(Backlog),
 }
@@ -67,6 +70,9 @@ impl Report {
         }
         if let Some(why) = &self.listen_problem {
             conditions.push(DaemonCondition::CannotListen(why.clone()));
+        }
+        if let Some(why) = &self.join_problem {
+            conditions.push(DaemonCondition::CannotJoin(why.clone()));
         }
         if self.balancer.services.is_empty() && self.controller.is_none() {
             conditions.push(DaemonCondition::NoServices);

@@ -138,16 +138,16 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
             "every backend looks dead, so their last known points stay listed; check their tors".to_owned()
         }
         ServiceCondition::AllUnhealthy => {
-            "every backend fails its health check, so they all stay listed; check the backends, and the check \
-             itself"
+            "every backend fails its health check, or is unwell or lost, so they all stay listed; check the \
+             backends, and the check itself"
                 .to_owned()
         }
         ServiceCondition::ChecksImpossible(obstacle) => {
             format!("health checks cannot be made, so no verdict changes: {}", obstacle_words(*obstacle))
         }
         ServiceCondition::AllDrained => {
-            "every backend is drained, so nothing is published; HSDirs keep the last descriptor for up to three \
-             hours, and clients for up to 24"
+            "every backend is drained or leaving, so nothing is published; HSDirs keep the last descriptor for up to \
+             three hours, and clients for up to 24"
                 .to_owned()
         }
         ServiceCondition::TakingTurns { listed, usable } => format!(
@@ -235,6 +235,7 @@ pub fn daemon_condition_words(condition: &DaemonCondition) -> String {
         DaemonCondition::CannotListen(why) => {
             format!("the HTTP port stays as it was, and every other setting applies: {why}")
         }
+        DaemonCondition::CannotJoin(why) => why.clone(),
         DaemonCondition::NoServices => "there are no services".to_owned(),
         DaemonCondition::Backlog(backlog) => backlog_words(*backlog).to_owned(),
     }

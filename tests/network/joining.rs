@@ -208,7 +208,7 @@ pub fn a_leaving_backend_waits_for_each_balancer_and_finishes_a_download(network
     assert!(!member.process.log().contains("serving for"), "{}", member.process.log());
     second_tor.process.signal(Signal::CONT);
 
-    member.process.await_log("closing the introduction points", 1, 300);
+    member.process.await_log("letting requests end", 1, 300);
     assert!(web::connect(10, client.socks_port(), &own_address).is_err(), "it takes no new visitor");
     assert!(member.process.is_running());
     *may_finish.lock().unwrap() = true;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tracing::info;
 use zeroize::Zeroizing;
 
 use super::addresses::Addresses;
@@ -50,7 +51,12 @@ impl ConfiguredProvider {
     fn take_up(&mut self, secrets: JoinSecrets, state: &mut ProviderState) {
         self.secret_trouble = None;
         match (&self.running, &self.links) {
-            (Some(running), _) => _ = running.secrets.send_replace(secrets),
+            (Some(running), _) if *running.secrets.borrow() == secrets => {}
+            (Some(running), _) => {
+                let count = secrets.all().len();
+                info!("service {}: the join secret's file has changed (secrets: {count})", self.frontend);
+                running.secrets.send_replace(secrets);
+            }
             (None, Some(links)) => self.running = Some(self.start(secrets, links)),
             (None, None) => state.answer = Some(Answer::default()),
         }

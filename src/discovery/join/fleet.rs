@@ -24,7 +24,7 @@ pub(super) struct Findings {
     /// `None` until they are known.
     pub backends: Option<Vec<WantedBackend>>,
     pub trouble: Option<String>,
-    pub warnings: Vec<String>,
+    pub join_troubles: Vec<String>,
 }
 
 /// Notifies `wake` of each change to `findings`.
@@ -76,20 +76,21 @@ pub(super) async fn follow(
 
 fn findings_of(roster: &Roster, addresses: &Addresses, now: Moment) -> Findings {
     let failures = roster.failures(now);
-    let mut warnings: Vec<_> = failures
-        .iter()
-        .map(|(address, why)| format!("cannot join the backend at {address}: {why}"))
-        .collect();
-    let mut trouble = addresses.trouble.clone();
-    if roster.is_cut_off(now) {
-        trouble = Some(CUT_OFF.to_owned());
-    } else if !roster.is_any_open() && !warnings.is_empty() {
-        trouble.get_or_insert_with(|| warnings.remove(0));
+    let is_explained = failures.iter().any(|(_, why)| why.is_mismatch());
+    let mut join_troubles = Vec::new();
+    if roster.is_overdue(now) {
+        join_troubles.push(OVERDUE.to_owned());
+    } else if roster.is_cut_off(now) && !is_explained {
+        join_troubles.push(CUT_OFF.to_owned());
+    }
+    for (address, why) in failures {
+        join_troubles.push(format!("cannot join the backend at {address}: {why}"));
     }
     if addresses.known.as_ref().is_some_and(|named| named.len() > MOST_ADDRESSES) {
-        warnings.push(format!("`discover` finds over {MOST_ADDRESSES} addresses, and joins only so many"));
+        join_troubles
+            .push(format!("`discover` finds over {MOST_ADDRESSES} addresses, and joins only so many"));
     }
-    Findings { backends: roster.backends(), trouble, warnings }
+    Findings { backends: roster.backends(), trouble: addresses.trouble.clone(), join_troubles }
 }
 
 fn lock(roster: &Mutex<Roster>) -> MutexGuard<'_, Roster> {
@@ -98,3 +99,5 @@ fn lock(roster: &Mutex<Roster>) -> MutexGuard<'_, Roster> {
 
 const CUT_OFF: &str = "every join connection is lost, so the fault may be on this side, and the backends stay as they \
     were; check the network between here and them";
+const OVERDUE: &str =
+    "no backend has joined yet, so the service's descriptors stay as they are for up to two minutes";

@@ -41,13 +41,10 @@ impl Provider for JoinProvider {
             return;
         }
         state.trouble = findings.trouble.clone();
-        state.answer = findings.backends.as_ref().map(|backends| {
-            let mut answer = Answer::default();
-            answer.backends.extend(backends.iter().cloned().map(Into::into));
-            for warning in &findings.warnings {
-                answer.warnings.push(warning.clone());
-            }
-            answer
+        state.join_troubles = findings.join_troubles.clone();
+        state.answer = findings.backends.as_ref().map(|backends| Answer {
+            backends: backends.iter().cloned().map(Into::into).collect(),
+            ..Answer::default()
         });
     }
 }

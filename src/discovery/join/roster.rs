@@ -19,6 +19,8 @@ const TIME_FOR_ALL_TO_RECONNECT: Duration = Duration::from_secs(6);
 const TIME_TO_BE_NAMED_AGAIN: Duration = Duration::from_secs(10);
 /// A new pod or container has its address before it listens.
 const TIME_TO_START_LISTENING: Duration = Duration::from_secs(30);
+/// By then a start has heard from each backend that is well.
+const TIME_TO_TRY_ALL: Duration = Duration::from_secs(7);
 /// How long a start waits for its first backend, before the service goes on with those that it has otherwise.
 const TIME_FOR_FIRST_BACKEND: Duration = Duration::from_mins(2);
 
@@ -126,9 +128,10 @@ impl Roster {
         self.peers.retain(|_, peer| peer.unnamed_since.is_none() || peer.is_worth_following());
 
         let is_any_untried = self.peers.values().any(|peer| matches!(peer.link, Link::Untried));
-        let is_informed = self.phase == Phase::AwaitingBackends
-            && !is_any_untried
-            && (members > 0 || self.peers.is_empty());
+        let is_refusing = |peer: &Peer| matches!(peer.link, Link::Down { why: JoinError::NotListening, .. });
+        let does_none_run = self.peers.values().all(is_refusing);
+        let is_informed =
+            self.phase == Phase::AwaitingBackends && !is_any_untried && (members > 0 || does_none_run);
         if is_informed || now >= self.started + TIME_FOR_FIRST_BACKEND {
             self.phase = Phase::Answering;
         }
@@ -169,11 +172,16 @@ impl Roster {
         let mut failures = Vec::new();
         for (&address, peer) in &self.peers {
             let Link::Down { since, why } = &peer.link else { continue };
-            if why.is_mismatch() || now >= *since + TIME_TO_START_LISTENING {
+            if why.is_mismatch() || self.is_overdue(now) || now >= *since + TIME_TO_START_LISTENING {
                 failures.push((address, why));
             }
         }
         failures
+    }
+
+    /// A start has tried for long enough, and still knows too little.
+    pub fn is_overdue(&self, now: Moment) -> bool {
+        self.phase != Phase::Answering && now >= self.started + TIME_TO_TRY_ALL
     }
 
     /// Backends had joined, none is heard now, and that has not been put down to them.
@@ -183,7 +191,7 @@ impl Roster {
         self.peers.values().any(|peer| peer.is_worth_following() && is_long_down(peer)) && !self.is_any_open()
     }
 
-    pub fn is_any_open(&self) -> bool {
+    fn is_any_open(&self) -> bool {
         self.peers.values().any(Peer::is_open)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, watch};
 
 use crate::config::{
-    Config, Discovered, Overrides, ServiceConfig, ServiceOptions, Source, WantedState, Warnings, resolve,
+    Config, Discovered, Overrides, ServiceConfig, ServiceOptions, Source, WantedState, resolve,
 };
 use crate::crypto::{FrontendKey, JoinSecrets, OnionAddress};
 use crate::descriptor::Audience;
@@ -78,7 +78,7 @@ struct Fleet {
 
 impl Fleets {
     fn update(&mut self, frontends: &Frontends) -> Update {
-        let mut resolved = Resolved { wanted: None, troubles: Vec::new(), warnings: Warnings::default() };
+        let mut resolved = Resolved::default();
         let Some(known) = &frontends.known else { return resolved.into_update(&frontends.troubles) };
         let mut earlier = std::mem::take(&mut self.by_frontend);
         for frontend in known {
@@ -96,13 +96,14 @@ impl Fleets {
         for (service, frontend) in config.services.iter().zip(known) {
             let state = &self.by_frontend[&frontend.key.address()].state;
             let name = service.options.name.as_deref().unwrap_or_default();
-            resolved.troubles.extend(state.trouble.iter().map(|trouble| format!("{name}: {trouble}")));
+            resolved
+                .join_troubles
+                .extend(state.join_troubles.iter().map(|trouble| format!("{name}: {trouble}")));
             // A new Service waits for its first backend, so that the balancer does not take its start for an outage.
             let is_balanced = balanced.contains(&frontend.key.address());
             if let Some(answer) =
                 state.answer.as_ref().filter(|answer| is_balanced || !answer.backends.is_empty())
             {
-                resolved.warnings.extend(&answer.warnings);
                 discovered
                     .backends
                     .extend(service.sources.iter().map(|source| (source, &answer.backends[..])));

@@ -214,3 +214,15 @@ fn on_a_slow_network_each_standing_is_true_when_it_is_told() {
     times.sort_unstable();
     println!("seconds until the release: {times:?}");
 }
+
+#[test]
+fn a_leaving_backend_is_not_kept_busy_with_probes() {
+    let mut world = all_ready(1);
+    world.edit(|service| service.health_check = Some(Arc::new(HealthCheck::new(Via::Tor))));
+    world.run(60);
+    assert!(!world.probes.is_empty());
+    announce(&mut world, 0, JoinState::Leaving);
+    world.forget();
+    world.run(60);
+    assert!(world.probes.is_empty());
+}

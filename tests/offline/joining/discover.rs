@@ -8,7 +8,7 @@ use onionbraid::clock;
 use serde_json::json;
 
 use crate::support::daemon::Install;
-use crate::support::joining::{Fleet, status_of};
+use crate::support::joining::{Fleet, new_secret, status_of};
 use crate::support::name_server::{NAME, NameServer};
 use crate::support::process::Signal;
 use crate::support::scene::Scene;
@@ -63,12 +63,14 @@ fn one_that_joins_is_listed_beside_the_instances_and_released_once_it_is_not() {
 #[test]
 fn one_that_is_also_under_instances_keeps_its_settings_and_stays_out_after_it_has_left() {
     let (scene, fleet) = scene_with(2, 2, Fleet::ip(1));
-    scene.install.set_on("web2", "weight: 2");
+    scene.install.edit("name: web2", "weight: 2");
     let address = scene.backends[1].address();
     let joining = backend(&scene, &fleet, 1);
     let _daemon = scene.start();
     joining.await_standing("accepted");
     assert_eq!(status_of(&scene.install, address)["weight"], 2);
+    assert_eq!(status_of(&scene.install, address)["name"], "host1");
+    assert_eq!(scene.install.run(&["wait", "--timeout", "30s"]).0, 0);
 
     joining.announce("leaving");
     joining.await_standing("released");
@@ -176,4 +178,41 @@ fn backends_that_fall_silent_together_stay_listed_and_one_alone_does_not() {
     assert_eq!(status_of(&scene.install, scene.backends[1].address())["join"], "lost");
     joined[1].announce("ready");
     scene.await_published();
+}
+
+#[test]
+fn a_service_that_waits_for_its_first_backend_is_shown_with_the_cause_and_can_be_withdrawn() {
+    let (scene, fleet) = scene_with(2, 1, Fleet::ip(1));
+    let joining = backend(&scene, &fleet, 1);
+    joining.state().secret = new_secret();
+    let _daemon = scene.start();
+    wait_until("the status to tell", 30, || {
+        scene.install.run(&["status"]).1.contains("no backend has joined yet")
+    });
+    let (code, status) = scene.install.run(&["status"]);
+    assert!(code == 1 && status.contains("the secrets differ") && !status.contains("last good"), "{status}");
+    assert_eq!(scene.tor.count("+HSPOST"), 0);
+    let frontend = scene.key.address.to_string();
+    assert_eq!(scene.install.run(&["withdraw", &frontend]).0, 0);
+    assert_eq!(scene.install.run(&["withdraw", &frontend, "--undo"]).0, 0);
+
+    joining.state().secret = fleet.secret.clone();
+    scene.await_published();
+    wait_until("the daemon to be healthy", 30, || scene.install.run(&["status"]).0 == 0);
+}
+
+#[test]
+fn a_botched_change_of_the_secret_is_not_put_down_to_the_network() {
+    let (scene, fleet) = scene_with(1, 0, Fleet::ip(0));
+    let joining = backend(&scene, &fleet, 0);
+    let daemon = scene.start();
+    joining.await_standing("accepted");
+    scene.install.write("join.secret", &new_secret());
+    daemon.await_log("the join secret's file has changed (secrets: 1)", 1, 30);
+    daemon.await_log("the secrets differ", 1, 30);
+    // By then it would have given the connection up.
+    sleep(Duration::from_secs(3));
+    let status = scene.install.run(&["status"]).1;
+    assert!(status.contains("the secrets differ") && !status.contains("check the network"), "{status}");
+    assert_eq!(scene.install.states(), "up");
 }

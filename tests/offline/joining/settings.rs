@@ -56,6 +56,8 @@ fn a_secret_is_read_as_an_editor_saved_it_and_a_weak_one_is_refused_unquoted() {
     }
     let (code, output) = check(discover, b"hunter2\n");
     assert!(code == 1 && output.contains("too weak") && !output.contains("hunter2"), "{output}");
+    let (code, output) = check(&format!("{{dns: web, secret-file: '{}'}}", line.trim()), b"");
+    assert!(code == 1 && output.contains("has a secret itself") && !output.contains(line.trim()), "{output}");
 }
 
 #[test]

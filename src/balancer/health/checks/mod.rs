@@ -65,7 +65,9 @@ impl HealthChecks {
             for backend in &service.backends {
                 still_wanted.insert(backend.address);
                 let Some(rule) = &service.health_check else { continue };
-                if rule.via == Via::Tor || backend.check_address.is_some() {
+                // A leaving backend would take the probes for a visitor, and wait for them to end.
+                let is_checkable = rule.via == Via::Tor || backend.check_address.is_some();
+                if is_checkable && !backend.is_coming_or_going() {
                     still_checked.insert(backend.address);
                     self.set(
                         CheckId { service: change.address, backend: backend.address },

@@ -87,6 +87,14 @@ fn a_start_that_reaches_no_backend_waits_two_minutes_for_one() {
 }
 
 #[test]
+fn a_start_does_not_wait_for_backends_whose_machines_refuse() {
+    let mut run = Run::naming(&[1]);
+    run.fail(1, JoinError::NotListening);
+    run.pass(1);
+    assert_eq!(run.states(), "");
+}
+
+#[test]
 fn one_is_lost_while_others_are_heard_unless_it_is_back_at_once() {
     let mut run = Run::steady(&[1, 2]);
     run.fail(2, JoinError::Closed);
@@ -169,7 +177,8 @@ fn a_backend_with_two_addresses_counts_once_and_by_the_one_that_works() {
 
 #[test]
 fn a_mismatch_is_reported_at_once_and_a_closed_port_after_half_a_minute() {
-    let mut run = Run::naming(&[1, 2]);
+    let mut run = Run::steady(&[3]);
+    run.name(&[1, 2, 3]);
     run.fail(1, JoinError::WrongSecret);
     run.fail(2, JoinError::NotListening);
     run.pass(29);
