@@ -21,6 +21,8 @@
 //! A provider only says what it has found. Merging, duplicates, the last good answer and the time before the first
 //! answer are all dealt with for it.
 
+#[cfg(feature = "kubernetes")]
+mod api_server;
 mod cache;
 mod clients;
 mod disk;

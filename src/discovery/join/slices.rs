@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::addresses::Addresses;
 use crate::config::JOIN_PORT;
-use crate::discovery::kubernetes::{bounded, connect};
+use crate::discovery::api_server::{bounded, connect};
 use crate::time::{Backoff, Jitter};
 
 const RELIST: Duration = Duration::from_secs(30);

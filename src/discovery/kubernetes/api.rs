@@ -3,36 +3,23 @@
 //! Each watch lasts half a minute and is followed by a new list. A watch can go silent without failing, as
 //! after a restore of etcd, so that is the only bound on how stale the view can be.
 
-use std::error::Error;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, WatchEvent, WatchParams};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::debug;
 
 use super::object::{Object, ObjectState, ObjectView};
+use crate::discovery::api_server::{ApiError, bounded};
 use crate::time::{Backoff, Jitter};
 
 pub const API_VERSION: &str = "tor.k8s.torproject.org/v1alpha2";
 pub const KIND: &str = "OnionBalancedService";
-
-pub async fn connect() -> Result<Client, String> {
-    let unusable = |error: &dyn Error| {
-        format!(
-            "cannot find a Kubernetes cluster: {error}; run this in a pod with a service account token, or set \
-             KUBECONFIG"
-        )
-    };
-    let mut config = Config::infer().await.map_err(|error| unusable(&error))?;
-    // Its retries last for minutes, and would hide the answer behind our own deadline.
-    config.default_retry = false;
-    Client::try_from(config).map_err(|error| unusable(&error))
-}
 
 /// Keeps `view` up to date, and notifies `wake` of each change to it.
 pub(super) async fn follow(
@@ -107,40 +94,5 @@ async fn watch(
     Ok(())
 }
 
-/// Gives a request the deadline that kube does not.
-pub async fn bounded<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    timeout(DEADLINE, request).await.map_err(|_| ApiError::Silent)?.map_err(ApiError::Failed)
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("the API server does not answer")]
-    Silent,
-    #[error("{}", explain(.0))]
-    Failed(kube::Error),
-}
-
-impl ApiError {
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Failed(kube::Error::Api(status)) => Some(status.code),
-            _ => None,
-        }
-    }
-}
-
-fn explain(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        let cure = match status.code {
-            401 | 403 => "; if that lasts, check the pod's service account and its Role",
-            _ => "",
-        };
-        return format!("the API server answers {} ({:.300}){cure}", status.code, status.message.trim());
-    }
-    let causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
-    format!("no connection to the API server ({})", causes.last().unwrap_or(error))
-}
-
-const DEADLINE: Duration = Duration::from_secs(10);
 const RELIST: Duration = Duration::from_secs(30);
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };

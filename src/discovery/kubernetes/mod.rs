@@ -8,7 +8,8 @@ mod pod;
 mod status;
 mod subject;
 
-pub use api::{API_VERSION, ApiError, KIND, bounded, connect};
+pub use super::api_server::{ApiError, bounded, connect};
+pub use api::{API_VERSION, KIND};
 pub use frontends::{Frontend, Frontends, feed_of};
 pub use pod::{Pod, start};
 pub use subject::{Fault, Present, Subject};

@@ -13,6 +13,7 @@ use super::status::StatusProvider;
 use super::subject::{Fault, Present, Subject};
 use crate::config::{Annotation, Config, ConfigError, Source, Warnings, parse_address};
 use crate::crypto::{FrontendKey, OnionAddress};
+use crate::discovery::api_server::connect;
 use crate::discovery::disk::{Cause, Disk, Failure};
 use crate::discovery::feed::{Feed, Update};
 use crate::discovery::follow::{ConfigSource, follow};
@@ -37,7 +38,7 @@ pub async fn start(pod: Pod) -> Result<(Feed, Subject), Box<dyn Error>> {
     let (key, inputs) = disk.track(|disk| read_key(&pod, &mut keys, disk));
     let key = key.map_err(|failure| ConfigError(failure.message))?;
     disk.end_pass();
-    let client = api::connect().await?;
+    let client = connect().await?;
 
     let wake = Arc::new(Notify::new());
     let (latest_sender, latest) = watch::channel(ObjectView::default());
