@@ -4,7 +4,7 @@ use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use super::pods::Pod;
-use super::site::{PATIENCE, Site, entry, flag};
+use super::site::{PATIENCE, Service, Site, entry, flag};
 use crate::support::cluster::Cluster;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
@@ -39,13 +39,33 @@ pub fn a_key_or_a_delegation_can_be_put_there_beforehand(cluster: &Cluster) {
 
     let other = KeyFile::new(KeyFormat::Pem);
     copy.delete();
-    site.api.patch(&moved.key_path(), &json!({"data": {"privateKeyFile": BASE64.encode(&other.bytes)}}));
+    replace_key(&moved, &other);
     moved.await_deployment_where("the new address", |deployment| {
         flag(deployment, "frontend") == [other.address.to_string()]
     });
     wait_until("the old address to go", PATIENCE, || moved.hostname().is_null());
     pods.push(Pod::run(&moved));
     wait_until("the new address", PATIENCE, || moved.hostname() == other.address.to_string());
+}
+
+/// With the commands of docs/controller.md.
+fn replace_key(service: &Service, key: &KeyFile) {
+    let kubectl = |args: &[&str]| service.site.own.kubectl(args);
+    let folder = Install::empty();
+    key.write(&folder.path("key"));
+    let file = format!("--from-file=privateKeyFile={}", folder.path("key").display());
+    let name = service.key_name();
+    folder.write(
+        "secret.yaml",
+        &kubectl(&["create", "secret", "generic", &name, &file, "--dry-run=client", "-oyaml"]),
+    );
+    kubectl(&[
+        "apply",
+        "--server-side",
+        "--force-conflicts",
+        "-f",
+        folder.path("secret.yaml").to_str().unwrap(),
+    ]);
 }
 
 pub fn an_unreadable_key_is_never_replaced(cluster: &Cluster) {
