@@ -3,31 +3,21 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{scope, sleep};
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Site, Tor, await_listed};
+use crate::support::visits::{PATIENCE, assert_none_failed, visit, visits_during};
 use crate::support::{wait_until, web};
 
 /// A client that has been acknowledged in vain tries again after three of these. A real one learns about 2 s.
 const VISITOR: &str = "CircuitBuildTimeout 10";
-/// tor's own limit, `SocksTimeout`.
-const PATIENCE: u64 = 120;
 /// Leaves each step to the test, and waits until that has done it.
 const HOOK: &str = "#!/bin/sh\nprintf '%s %s' \"$1\" \"$2\" >step.new && mv step.new step\n\
     while [ -e step ]; do sleep 0.1; done\n";
 
-struct Visit {
-    page: Result<String, String>,
-    took: Duration,
-}
-
-/// Every visit has a circuit of its own, and only one try.
 pub fn the_rolling_deploy_script_loses_no_new_and_no_returning_visitor(network: &Network) {
     let key = KeyFile::new(KeyFormat::Pem);
     let sites = ["web1", "web2"].map(|name| network.site(name, &[key.address]));
@@ -39,46 +29,25 @@ pub fn the_rolling_deploy_script_loses_no_new_and_no_returning_visitor(network: 
     wait_until("both backends to be up", 400, || install.states() == "up up");
     assert_eq!(install.run(&["wait"]).0, 0);
 
-    let visit = |client: &Tor| {
-        let started = Instant::now();
-        let page = web::visit_within(PATIENCE, client.socks_port(), &key.address.to_string());
-        Visit { page: page.map_err(|error| error.to_string()), took: started.elapsed() }
-    };
     let regulars = [(); 2].map(|()| network.client_with(VISITOR));
     for regular in &regulars {
-        visit(regular).page.unwrap();
+        visit(regular, key.address).page.unwrap();
     }
 
-    let is_over = AtomicBool::new(false);
-    let keep_visiting = |visit: &dyn Fn() -> Visit| {
-        let mut visits = Vec::new();
-        while !is_over.load(Ordering::Relaxed) {
-            visits.push(visit());
-            sleep(Duration::from_secs(1));
-        }
-        // By now every point in the descriptor that it began with is dead.
-        visits.push(visit());
-        visits
-    };
-    let (deployed, new, returning) = scope(|threads| {
-        let new = threads.spawn(|| keep_visiting(&|| visit(&network.client_with(VISITOR))));
-        let returning = regulars.each_ref().map(|client| threads.spawn(|| keep_visiting(&|| visit(client))));
-        let deployed = threads.spawn(|| deploy(&install, &sites, &mut hosts)).join();
-        is_over.store(true, Ordering::Relaxed);
-        let returning: Vec<_> = returning.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
-        (deployed, new.join().unwrap(), returning)
-    });
-
-    assert_eq!(
-        deployed.unwrap(),
-        ["close web1", "stop web1", "start web1", "close web2", "stop web2", "start web2"]
+    let mut steps = Vec::new();
+    let [new, first, second] = visits_during(
+        [
+            &|| visit(&network.client_with(VISITOR), key.address),
+            &|| visit(&regulars[0], key.address),
+            &|| visit(&regulars[1], key.address),
+        ],
+        || steps = deploy(&install, &sites, &mut hosts),
     );
-    for (who, visits) in [("new", new), ("returning", returning)] {
-        let longest = visits.iter().map(|visit| visit.took).max().unwrap();
-        println!("rolling deploy: {} visits by {who} visitors, the longest in {longest:.1?}", visits.len());
-        let failures: Vec<_> = visits.iter().filter_map(|visit| visit.page.as_ref().err()).collect();
-        assert!(failures.is_empty(), "{who} visitors: {failures:?}");
-    }
+
+    assert_eq!(steps, ["close web1", "stop web1", "start web1", "close web2", "stop web2", "start web2"]);
+    assert_none_failed("rolling deploy, new visitors", &new);
+    assert_none_failed("rolling deploy, one returning visitor", &first);
+    assert_none_failed("rolling deploy, the other returning visitor", &second);
 }
 
 /// Runs the script, and returns the steps that it has asked for.

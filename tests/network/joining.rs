@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::{scope, sleep, spawn};
+use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
-use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 
@@ -17,29 +15,15 @@ use crate::support::join_wire::Dialled;
 use crate::support::joining::{Fleet, Member, status_of};
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::name_server::{NAME, NameServer};
-use crate::support::network::{Network, Tor};
+use crate::support::network::Network;
 use crate::support::process::Signal;
+use crate::support::visits::{PATIENCE, assert_none_failed, visit, visits_during};
 use crate::support::{wait_until, web};
 
 const SLOWEST_VISIT: Duration = Duration::from_secs(20);
 /// An introduction that passes a point in the instant of its closing is lost, and the client tries again after three of
 /// these. A client learns about 2 s on the public network, while the private one fixes 15 s.
 const RETURNING_VISITOR: &str = "CircuitBuildTimeout 4";
-/// tor's own limit, `SocksTimeout`.
-const PATIENCE: u64 = 120;
-
-struct Visit {
-    page: Result<String, String>,
-    took: Duration,
-}
-
-/// It has a circuit of its own, and only one try.
-fn visit(client: &Tor, frontend: OnionAddress) -> Visit {
-    let port = client.socks_port();
-    let started = Instant::now();
-    let page = web::visit_within(PATIENCE, port, &frontend.to_string());
-    Visit { page: page.map_err(|error| error.to_string()), took: started.elapsed() }
-}
 
 pub fn every_backend_is_replaced_and_no_visit_fails_or_takes_20_s(network: &Network) {
     let Some(names) = NameServer::start() else { return };
@@ -60,16 +44,6 @@ pub fn every_backend_is_replaced_and_no_visit_fails_or_takes_20_s(network: &Netw
     let regular = network.client_with(RETURNING_VISITOR);
     visit(&regular, key.address).page.unwrap();
 
-    let is_over = AtomicBool::new(false);
-    let keep_visiting = |visit: &dyn Fn() -> Visit| {
-        let mut visits = Vec::new();
-        while !is_over.load(Ordering::Relaxed) {
-            visits.push(visit());
-            sleep(Duration::from_secs(1));
-        }
-        visits.push(visit());
-        visits
-    };
     let replace_all = || {
         for number in [4, 5, 6] {
             members.push(start(number));
@@ -85,22 +59,13 @@ pub fn every_backend_is_replaced_and_no_visit_fails_or_takes_20_s(network: &Netw
             assert!(old.process.log().contains("no connected balancer lists"), "{}", old.process.log());
         }
     };
-    let (replaced, new, returning) = scope(|threads| {
-        let new = threads.spawn(|| keep_visiting(&|| visit(&network.client(), key.address)));
-        let returning = threads.spawn(|| keep_visiting(&|| visit(&regular, key.address)));
-        let replaced = threads.spawn(replace_all).join();
-        is_over.store(true, Ordering::Relaxed);
-        (replaced, new.join().unwrap(), returning.join().unwrap())
-    });
-    replaced.unwrap();
+    let [new, returning] = visits_during(
+        [&|| visit(&network.client(), key.address), &|| visit(&regular, key.address)],
+        replace_all,
+    );
+    assert!(assert_none_failed("joining, new visitors", &new) <= SLOWEST_VISIT);
+    assert!(assert_none_failed("joining, the returning visitor", &returning) <= SLOWEST_VISIT);
 
-    for (who, visits) in [("new", new), ("returning", returning)] {
-        let longest = visits.iter().map(|visit| visit.took).max().unwrap();
-        println!("joining: {} visits by {who} visitors, the longest in {longest:.1?}", visits.len());
-        let failures: Vec<_> = visits.iter().filter_map(|visit| visit.page.as_ref().err()).collect();
-        assert!(failures.is_empty(), "{who} visitors: {failures:?}");
-        assert!(longest <= SLOWEST_VISIT, "{who} visitors waited {longest:?}");
-    }
     let client = network.client();
     let mut pages = BTreeSet::new();
     wait_until("each new backend to answer", 180, || {

@@ -23,6 +23,7 @@ pub mod scripted_backend;
 pub mod scripted_client;
 pub mod socks;
 pub mod synthetic;
+pub mod visits;
 pub mod web;
 
 use std::path::{Path, PathBuf};

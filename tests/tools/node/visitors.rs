@@ -1,20 +1,15 @@
 //! Real tor clients who fetch the page while something is done to the site.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use onionbraid::clock;
 use onionbraid::crypto::OnionAddress;
-use onionbraid::time::UnixTime;
 
 use crate::namespace::PAGE;
 use crate::support::network::{Network, Tor};
+use crate::support::visits::{Visit, visit, visits_during};
 use crate::support::{wait_until, web};
 
 const SLOWEST_VISIT: Duration = Duration::from_secs(20);
-/// tor's own limit, `SocksTimeout`, so that a slow visit is measured and not cut off.
-const PATIENCE: u64 = 120;
 
 pub struct Visitors<'a> {
     network: &'a Network,
@@ -24,12 +19,6 @@ pub struct Visitors<'a> {
     misses: Vec<String>,
 }
 
-struct Visit {
-    began: UnixTime,
-    took: Duration,
-    failure: Option<String>,
-}
-
 impl<'a> Visitors<'a> {
     /// The first visit must succeed too.
     pub fn arrive(network: &'a Network, address: OnionAddress) -> Self {
@@ -37,7 +26,7 @@ impl<'a> Visitors<'a> {
         let returning = network
             .client_with(&format!("SafeLogging 0\nLogTimeGranularity 1\nLog [rend,app,circ]info file {log}"));
         let visitors = Self { network, address, returning, misses: Vec::new() };
-        assert_eq!(visitors.visit(&visitors.returning).failure, None, "the first visit");
+        assert_eq!(visitors.visit(&visitors.returning).page.err(), None, "the first visit");
         visitors
     }
 
@@ -49,37 +38,20 @@ impl<'a> Visitors<'a> {
     /// Keeps visiting from before `change` until after it, and notes each visit that fails or is too slow.
     pub fn during(&mut self, what: &str, change: impl FnOnce() + Send) {
         let began = Instant::now();
-        let is_over = AtomicBool::new(false);
-        let keep_visiting = |visit: &dyn Fn() -> Visit| {
-            let mut visits = Vec::new();
-            while !is_over.load(Ordering::Relaxed) {
-                visits.push(visit());
-                sleep(Duration::from_secs(1));
-            }
-            // This one finds every backend gone that the change has removed.
-            visits.push(visit());
-            visits
-        };
-        let (new, returning) = scope(|threads| {
-            let new = threads.spawn(|| keep_visiting(&|| self.visit(&self.network.client())));
-            let returning = threads.spawn(|| keep_visiting(&|| self.visit(&self.returning)));
-            let changed = threads.spawn(change).join();
-            is_over.store(true, Ordering::Relaxed);
-            changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            (new.join().unwrap(), returning.join().unwrap())
-        });
+        let [new, returning] =
+            visits_during([&|| self.visit(&self.network.client()), &|| self.visit(&self.returning)], change);
         println!("{what} took {:.0?}", began.elapsed());
         self.judge(what, "new visitors", &new);
         self.judge(what, "the returning visitor", &returning);
     }
 
     fn judge(&mut self, what: &str, who: &str, visits: &[Visit]) {
-        let failed = visits.iter().filter(|visit| visit.failure.is_some()).count();
+        let failed = visits.iter().filter(|visit| visit.page.is_err()).count();
         let slowest = visits.iter().map(|visit| visit.took).max().unwrap();
         println!("  {who}: {} visits, {failed} failed, the slowest in {slowest:.1?}", visits.len());
-        for Visit { began, took, failure } in visits {
-            if failure.is_some() || *took > SLOWEST_VISIT {
-                let outcome = failure.as_deref().unwrap_or("the page");
+        for Visit { began, took, page } in visits {
+            if page.is_err() || *took > SLOWEST_VISIT {
+                let outcome = page.as_ref().err().map_or("the page", String::as_str);
                 let miss = format!("{what}, {who}, at {began}: after {took:.1?}, {outcome}");
                 println!("    {miss}");
                 self.misses.push(miss);
@@ -114,16 +86,14 @@ impl<'a> Visitors<'a> {
         assert!(self.misses.is_empty(), "visitors were let down:\n{}", self.misses.join("\n"));
     }
 
-    /// It has a circuit of its own, and only one try.
+    /// Any other page counts as a failure.
     fn visit(&self, client: &Tor) -> Visit {
-        let port = client.socks_port();
-        let began = clock::wall();
-        let timer = Instant::now();
-        let failure = match web::visit_within(PATIENCE, port, &self.address.to_string()) {
-            Ok(page) if page == PAGE => None,
-            Ok(page) => Some(format!("another page: {page:?}")),
-            Err(error) => Some(error.to_string()),
-        };
-        Visit { began, took: timer.elapsed(), failure }
+        let mut visit = visit(client, self.address);
+        if let Ok(page) = &visit.page
+            && page != PAGE
+        {
+            visit.page = Err(format!("another page: {page:?}"));
+        }
+        visit
     }
 }
