@@ -123,6 +123,17 @@ pub fn a_change_for_the_backends_restarts_it_and_their_owner_stays(cluster: &Clu
     release.assert_refused(&json!({"controller": {"backendTemplate": {"hostNetwork": true}}}), "hostNetwork");
 }
 
+pub fn an_upgrade_neither_forgets_the_namespaces_nor_takes_a_bad_quantity(cluster: &Cluster) {
+    let release = Release::new(cluster);
+    release.install(&json!({"controller": {"namespaces": ["shop"]}}));
+    release.assert_refused(&json!({"replicaCount": 3}), "would let every namespace");
+    let with = |resources| json!({"controller": {"allNamespaces": true, "backendTemplate": {"resources": resources}}});
+    release.assert_refused(&with(json!({"requests": {"memory": "128MB"}})), "memory");
+    release.assert_refused(&with(json!({"cpu": "100m"})), "cpu");
+    release.install(&with(json!({"requests": {"cpu": 0.5, "memory": "128Mi"}})));
+    assert!(!release.get("deployment", "").to_string().contains("--allow-namespace"));
+}
+
 pub fn prometheus_takes_the_alert_rules(cluster: &Cluster) {
     run(Command::new("promtool")
         .args(["test", "rules"])

@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         chart_controller::it_runs_with_the_charts_arguments_files_and_rights,
         chart_controller::its_rights_on_secrets_and_deployments_stop_at_its_namespace,
         chart_controller::a_change_for_the_backends_restarts_it_and_their_owner_stays,
+        chart_controller::an_upgrade_neither_forgets_the_namespaces_nor_takes_a_bad_quantity,
         chart_controller::prometheus_takes_the_alert_rules,
         chart_pod::it_starts_without_backends_and_its_probes_follow_tor,
         chart_pod::paths_in_the_settings_start_from_the_keys_secret,

@@ -30,6 +30,8 @@ imagePullSecrets: []
 controller:
   # The namespaces whose Services it serves. Empty means all.
   namespaces: []
+  # An upgrade that empties that list is refused unless this is true.
+  allNamespaces: false
   # 0 means no limit.
   maxServices: 0
   maxServicesPerNamespace: 0

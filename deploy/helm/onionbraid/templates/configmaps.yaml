@@ -31,4 +31,6 @@ kind: ConfigMap
 data:
   backend-template.yaml: | {{- include "onionbraid.backendTemplate" . | nindent 4 }}
   backend-torrc: {{ .Values.controller.backendTorrc | quote }}
+  # For the next upgrade to compare with.
+  namespaces: {{ join "," .Values.controller.namespaces | quote }}
 {{- end }}

@@ -15,6 +15,12 @@
 {{- if and $installed (not $wasController) }}
 {{- fail "this release balances a key's address, and without key.existingSecret the controller would replace it; give your values again, or uninstall it first" }}
 {{- end }}
+{{- $wasLimited := dig "data" "namespaces" "" ($wasController | default dict) }}
+{{- if and $wasLimited (not .Values.controller.namespaces) (not .Values.controller.allNamespaces) }}
+{{- fail "this upgrade would let every namespace have onion addresses; give your values again, or set controller.allNamespaces" }}
+{{- else if and .Values.controller.namespaces .Values.controller.allNamespaces }}
+{{- fail "give controller.namespaces or controller.allNamespaces, and not both" }}
+{{- end }}
 {{- else if and $mode $wasController }}
 {{- fail "this release is the controller, and with key.existingSecret its Services would lose their backends; install the balancer under another name" }}
 {{- else if $mode }}
