@@ -6,7 +6,7 @@ use std::sync::Arc;
 use zeroize::Zeroizing;
 
 use super::admission::{Admission, admit};
-use super::keys::{KeyWrite, key_state};
+use super::keys::{KeyState, KeyWrite, existing_key_state, key_state};
 use super::names::ServiceId;
 use super::objects::{KeySecret, Pod};
 use super::options::Limits;
@@ -78,8 +78,20 @@ impl Memory {
         refuse_shared_keys(&mut exposures, world);
         let exposures: BTreeMap<_, _> =
             exposures.into_iter().map(|exposure| (exposure.service.id.clone(), exposure)).collect();
-        self.services.retain(|id, _| exposures.contains_key(id) || world.deployment(id).is_some());
+        self.services.retain(|id, remembered| {
+            exposures.contains_key(id)
+                || world.deployment(id).is_some()
+                || remembered.has_only_copy(id, world)
+        });
         exposures
+    }
+
+    /// The keys that are in no Secret any more, even those of Services that have gone.
+    pub fn endangered_keys(&self, world: &World) -> BTreeMap<ServiceId, KeyState> {
+        let endangered = self.services.iter().filter(|(id, remembered)| remembered.has_only_copy(id, world));
+        endangered
+            .map(|(id, remembered)| (id.clone(), existing_key_state(id, world, remembered.key.clone())))
+            .collect()
     }
 }
 
@@ -106,6 +118,10 @@ impl Exposure {
 }
 
 impl Remembered {
+    fn has_only_copy(&self, id: &ServiceId, world: &World) -> bool {
+        self.key.is_some() && !world.has_usable_key(id)
+    }
+
     fn fill(&mut self, exposure: &mut Exposure, target: &Target, world: &World) {
         let service = exposure.service.clone();
         if self.uid != service.uid {
@@ -128,7 +144,18 @@ impl Remembered {
         };
         let mut invalid: Vec<_> =
             self.settings.error.iter().chain(&self.settings.warnings).cloned().collect();
-        exposure.frontend = self.frontend(exposure, world, &mut invalid);
+        invalid.extend(service.near_misses.iter().cloned());
+        if self.would_go_public(&service.id, world) {
+            let why = "nothing is published, since the key's Secret has .auth entries and the settings are public; \
+                       put `authorized-clients: .` in the annotation onionbraid/config, or have the administrator \
+                       remove the entries";
+            match exposure.problem {
+                Some(_) => invalid.insert(0, why.to_owned()),
+                None => exposure.problem = Some(Reason::InvalidConfig.because(why)),
+            }
+        } else {
+            exposure.frontend = self.frontend(exposure, world, &mut invalid);
+        }
         exposure.faults = faults_of(&service);
         exposure.faults.extend(invalid.into_iter().map(|message| Fault { reason: "InvalidConfig", message }));
     }
@@ -138,6 +165,14 @@ impl Remembered {
         Some(Reason::InvalidConfig.because(format!(
             "nothing is published, since the settings look meant to make the service private: {error}"
         )))
+    }
+
+    /// An annotation is easily lost, so the clients in the Secret are what marks a service as private. Those that we
+    /// hold count too, since a Secret that is being restored is empty.
+    fn would_go_public(&self, id: &ServiceId, world: &World) -> bool {
+        let is_public = self.settings.in_force.as_ref().is_some_and(|options| options.clients_from.is_none());
+        let mut secrets = self.key.iter().chain(world.key_secret(id));
+        is_public && secrets.any(|secret| secret.clients().next().is_some())
     }
 
     fn frontend(&self, exposure: &Exposure, world: &World, warnings: &mut Vec<String>) -> Option<Frontend> {

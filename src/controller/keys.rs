@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::names::ServiceId;
-use super::objects::KeySecret;
+use super::objects::{KEY_ENTRY, KeySecret, RESTORE_ANNOTATION};
 use super::reason::{Reason, Verdict};
 use super::service::Service;
 use super::world::World;
@@ -28,12 +28,17 @@ pub enum KeyWrite {
 
 pub fn key_state(service: &Service, world: &World, held: Option<Arc<KeySecret>>) -> KeyState {
     let id = &service.id;
+    let in_deployment = world.deployment(id).and_then(|deployment| deployment.address);
+    let has_had_key = held.is_some() || service.status.recorded_address().or(in_deployment).is_some();
+    if !has_had_key && world.key_secret(id).is_none() {
+        return KeyState { write: Some(KeyWrite::Create), ..KeyState::default() };
+    }
+    existing_key_state(id, world, held)
+}
+
+/// For a name that has had a key, whether or not a Service has that name now.
+pub fn existing_key_state(id: &ServiceId, world: &World, held: Option<Arc<KeySecret>>) -> KeyState {
     let Some(secret) = world.key_secret(id) else {
-        let in_deployment = world.deployment(id).and_then(|deployment| deployment.address);
-        let has_had_key = held.is_some() || service.status.recorded_address().or(in_deployment).is_some();
-        if !has_had_key {
-            return KeyState { write: Some(KeyWrite::Create), ..KeyState::default() };
-        }
         let alarm = alarm(Reason::KeyMissing, id, "is gone", held.is_some());
         return KeyState { held, alarm: Some(alarm), write: None };
     };
@@ -46,12 +51,14 @@ pub fn key_state(service: &Service, world: &World, held: Option<Arc<KeySecret>>)
 
 fn alarm(reason: Reason, id: &ServiceId, fault: &str, is_held: bool) -> Verdict {
     let outlook = if is_held {
-        "The controller still publishes with the key in its memory, but only until it restarts"
+        format!(
+            "The controller has the key in its memory, and still publishes with it while the Service asks for an \
+             address, but only until it restarts. The administrator gets it back by annotating a Secret of that name \
+             that has no {KEY_ENTRY} with {RESTORE_ANNOTATION}=true"
+        )
     } else {
-        "Nothing is being published"
+        "Nothing is being published. The controller makes no new key, so the administrator must restore this one"
+            .to_owned()
     };
-    reason.because(format!(
-        "the Secret {} {fault}. {outlook}. It makes no new key, so the administrator must restore this one",
-        id.key_secret()
-    ))
+    reason.because(format!("the Secret {} {fault}. {outlook}", id.key_secret()))
 }

@@ -50,7 +50,11 @@ pub enum Failure {
 impl Failure {
     pub fn of(write: &Write, error: &ApiError) -> Self {
         let purpose = write.purpose();
-        let detail = format!("cannot {purpose}: {error}");
+        let mut detail = format!("cannot {purpose}: {error}");
+        // For a quantity that it cannot read, the server answers 500.
+        if matches!((write, error.code()), (Write::ApplyDeployment(_), Some(400 | 422 | 500))) {
+            detail += "; check `--backend-template`, which is the chart's `controller.backendTemplate`";
+        }
         let is_deletion =
             matches!(write, Write::DeletePods | Write::DeleteDeployment | Write::DeleteJoinSecret);
         match (error.code(), write) {

@@ -88,7 +88,7 @@ pub fn writes_for(
     Ok(writes)
 }
 
-fn key_write(id: &ServiceId, write: &KeyWrite, rng: &mut impl CryptoRng) -> Write {
+pub fn key_write(id: &ServiceId, write: &KeyWrite, rng: &mut impl CryptoRng) -> Write {
     match write {
         KeyWrite::Create => {
             Write::CreateKey(manifests::key_secret(id, [(KEY_ENTRY, generate_pem(rng).as_bytes())]))

@@ -13,6 +13,7 @@ use tracing::{error, info, warn};
 
 use super::doubt::Doubt;
 use super::exposures::{Backends, Exposure, Memory};
+use super::keys::KeyState;
 use super::names::ServiceId;
 use super::options::Options;
 use super::pacing::{Outcome, Pacing};
@@ -59,6 +60,9 @@ struct Track {
     pacing: Pacing,
     doubt: Doubt,
     logged: Option<Reason>,
+    /// That of the last key.
+    address: Option<OnionAddress>,
+    logged_near_misses: Vec<String>,
 }
 
 /// What one pass goes by.
@@ -128,7 +132,9 @@ impl Reconciler {
             standings: &standings,
             now,
         };
+        let endangered_keys = progress.memory.endangered_keys(world);
         let mut ids = plan::services_with_objects(world);
+        ids.extend(endangered_keys.keys());
         let allowed =
             world.services.iter().filter(|service| self.options.limits.allows(&service.id.namespace));
         ids.extend(allowed.map(|service| &service.id));
@@ -141,7 +147,11 @@ impl Reconciler {
             let track = progress.tracks.entry(id.clone()).or_default();
             let writes = match exposures.get(id) {
                 Some(exposure) => view.tend(exposure, track, &mut reasons),
-                None => view.dismiss(id),
+                None => {
+                    track.log_near_misses(id, world);
+                    let rescue = endangered_keys.get(id).and_then(|key| rescue(id, key, track, &mut reasons));
+                    rescue.into_iter().chain(view.dismiss(id)).collect()
+                }
             };
             work.push((id, writes));
         }
@@ -202,10 +212,48 @@ impl Progress {
     }
 }
 
+impl Track {
+    fn log_verdict(&mut self, id: &ServiceId, verdict: &Verdict) {
+        if self.logged.replace(verdict.reason) != Some(verdict.reason) {
+            log(id, verdict);
+        }
+    }
+
+    fn log_replaced_key(&mut self, exposure: &Exposure) {
+        let Some(new) = exposure.address() else { return };
+        let service = &exposure.service;
+        let before = self.address.replace(new).or_else(|| service.status.recorded_address());
+        if let Some(old) = before.filter(|old| *old != new) {
+            warn!(
+                "Service {}: its key has been replaced, so its address changes from {old} to {new}",
+                service.id
+            );
+        }
+    }
+
+    /// For a Service that is not ours, and so gets no status.
+    fn log_near_misses(&mut self, id: &ServiceId, world: &World) {
+        let near_misses = world.service(id).map(|service| service.near_misses.clone()).unwrap_or_default();
+        if !near_misses.is_empty() && near_misses != self.logged_near_misses {
+            warn!("Service {id} gets no onion address: {}", near_misses.join("; "));
+        }
+        self.logged_near_misses = near_misses;
+    }
+}
+
+/// Keeps up the alarm for a key whose Service has gone, and restores the key if that is asked for.
+fn rescue(id: &ServiceId, key: &KeyState, track: &mut Track, reasons: &mut Vec<Reason>) -> Option<Write> {
+    let alarm = key.alarm.as_ref()?;
+    reasons.push(alarm.reason);
+    track.log_verdict(id, alarm);
+    Some(plan::key_write(id, key.write.as_ref()?, &mut rand::rng()))
+}
+
 impl View<'_> {
     /// The writes for a Service that asks for an address. Its reason is added to `reasons`.
     fn tend(&self, exposure: &Exposure, track: &mut Track, reasons: &mut Vec<Reason>) -> Vec<Write> {
         let id = &exposure.service.id;
+        track.log_replaced_key(exposure);
         let planned = match exposure.backends {
             Backends::Unwanted => Ok(plan::sweep(id, self.world)),
             _ => plan::writes_for(exposure, self.world, self.options, &mut rand::rng()),
@@ -225,9 +273,7 @@ impl View<'_> {
         };
         let update = status::update(exposure, &verdict, &evidence.faults(&verdict), self.now.wall);
         reasons.push(verdict.reason);
-        if track.logged.replace(verdict.reason) != Some(verdict.reason) {
-            log(id, &verdict);
-        }
+        track.log_verdict(id, &verdict);
         planned.unwrap_or_default().into_iter().chain(update).collect()
     }
 

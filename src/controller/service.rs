@@ -14,6 +14,7 @@ use crate::crypto::OnionAddress;
 
 const CLASS: &str = "onionbraid/onion";
 const EXPOSE: &str = "onionbraid/expose";
+const MOST_UNKNOWN_ANNOTATIONS: usize = 4;
 pub const READY: &str = "onionbraid/Ready";
 pub const ADDRESS: &str = "onionbraid/Address";
 pub const WARNING: &str = "onionbraid/Warning";
@@ -25,8 +26,10 @@ pub struct Service {
     pub version: String,
     /// In a form that sorts by time.
     pub created: String,
-    /// `None` if it no longer asks for an address, and still has our status.
+    /// `None` if it does not ask for an address, but still has our status or has near misses.
     pub claim: Option<Claim>,
+    /// What looks meant for us and has no effect.
+    pub near_misses: Vec<String>,
     /// The annotation `onionbraid/config`.
     pub config: String,
     /// Or why it cannot be served.
@@ -88,7 +91,8 @@ impl Service {
         } else {
             (metadata["annotations"][EXPOSE] == "true").then_some(Claim::Annotation)
         };
-        if claim.is_none() && status == OurStatus::default() {
+        let near_misses = near_misses(object);
+        if claim.is_none() && near_misses.is_empty() && status == OurStatus::default() {
             return None;
         }
         Some(Self {
@@ -97,6 +101,7 @@ impl Service {
             version: text(&metadata["resourceVersion"]),
             created: text(&metadata["creationTimestamp"]),
             claim,
+            near_misses,
             config: text(&metadata["annotations"][ANNOTATION]),
             target: Target::parse(spec),
             has_other_protocols: !items(&spec["ports"]).all(is_tcp),
@@ -104,6 +109,34 @@ impl Service {
             status,
         })
     }
+}
+
+/// They quote only names, in which Kubernetes allows no character that could disturb a log.
+fn near_misses(object: &Value) -> Vec<String> {
+    let metadata = &object["metadata"];
+    let looks_like_ours = |name: &str| name.to_lowercase().starts_with("onionbraid");
+    let mut misses = Vec::new();
+    let class = text(&object["spec"]["loadBalancerClass"]);
+    if class != CLASS && looks_like_ours(&class) {
+        misses.push(format!("the class {class} is unknown, and ours is {CLASS}"));
+    }
+    match metadata["annotations"][EXPOSE].as_str() {
+        Some("false") if class == CLASS => {
+            misses.push(format!("{EXPOSE}=false does nothing on a Service of the class {CLASS}"));
+        }
+        None | Some("true" | "false") => {}
+        Some(_) => misses.push(format!("the annotation {EXPOSE} must be exactly \"true\" or \"false\"")),
+    }
+    let known = [EXPOSE, ANNOTATION];
+    for name in known.iter().filter(|name| metadata["labels"][name].is_string()) {
+        misses.push(format!("{name} is a label here, and must be an annotation"));
+    }
+    let names = metadata["annotations"].as_object().into_iter().flat_map(|annotations| annotations.keys());
+    let unknown = names.filter(|name| looks_like_ours(name) && !known.contains(&name.as_str()));
+    for name in unknown.take(MOST_UNKNOWN_ANNOTATIONS) {
+        misses.push(format!("the annotation {name} is unknown, and ours are {EXPOSE} and {ANNOTATION}"));
+    }
+    misses
 }
 
 impl Target {

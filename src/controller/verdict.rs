@@ -27,9 +27,17 @@ impl Evidence<'_> {
         if let Some(problem) = &self.exposure.problem {
             return Finding::Certain(problem.clone());
         }
-        if let Some(why) = self.write_failure {
-            return Finding::Certain(Reason::WriteFailed.because(why));
+        let finding = self.finding_of_backends();
+        let Some(why) = self.write_failure else { return finding };
+        // The backends that run go on serving, whatever cannot be written.
+        match finding {
+            Finding::Certain(ref verdict) if verdict.reason == Reason::Published => finding,
+            Finding::Certain(_) => Finding::Certain(Reason::WriteFailed.because(why)),
+            Finding::Doubtful(_) => Finding::Doubtful(Reason::WriteFailed.because(why)),
         }
+    }
+
+    fn finding_of_backends(&self) -> Finding {
         if let Some(why) = self.why_no_pod_runs() {
             let has_been_published = self.exposure.service.status.recorded_address().is_some();
             let reason = if has_been_published { Reason::BackendsDown } else { Reason::WaitingForBackends };
@@ -109,6 +117,9 @@ impl Evidence<'_> {
             faults.push(Fault { reason, message: condition_words(condition) });
         }
         if verdict.reason == Reason::Published {
+            if let Some(why) = self.write_failure {
+                faults.insert(0, Fault { reason: Reason::WriteFailed.name(), message: why.to_owned() });
+            }
             for backend in service.backends.iter().filter(|backend| has_failed(backend)) {
                 let name = backend.named.name.as_deref().unwrap_or_default();
                 let why = words::reason(backend).unwrap_or_default();

@@ -76,6 +76,10 @@ impl World {
         }
     }
 
+    pub fn has_usable_key(&self, id: &ServiceId) -> bool {
+        self.key_secret(id).is_some_and(|secret| secret.key.is_ok())
+    }
+
     pub fn join_secret(&self, id: &ServiceId) -> Option<&JoinSecret> {
         match self.secrets.get(&id.join_secret())?.as_ref() {
             Secret::Join(secret) => Some(secret),

@@ -75,8 +75,9 @@ impl Writer {
             }
             Write::DeleteDeployment => {
                 self.delete::<Deployment>(&id.deployment()).await?;
+                let fate = if self.world.borrow().has_usable_key(id) { "stays" } else { "is not" };
                 info!(
-                    "removed the backends of Service {id}; its key stays in the Secret {}",
+                    "removed the backends of Service {id}; its key {fate} in the Secret {}",
                     id.key_secret()
                 );
             }

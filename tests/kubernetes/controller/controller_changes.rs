@@ -236,3 +236,26 @@ pub fn the_template_reaches_the_pods_and_a_bad_one_is_refused(cluster: &Cluster)
         assert!(refused.log().contains(why), "{}", refused.log());
     }
 }
+
+pub fn weights_and_a_health_check_in_the_annotation_take_effect(cluster: &Cluster) {
+    let site = Site::new(cluster);
+    site.tor.open_socks(&[]);
+    let _controller = site.start(&[]);
+    let web = site.service("web").create();
+    let [heavy, light] = [&web, &web].map(Pod::run);
+    let address = web.address();
+    site.tor.await_published(&address, &[heavy.backend.clone(), light.backend.clone()]);
+    let name = heavy.path.rsplit('/').next().unwrap();
+
+    web.configure(&format!("backends: {{{name}: {{weight: 2}}}}"));
+    wait_until("twice the points for one backend", PATIENCE, || {
+        let listing = site.tor.state().published(&address).unwrap_or_default();
+        let [more, fewer] = [&heavy, &light].map(|pod| pod.backend.points_in(&listing));
+        fewer > 0 && more == 2 * fewer
+    });
+
+    site.tor.state().client.silent_backends.extend([heavy.backend.address()]);
+    web.configure("health-check: {interval: 1s, timeout: 3s, fall: 1}");
+    web.await_event("BackendUnhealthy", &format!("backend {name} is down"));
+    site.tor.await_published(&address, std::slice::from_ref(&light.backend));
+}

@@ -3,6 +3,7 @@
 use data_encoding::BASE64;
 use serde_json::{Value, json};
 
+use super::controller_manual::follow_manual;
 use super::pods::Pod;
 use super::site::{PATIENCE, Service, Site, entry, flag};
 use crate::support::cluster::Cluster;
@@ -48,24 +49,10 @@ pub fn a_key_or_a_delegation_can_be_put_there_beforehand(cluster: &Cluster) {
     wait_until("the new address", PATIENCE, || moved.hostname() == other.address.to_string());
 }
 
-/// With the commands of docs/controller.md.
 fn replace_key(service: &Service, key: &KeyFile) {
-    let kubectl = |args: &[&str]| service.site.own.kubectl(args);
     let folder = Install::empty();
-    key.write(&folder.path("key"));
-    let file = format!("--from-file=privateKeyFile={}", folder.path("key").display());
-    let name = service.key_name();
-    folder.write(
-        "secret.yaml",
-        &kubectl(&["create", "secret", "generic", &name, &file, "--dry-run=client", "-oyaml"]),
-    );
-    kubectl(&[
-        "apply",
-        "--server-side",
-        "--force-conflicts",
-        "-f",
-        folder.path("secret.yaml").to_str().unwrap(),
-    ]);
+    key.write(&folder.path("new.key"));
+    assert!(follow_manual(service, &folder, "--from-file=privateKeyFile=new.key"));
 }
 
 pub fn an_unreadable_key_is_never_replaced(cluster: &Cluster) {
@@ -128,4 +115,43 @@ pub fn a_key_that_vanishes_is_an_alarm_and_can_be_restored(cluster: &Cluster) {
     let file = format!("--from-file=privateKeyFile={}", backup.path("web.key").display());
     site.own.kubectl(&["create", "secret", "generic", &web.key_name(), &file]);
     web.await_reason("Published", &address.to_string());
+}
+
+pub fn a_key_in_memory_outlasts_its_service(cluster: &Cluster) {
+    let site = Site::new(cluster);
+    let controller = site.start(&[]);
+    let await_alarms = |count: f64| {
+        wait_until(&format!("{count} alarms"), PATIENCE, || {
+            let alarms = ["KeyMissing", "KeyUnreadable"];
+            alarms.map(|reason| controller.http.metric("controller_services", reason)).iter().sum::<f64>()
+                == count
+        });
+    };
+    let web = site.service("web").create();
+    web.await_deployment();
+    let address = web.address();
+    site.api.delete(&web.key_path());
+    web.await_reason("KeyMissing", "");
+    web.delete();
+    web.await_swept();
+    site.await_renewals(1);
+
+    let web = web.create();
+    assert_eq!(flag(&web.await_deployment(), "frontend"), [address.to_string()]);
+    web.await_reason("KeyMissing", "onionbraid/restore=true");
+    assert_eq!(site.api.get(&web.key_path()), Value::Null);
+
+    web.delete();
+    web.await_swept();
+    site.await_renewals(1);
+    await_alarms(1.0);
+    assert!(!controller.process.log().contains("its key stays"));
+    assert!(follow_manual(&web, &Install::empty(), "onionbraid/restore=true"));
+    assert_eq!(web.address(), address);
+    await_alarms(0.0);
+
+    // That is how an address is given up.
+    site.api.delete(&web.key_path());
+    site.await_renewals(1);
+    assert_ne!(web.create().address(), address);
 }

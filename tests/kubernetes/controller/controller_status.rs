@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::pods::Pod;
 use super::site::{PATIENCE, Site, exposed, flag, of_our_class, own_rules};
 use crate::support::cluster::Cluster;
+use crate::support::daemon::Install;
 use crate::support::{in_project, wait_until};
 
 pub fn only_services_that_ask_are_served(cluster: &Cluster) {
@@ -167,4 +168,60 @@ pub fn a_refused_write_is_told_and_tried_again(cluster: &Cluster) {
     site.api.patch(&role, &json!({"rules": own_rules()}));
     web.await_deployment();
     web.await_reason("WaitingForBackends", "");
+}
+
+pub fn a_refused_template_is_only_a_warning_for_a_published_service(cluster: &Cluster) {
+    let site = Site::new(cluster);
+    let controller = site.start(&[]);
+    let web = site.service("web").create();
+    web.await_deployment();
+    let _pod = Pod::run(&web);
+    web.await_reason("Published", "");
+    let ready = web.condition("Ready");
+
+    drop(controller);
+    let install = Install::empty();
+    install.write("template.yaml", "resources: {limits: {memory: 128MB}}");
+    let controller = site.start_on(install, &site.tor.socket(), &["--backend-template", "template.yaml"]);
+    web.await_event("WriteFailed", "cannot write the backends' Deployment");
+    assert_eq!(web.condition("Ready"), ready);
+    assert_eq!(web.condition("Warning")["reason"], "WriteFailed");
+    controller.process.assert_logged("check `--backend-template`", 1);
+    site.service("new").create().await_reason("WriteFailed", "cannot write the backends' Deployment");
+
+    drop(controller);
+    let _controller = site.start(&[]);
+    wait_until("the warning to go", PATIENCE, || web.condition("Warning").is_null());
+    assert_eq!(web.condition("Ready"), ready);
+}
+
+pub fn a_near_miss_is_told_once(cluster: &Cluster) {
+    let site = Site::new(cluster);
+    let plain = || json!({"ports": [{"port": 80}]});
+    site.service("capital").create_with(json!({"onionbraid/expose": "True"}), plain());
+    site.service("misspelt").create_with(json!({"onionbraid/exposed": "true"}), plain());
+    site.service("label").create_with(json!({}), plain()).patch(json!({"metadata": {"labels": exposed()}}));
+    let mut spec = of_our_class();
+    spec["loadBalancerClass"] = json!("onionbraid/tor");
+    site.service("class").create_with(json!({}), spec);
+    site.service("declined").create_with(json!({"onionbraid/expose": "false"}), plain());
+    site.service_in(&cluster.namespace().namespace, "not-allowed")
+        .create_with(json!({"onionbraid/expose": "yes"}), plain());
+    let controller = site.start(&[]);
+    site.await_renewals(2);
+    for (name, why) in [
+        ("capital", "the annotation onionbraid/expose must be"),
+        ("misspelt", "the annotation onionbraid/exposed is unknown"),
+        ("label", "onionbraid/expose is a label"),
+        ("class", "the class onionbraid/tor is unknown"),
+    ] {
+        controller.process.assert_logged(&format!("/{name} gets no onion address: {why}"), 1);
+    }
+    controller.process.assert_logged("gets no onion address", 4);
+    assert_eq!(site.writes(), [""; 0]);
+
+    let annotations = json!({"onionbraid/conifg": "name: shop", "onionbraid/expose": "false"});
+    let served = site.service("served").create_with(annotations, of_our_class());
+    served.await_event("InvalidConfig", "the annotation onionbraid/conifg is unknown");
+    served.await_event("InvalidConfig", "does nothing on a Service of the class");
 }

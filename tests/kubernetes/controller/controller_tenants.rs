@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use onionbraid::clock;
+use onionbraid::crypto::OnionAddress;
+use onionbraid::descriptor::DescriptorReader;
 use serde_json::{Value, json};
 
 use super::pods::Pod;
@@ -92,4 +95,56 @@ pub fn names_stay_apart_and_limits_hold(cluster: &Cluster) {
     fourth.await_reason("OverLimit", "keys for one namespace");
     site.api.delete(&served[0].key_path());
     fourth.await_deployment();
+}
+
+pub fn only_the_administrator_makes_a_private_service_public(cluster: &Cluster) {
+    let site = Site::new(cluster);
+    let controller = site.start(&[]);
+    let private = json!({"onionbraid/config": "authorized-clients: ."});
+    let web = site.service("web").create_with(private, of_our_class());
+    let _pod = Pod::run(&web);
+    let client = Install::empty();
+    assert_eq!(client.run(&["client-key", "editor"]).0, 0);
+    let line = std::fs::read_to_string(client.path("editor.auth")).unwrap();
+    site.api.patch(&web.key_path(), &json!({"stringData": {"editor.auth": line}}));
+    web.await_reason("Published", "");
+    let address = web.address();
+    let assert_unpublished = || {
+        site.await_renewals(2);
+        assert!(!is_readable_by_anyone(&site, &address), "anyone can read the descriptor");
+        assert!(!controller.install.status().to_string().contains(&address.bare()));
+    };
+
+    web.configure("name: overwritten");
+    assert_unpublished();
+    web.await_reason("InvalidConfig", "has .auth entries");
+    web.delete();
+    web.await_swept();
+    let web = web.create();
+    let _new_pod = Pod::run(&web);
+    web.await_reason("InvalidConfig", "has .auth entries");
+    assert_unpublished();
+
+    // Halfway through a restore, the Secret is empty.
+    site.api.delete(&web.key_path());
+    site.own.kubectl(&["create", "secret", "generic", &web.key_name()]);
+    web.await_reason("KeyUnreadable", "");
+    assert_unpublished();
+    assert_eq!(web.condition("Warning")["reason"], "InvalidConfig");
+    site.own.kubectl(&["annotate", "secret", &web.key_name(), "onionbraid/restore=true"]);
+    web.await_reason("InvalidConfig", "has .auth entries");
+
+    site.api.patch(&web.key_path(), &json!({"data": {"editor.auth": null}}));
+    web.await_reason("Published", "");
+    wait_until("a public descriptor", PATIENCE, || is_readable_by_anyone(&site, &address));
+}
+
+/// Whether any HSDir holds a descriptor of that address that needs no client key.
+fn is_readable_by_anyone(site: &Site, address: &OnionAddress) -> bool {
+    let tor = site.tor.state();
+    tor.view.rings.iter().any(|ring| {
+        let reader = DescriptorReader::new(address, ring.slot.period);
+        let mut held = tor.stores.0.iter().filter(|((blinded, _), _)| blinded == reader.blinded());
+        held.any(|(_, text)| reader.verify(text, clock::wall()).is_ok())
+    })
 }
