@@ -22,6 +22,9 @@ use support::cluster::{self, Cluster, Tenant, mount_secret};
 use support::process::Process;
 use support::scene::Scene;
 
+/// With many more, helm and kubectl starve the API server on a small machine.
+const AT_ONCE: usize = 16;
+
 fn main() -> ExitCode {
     let mut scenarios = scenarios![Cluster:
         chart::it_is_admitted_under_the_restricted_profile_and_passes_values_through,
@@ -80,7 +83,7 @@ fn main() -> ExitCode {
     if !cluster::is_available() {
         scenarios.clear();
     }
-    support::run_sharing(Cluster::launch, scenarios)
+    support::run_sharing(Cluster::launch, scenarios, AT_ONCE)
 }
 
 fn start(tenant: &Tenant, scene: &Scene) -> Process {

@@ -75,5 +75,6 @@ fn main() -> ExitCode {
         network.await_ready(|_| {});
         network
     };
-    support::run_sharing(launch, scenarios)
+    let at_once = scenarios.len();
+    support::run_sharing(launch, scenarios, at_once)
 }

@@ -84,7 +84,11 @@ pub struct Scenario<T> {
 }
 
 /// Runs scenarios side by side. What they share is launched by the first that runs, and stopped after the last.
-pub fn run_sharing<T: Send + Sync + 'static>(launch: fn() -> T, scenarios: Vec<Scenario<T>>) -> ExitCode {
+pub fn run_sharing<T: Send + Sync + 'static>(
+    launch: fn() -> T,
+    scenarios: Vec<Scenario<T>>,
+    at_once: usize,
+) -> ExitCode {
     let shared = Arc::new(OnceLock::new());
     let mut trials = Vec::new();
     for Scenario { name, run } in scenarios {
@@ -96,7 +100,7 @@ pub fn run_sharing<T: Send + Sync + 'static>(launch: fn() -> T, scenarios: Vec<S
     }
     let mut arguments = Arguments::from_args();
     // They spend their time waiting, so the number of cores is no guide.
-    arguments.test_threads.get_or_insert(trials.len().max(1));
+    arguments.test_threads.get_or_insert(at_once);
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
