@@ -3,8 +3,9 @@
 use super::newcomers::{Checks, Newcomer, ServiceNewcomers};
 use super::ob_config::ObConfigState;
 use super::phase::InheritedState;
-use super::selection::{ServiceBackend, ServiceBackends};
+use super::selection::ServiceBackends;
 use super::service::Service;
+use super::service_backend::ServiceBackend;
 use super::status::{BackendState, HealthState};
 
 /// The backends that are still newcomers, with what each still waits for.

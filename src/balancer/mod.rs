@@ -58,6 +58,7 @@ mod rollout;
 mod round;
 mod selection;
 mod service;
+mod service_backend;
 mod service_snapshot;
 mod snapshot;
 mod state_machine;

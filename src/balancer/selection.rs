@@ -4,17 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backend::Backend;
-use super::backends::Backends;
 use super::condition::ServiceCondition;
-use super::health::{Health, HealthChecks};
-use super::newcomers::{Checks, Newcomer, ServiceNewcomers};
-use super::ob_config::{ObConfigChecks, ObConfigState};
+use super::ob_config::ObConfigState;
 use super::plan::{Limits, Offer, Plan, Published};
-use super::status::{
-    BackendState, BackendStatus, Class, DescriptorState, HealthState, class_to_list, is_worth_waiting,
-};
-use crate::config::{AdminState, JoinState, Tier, Via, WantedBackend, WantedService};
+use super::service_backend::ServiceBackend;
+use super::status::{BackendState, Class, class_to_list, is_worth_waiting};
+use crate::config::{AdminState, JoinState, Tier, WantedBackend, WantedService};
 use crate::descriptor::{Listing, points_that_fit};
 use crate::directory::NetworkView;
 use crate::time::UnixTime;
@@ -26,19 +21,7 @@ pub(super) const ROTATION: Duration = Duration::from_mins(10);
 #[derive(Clone, Copy)]
 pub(super) struct ServiceBackends<'a> {
     pub service: &'a WantedService,
-    pub backends: &'a Backends,
-    pub checks: &'a HealthChecks,
-    pub ob_config: &'a ObConfigChecks,
-    pub newcomers: Option<&'a ServiceNewcomers>,
-}
-
-pub(super) struct ServiceBackend<'a> {
-    pub wanted: &'a WantedBackend,
-    pub backend: &'a Backend,
-    pub health: Option<&'a Health>,
-    pub ob_config: ObConfigState,
-    pub newcomer: Option<Newcomer>,
-    pub status: BackendStatus,
+    pub gathered: &'a [ServiceBackend<'a>],
 }
 
 /// What a service lists.
@@ -83,42 +66,7 @@ pub(super) fn has_active_backend(service: &WantedService) -> bool {
 
 impl<'a> ServiceBackends<'a> {
     pub fn all(self) -> impl Iterator<Item = ServiceBackend<'a>> + Clone {
-        let frontend = self.service.key.address();
-        self.service.backends.iter().filter_map(move |wanted| {
-            let backend = self.backends.get(wanted.address)?;
-            let health = self.checks.health(frontend, wanted.address);
-            let ob_config = self.ob_config.state(frontend, wanted.address);
-            let newcomer = self.newcomers.and_then(|newcomers| newcomers.get(&wanted.address)).copied();
-            let mut status = BackendStatus {
-                descriptor: backend.descriptor_state(),
-                health: ob_config.applied_to(health.map_or(HealthState::Unchecked, Health::state)),
-                admin: wanted.effective_admin(),
-                tier: wanted.tier,
-            };
-            if matches!(wanted.join_state(), Some(JoinState::Unwell(_) | JoinState::Lost)) {
-                status.health = HealthState::Failing;
-            }
-            // HSDirs can be attacked, and a visit says more than they do.
-            let has_passed =
-                health.is_some_and(|health| health.has_passed) && status.health != HealthState::Failing;
-            if backend.is_only_gone_from_hsdirs() && self.is_checked_through_tor() && has_passed {
-                status.descriptor = DescriptorState::Fresh;
-            }
-            if newcomer.is_some_and(|newcomer| newcomer.awaits_lookup)
-                && status.descriptor == DescriptorState::Fresh
-            {
-                status.descriptor = DescriptorState::Pending;
-            }
-            let awaits_checks = newcomer.is_some_and(|newcomer| newcomer.awaits != Checks::None);
-            if awaits_checks && matches!(status.health, HealthState::Unknown | HealthState::Passing) {
-                status.health = HealthState::Awaited;
-            }
-            Some(ServiceBackend { wanted, backend, health, ob_config, newcomer, status })
-        })
-    }
-
-    fn is_checked_through_tor(self) -> bool {
-        self.service.health_check.as_ref().is_some_and(|check| check.via == Via::Tor)
+        self.gathered.iter().copied()
     }
 
     /// Those that are not drained.

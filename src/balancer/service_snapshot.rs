@@ -5,8 +5,9 @@ use super::evidence;
 use super::known_descriptor::KnownDescriptor;
 use super::plan::Plan;
 use super::reachability::{Doubt, Reachability};
-use super::selection::{ServiceBackend, ServiceBackends};
+use super::selection::ServiceBackends;
 use super::service::Service;
+use super::service_backend::{BackendTables, ServiceBackend};
 use super::snapshot::{BackendSnapshot, DescriptorSnapshot, ServiceSnapshot, TorStatus};
 use super::status::BackendState;
 use crate::time::Now;
@@ -14,12 +15,14 @@ use crate::time::Now;
 /// `current_period` is the number of the period that clients ask for, if the consensus is usable.
 pub(super) fn take(
     service: &Service,
-    backends: ServiceBackends<'_>,
+    tables: &BackendTables<'_>,
     tor: TorStatus,
     current_period: Option<u64>,
     now: Now,
 ) -> ServiceSnapshot {
     let wanted = &service.wanted;
+    let gathered = tables.gather();
+    let backends = ServiceBackends { service: wanted, gathered: &gathered };
     let plan = service.selection.plan().map(AsRef::as_ref);
     let periods: Vec<_> = service.publications.iter().map(|publication| publication.snapshot(now)).collect();
     let clients = wanted.audience.clients().map(<[_]>::len);
@@ -52,7 +55,7 @@ pub(super) fn take(
     snapshot.conditions.extend(service.delegation_condition(now.wall));
     snapshot
         .conditions
-        .extend(backends.ob_config.obstacle(wanted.key.address()).map(ServiceCondition::ObConfigObstructed));
+        .extend(tables.ob_config.obstacle(wanted.key.address()).map(ServiceCondition::ObConfigObstructed));
     add_summary_conditions(&mut snapshot);
     snapshot
 }

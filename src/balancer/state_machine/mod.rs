@@ -186,7 +186,7 @@ impl Balancer {
         for service in self.order.iter().filter_map(|address| self.services.get(address)) {
             services.push(service_snapshot::take(
                 service,
-                self.backends_of(service),
+                &self.tables_for(service),
                 self.tor,
                 current_period,
                 now,

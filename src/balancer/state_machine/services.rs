@@ -11,6 +11,7 @@ use crate::balancer::pace::Urgency;
 use crate::balancer::requests::{Priority, Queue};
 use crate::balancer::selection::ServiceBackends;
 use crate::balancer::service::Service;
+use crate::balancer::service_backend::BackendTables;
 use crate::balancer::{evidence, ob_config_subjects};
 use crate::crypto::OnionAddress;
 use crate::directory::NetworkView;
@@ -40,7 +41,9 @@ impl Balancer {
         else {
             return false;
         };
-        let remaining = remaining_newcomers(service, self.backends_of(service));
+        let gathered = self.tables_for(service).gather();
+        let backends = ServiceBackends { service: &service.wanted, gathered: &gathered };
+        let remaining = remaining_newcomers(service, backends);
         if remaining == *newcomers {
             return false;
         }
@@ -49,9 +52,9 @@ impl Balancer {
         true
     }
 
-    pub(super) fn backends_of<'a>(&'a self, service: &'a Service) -> ServiceBackends<'a> {
+    pub(super) fn tables_for<'a>(&'a self, service: &'a Service) -> BackendTables<'a> {
         let newcomers = self.newcomers.of(service.wanted.key.address());
-        ServiceBackends {
+        BackendTables {
             service: &service.wanted,
             backends: &self.backends,
             checks: &self.checks,
@@ -90,13 +93,15 @@ impl Balancer {
     ) {
         let Some(service) = self.services.get_mut(&address) else { return };
         let wanted = service.wanted.clone();
-        let backends = ServiceBackends {
+        let tables = BackendTables {
             service: &wanted,
             backends: &self.backends,
             checks: &self.checks,
             ob_config: &self.ob_config,
             newcomers: self.newcomers.of(address),
         };
+        let gathered = tables.gather();
+        let backends = ServiceBackends { service: &wanted, gathered: &gathered };
         change(service, backends, &mut self.cx);
         service.update_standings(backends, &mut self.cx);
         let found = evidence::reachability(service, backends, self.cx.now);
