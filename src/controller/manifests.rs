@@ -11,13 +11,13 @@ use super::options::Options;
 use super::service::Target;
 use super::template::Template;
 use super::world::Owner;
+use crate::config::JOIN_PORT;
 use crate::crypto::OnionAddress;
 
 /// It changes with any change of the manifest, so that a field which we no longer set is noticed too.
 const DIGEST_ANNOTATION: &str = "onionbraid/manifest";
 /// The pod reads it as a file. In the pod's template, a change of it rolls the backends.
 const TORRC_ANNOTATION: &str = "onionbraid/torrc";
-const JOIN_PORT: u16 = 9037;
 const HTTP_PORT: u16 = 9038;
 /// Above the time that a backend gives itself to leave.
 const GRACE_SECONDS: u32 = 120;
