@@ -42,7 +42,11 @@ fn counter(criterion: &mut Criterion) {
 fn first_directory(criterion: &mut Criterion) {
     let relays = Relays::new(9000, NOW);
     let consensus = relays.consensus();
-    let parse = || synthetic::directory(&consensus, relays.hsdir_microdescs());
+    let parse = || {
+        let mut directory = synthetic::directory(&consensus, []);
+        cases::learn_of_relays(&mut directory, relays.all.iter().filter(|relay| relay.hsdir));
+        directory
+    };
     criterion.bench_function("first directory/parse", |bencher| bencher.iter(parse));
     criterion.bench_function("first directory/both rings", |bencher| {
         bencher.iter_batched_ref(

@@ -23,6 +23,20 @@ pub fn unpadded(bytes: &[u8]) -> String {
     STANDARD_NO_PAD.encode(bytes)
 }
 
+/// As [`padded`], at the end of `text`.
+pub fn append_padded(text: &mut Vec<u8>, bytes: &[u8]) {
+    let start = text.len();
+    text.resize(start + 4 * bytes.len().div_ceil(3), 0);
+    ENGINE.encode_slice(bytes, &mut text[start..]).expect("there is room for it");
+}
+
+/// As [`unpadded`], at the end of `text`.
+pub fn append_unpadded(text: &mut Vec<u8>, bytes: &[u8]) {
+    let end = text.len() + (4 * bytes.len()).div_ceil(3);
+    append_padded(text, bytes);
+    text.truncate(end);
+}
+
 /// Takes text with or without padding.
 pub fn decode(text: &[u8]) -> Option<Vec<u8>> {
     ENGINE.decode(text).ok()
@@ -89,6 +103,17 @@ mod tests {
             assert_eq!(versions_include(list.as_bytes(), 2), expected, "{list}");
         }
         assert!(!versions_include(b"", 2) && !versions_include(b"2-", 2));
+    }
+
+    #[test]
+    fn appending_gives_the_same_text() {
+        for length in 0..100 {
+            let bytes = vec![0xfb; length];
+            let mut text = b"=".to_vec();
+            append_unpadded(&mut text, &bytes);
+            append_padded(&mut text, &bytes);
+            assert_eq!(text, format!("={}{}", unpadded(&bytes), padded(&bytes)).as_bytes());
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use onionbraid::crypto::{FrontendKey, TimePeriod};
 use onionbraid::descriptor::{Audience, DescriptorReader, Listing};
-use onionbraid::directory::{Directory, NetworkKind};
+use onionbraid::directory::{Directory, NetworkKind, identity_in};
 use onionbraid::time::UnixTime;
 
 use super::floors::{self, Floor};
@@ -97,25 +97,32 @@ fn churned(now: UnixTime) -> [Relays; 2] {
     [before, after]
 }
 
+/// As the daemon does with tor's answer to `GETINFO md/id/`.
+pub fn learn_of_relays<'a>(directory: &mut Directory, relays: impl IntoIterator<Item = &'a Relay>) {
+    for relay in relays {
+        directory.learn_of_relay(relay.id, identity_in(relay.microdesc.as_bytes()));
+    }
+}
+
 fn consensus() -> Case {
     let sides = churned(NOW);
     let mut directory = Directory::default();
     let mut turn = 0;
-    // For each side, the microdescriptors that the other lacks.
-    let new_microdescs = [0, 1].map(|side| {
+    // For each side, the HSDirs that the other lacks.
+    let new_hsdirs = [0, 1].map(|side| {
         let pairs = sides[side].all.iter().zip(&sides[1 - side].all);
         let changed = pairs.filter(|(own, other)| own.hsdir && own.id != other.id);
-        Vec::from_iter(changed.map(|(own, _)| own.microdesc.clone()))
+        Vec::from_iter(changed.map(|(own, _)| own.clone()))
     });
     let texts = sides.each_ref().map(Relays::consensus);
-    let for_floor = new_microdescs[0].clone();
+    let new_count = new_hsdirs[0].len();
     synthetic::update(&mut directory, &texts[0], sides[0].hsdir_microdescs());
     let ours = move || {
         turn = 1 - turn;
         synthetic::update(&mut directory, &texts[turn], []);
-        assert_eq!(directory.missing().len(), new_microdescs[turn].len());
-        synthetic::learn(&mut directory, new_microdescs[turn].iter().map(String::as_str));
+        assert_eq!(directory.missing().len(), new_hsdirs[turn].len());
+        learn_of_relays(&mut directory, &new_hsdirs[turn]);
         assert_eq!(directory.view(NetworkKind::Public).unwrap().current_ring().len(), 4500);
     };
-    Case::new("consensus", ours, move || floors::consensus(&for_floor))
+    Case::new("consensus", ours, move || floors::consensus(new_count))
 }

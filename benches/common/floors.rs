@@ -6,10 +6,13 @@ use std::hint::black_box;
 use base64::Engine;
 use base64::engine::general_purpose::PAD;
 use ctr::cipher::{KeyIvInit, StreamCipher};
-use curve25519_dalek::constants::X25519_BASEPOINT;
-use curve25519_dalek::{EdwardsPoint, MontgomeryPoint};
+use curve25519_dalek::constants::ED25519_BASEPOINT_COMPRESSED;
+use curve25519_dalek::edwards::CompressedEdwardsY;
+use curve25519_dalek::traits::VartimeMultiscalarMul;
+use curve25519_dalek::{EdwardsPoint, MontgomeryPoint, Scalar};
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
-use ed25519_dalek::{Signature, Verifier, VerifyingKey, verify_batch};
+use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use onionbraid::crypto::sha3_of_each;
 use sha2::Sha512;
 use sha3::{Digest, Sha3_256};
 use shake::{ExtendableOutput, Shake256};
@@ -55,15 +58,30 @@ impl Floor {
         let certificate = black_box(&self.text[..CERT_BODY]);
         let blinded = VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap();
         blinded.verify(certificate, &self.certificate_signature).unwrap();
-        let count = 2 * self.points;
-        verify_batch(&vec![certificate; count], &vec![self.certificate_signature; count], &vec![key; count])
-            .unwrap();
-        // Each point's auth key has to be on the curve, and its encryption key is converted.
+        self.verify_batch(2 * self.points);
+        // Each point's auth key has to be on the curve, and so has the certified form of its encryption key, which
+        // is converted back.
         for _ in 0..self.points {
             black_box(VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap());
-            black_box(black_box(X25519_BASEPOINT).to_edwards(0).unwrap().compress());
+            black_box(black_box(ED25519_BASEPOINT_COMPRESSED).decompress().unwrap().to_montgomery());
         }
         self.cipher();
+    }
+
+    /// Each signature takes a hash, a point to decompress and a weight of 128 bits. The key and the base point take a
+    /// whole scalar each.
+    fn verify_batch(&self, signatures: usize) {
+        let mut scalars = Vec::with_capacity(signatures + 2);
+        let mut points = Vec::with_capacity(signatures + 2);
+        for _ in 0..signatures {
+            let hash = Sha512::digest(black_box(&self.text[..64 + CERT_BODY]));
+            scalars.push(Scalar::from(u128::from_le_bytes(*hash.first_chunk().unwrap())));
+            let r = CompressedEdwardsY(*self.certificate_signature.r_bytes());
+            points.push(black_box(r).decompress().unwrap());
+        }
+        scalars.extend([self.secret.scalar; 2]);
+        points.extend([self.public.to_edwards(); 2]);
+        black_box(EdwardsPoint::vartime_multiscalar_mul(scalars, points));
     }
 
     /// With the blinded key, the signing key, its certificate and the ephemeral key.
@@ -72,17 +90,35 @@ impl Floor {
             black_box(EdwardsPoint::mul_base(black_box(&self.secret.scalar)).compress());
         }
         black_box(MontgomeryPoint::mul_base_clamped(black_box([1; 32])));
-        self.rebuild(1 + 2 * self.points);
+        self.sign(CERT_BODY);
+        self.rebuild(2 * self.points);
     }
 
     pub fn rebuild(&mut self, certificates: usize) {
-        for length in std::iter::repeat_n(CERT_BODY, certificates).chain([self.text.len()]) {
-            black_box(raw_sign::<Sha512>(&self.secret, black_box(&self.text[..length]), &self.public));
-        }
+        self.sign_batch(certificates);
+        self.sign(self.text.len());
         self.cipher();
         for length in self.encoded() {
             black_box(self.base64.encode_slice(black_box(&self.bytes[..length]), &mut self.text).unwrap());
         }
+    }
+
+    fn sign(&self, length: usize) {
+        black_box(raw_sign::<Sha512>(&self.secret, black_box(&self.text[..length]), &self.public));
+    }
+
+    /// Each certificate takes two hashes and a multiple of the base point, and all share one inversion.
+    fn sign_batch(&self, certificates: usize) {
+        let hash = |length| {
+            Scalar::from_bytes_mod_order_wide(&Sha512::digest(black_box(&self.text[..length])).into())
+        };
+        let mut points = Vec::with_capacity(certificates);
+        for _ in 0..certificates {
+            let nonce = hash(32 + CERT_BODY);
+            points.push(EdwardsPoint::mul_base(&nonce));
+            black_box(hash(64 + CERT_BODY) * self.secret.scalar + nonce);
+        }
+        black_box(EdwardsPoint::compress_batch_alloc(&points));
     }
 
     fn cipher(&mut self) {
@@ -101,14 +137,9 @@ impl Floor {
     }
 }
 
-/// For a new consensus: the digest of each new microdescriptor, and its place on both rings.
-pub fn consensus(microdescs: &[String]) {
-    for text in microdescs {
-        black_box(sha2::Sha256::digest(black_box(text)));
-        for _ in 0..2 {
-            black_box(Sha3_256::digest(black_box(&text[..88])));
-        }
-    }
+/// For a new consensus: the place of each new HSDir on both rings.
+pub fn consensus(new_hsdirs: usize) {
+    black_box(sha3_of_each(black_box(&vec![[1; 88]; 2 * new_hsdirs])));
 }
 
 const CERT_BODY: usize = 76;

@@ -9,9 +9,10 @@ use tracing::{debug, warn};
 use zeroize::Zeroizing;
 
 use super::command::{Command, NO_SUCH_COMMAND, OK, Recipient, SessionError, UNKNOWN};
+use super::events;
 use super::limit::Limit;
 use super::silence::LastHeard;
-use super::{events, wire};
+use super::wire::{self, DataLines};
 use crate::balancer::{FetchFailure, Input, Upload, UploadFailure};
 use crate::crypto::{ClientKey, OnionAddress, RelayId};
 
@@ -30,7 +31,7 @@ pub struct Client {
 /// Gathers what it needs from a reply, as it streams in.
 pub(super) trait Collector: Send + 'static {
     fn line(&mut self, _text: &str) {}
-    fn data(&mut self, _lines: &[u8]) {}
+    fn data(&mut self, _lines: DataLines<'_>) {}
 }
 
 /// A whole reply: its status code, and the collector that has seen its lines.
@@ -204,7 +205,7 @@ impl<C: Collector> Recipient for Awaited<C> {
         self.collector.line(text);
     }
 
-    fn data(&mut self, lines: &[u8]) {
+    fn data(&mut self, lines: DataLines<'_>) {
         self.collector.data(lines);
     }
 

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::limit::Limit;
+use super::wire::DataLines;
 use crate::balancer::Input;
 use crate::crypto::RelayId;
 
@@ -25,7 +26,7 @@ pub(super) trait Recipient: Send {
     /// Every line, the last included.
     fn line(&mut self, _text: &str) {}
     /// Whole lines of the data block that the last line opened.
-    fn data(&mut self, _lines: &[u8]) {}
+    fn data(&mut self, _lines: DataLines<'_>) {}
     /// Returns what the balancer should hear of it.
     fn end(self: Box<Self>, code: u16) -> Option<Input>;
 }

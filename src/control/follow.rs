@@ -10,11 +10,12 @@ use tracing::{debug, info, warn};
 use super::client::{Client, Collector};
 use super::command::{OK, SessionError, UNAVAILABLE, UNKNOWN};
 use super::limit::Limit;
-use super::microdescs::{self, BATCH};
+use super::microdescs::{self, BATCH, OfRelay};
 use super::session::TorEvent;
+use super::wire::DataLines;
 use crate::balancer::Input;
 use crate::crypto::{OnionAddress, RelayId};
-use crate::directory::{ConsensusParser, Directory, Microdesc, NetworkKind};
+use crate::directory::{ConsensusParser, Directory, NetworkKind};
 use crate::time::{Backoff, Jitter, UnixTime};
 
 /// Outlives connections, so that a new one asks only for what has changed.
@@ -153,31 +154,27 @@ impl Follower {
     /// Returns whether none is missing now.
     async fn load_microdescs(&mut self, client: &Client) -> Result<bool, SessionError> {
         let missing = self.directory.missing();
-        for microdesc in self.ask_for_microdescs(client, &missing).await? {
-            self.directory.learn(microdesc);
-        }
+        self.ask_for_microdescs(client, &missing).await?;
         let still_missing = if missing.is_empty() { 0 } else { self.directory.missing().len() };
         self.has_changed |= still_missing < missing.len();
         Ok(still_missing == 0)
     }
 
-    async fn ask_for_microdescs(
-        &mut self,
-        client: &Client,
-        relays: &[RelayId],
-    ) -> Result<Vec<Microdesc>, SessionError> {
-        let mut found = Vec::new();
+    async fn ask_for_microdescs(&mut self, client: &Client, relays: &[RelayId]) -> Result<(), SessionError> {
         for batch in relays.chunks(BATCH) {
             if self.asking == Asking::ByRelay
-                && let Some(microdescs) = microdescs::of_relays(client, batch).await?
+                && let Some(found) = microdescs::of_relays(client, batch).await?
             {
-                found.extend(microdescs);
+                for OfRelay { relay, identity } in found {
+                    self.directory.learn_of_relay(relay, identity);
+                }
                 continue;
             }
             self.asking = Asking::AllAtOnce;
-            return microdescs::all(client).await;
+            self.directory.learn_by_digest(microdescs::all(client).await?);
+            break;
         }
-        Ok(found)
+        Ok(())
     }
 
     async fn is_bootstrapped(&mut self, client: &Client) -> Result<bool, SessionError> {
@@ -226,8 +223,8 @@ impl Follower {
 }
 
 impl Collector for ConsensusParser {
-    fn data(&mut self, lines: &[u8]) {
-        self.feed(lines);
+    fn data(&mut self, lines: DataLines<'_>) {
+        self.feed(lines.each());
     }
 }
 

@@ -6,19 +6,26 @@ use std::fmt::Write;
 use super::client::{Client, Collector};
 use super::command::{OK, SessionError};
 use super::limit::Limit;
+use super::wire::DataLines;
 use crate::crypto::RelayId;
-use crate::directory::{Microdesc, MicrodescParser};
+use crate::directory::{Microdesc, MicrodescParser, identity_in};
 
 /// Keeps each reply well under a megabyte of tor's memory.
 pub(super) const BATCH: usize = 512;
 /// Several times the relays of the public network.
 const MAX_RELAYS: usize = 50_000;
 
+/// What the ring needs of a microdescriptor that tor has given for a relay.
+pub(super) struct OfRelay {
+    pub relay: RelayId,
+    pub identity: Option<[u8; 32]>,
+}
+
 /// Those that tor has of a [`BATCH`] of relays at most. `None` if it refuses the question.
 pub(super) async fn of_relays(
     client: &Client,
     relays: &[RelayId],
-) -> Result<Option<Vec<Microdesc>>, SessionError> {
+) -> Result<Option<Vec<OfRelay>>, SessionError> {
     let mut reply = client.request(&command_for(relays), ByRelay::default()).await?;
     if reply.code != OK && reply.collected.unknown.is_empty() {
         return Ok(None);
@@ -65,43 +72,40 @@ impl BackToBack {
 }
 
 impl Collector for BackToBack {
-    fn data(&mut self, lines: &[u8]) {
-        for line in lines.split_inclusive(|byte| *byte == b'\n') {
+    fn data(&mut self, lines: DataLines<'_>) {
+        for line in lines.each() {
             if line.starts_with(b"onion-key") {
                 self.end_current();
             }
-            self.current.get_or_insert_default().feed(line);
+            self.current.get_or_insert_default().line(line);
         }
     }
 }
 
 #[derive(Default)]
 struct ByRelay {
-    current: Option<MicrodescParser>,
-    found: Vec<Microdesc>,
+    current: Option<OfRelay>,
+    found: Vec<OfRelay>,
     unknown: BTreeSet<RelayId>,
 }
 
 impl Collector for ByRelay {
     fn line(&mut self, text: &str) {
-        if let Some(parser) = self.current.take() {
-            self.found.push(parser.finish());
-        }
+        self.found.extend(self.current.take());
         if self.found.len().max(self.unknown.len()) >= BATCH {
             return;
         }
-        if text.starts_with("md/id/") {
-            self.current = Some(MicrodescParser::default());
-        } else if let Some((_, rest)) = text.split_once("md/id/")
-            && let Some(id) = rest.as_bytes().get(..40).and_then(RelayId::from_hex)
-        {
-            self.unknown.insert(id);
+        let relay_at_start = |text: &str| text.as_bytes().get(..40).and_then(RelayId::from_hex);
+        if let Some(key) = text.strip_prefix("md/id/") {
+            self.current = relay_at_start(key).map(|relay| OfRelay { relay, identity: None });
+        } else if let Some((_complaint, key)) = text.split_once("md/id/") {
+            self.unknown.extend(relay_at_start(key));
         }
     }
 
-    fn data(&mut self, lines: &[u8]) {
-        if let Some(parser) = &mut self.current {
-            parser.feed(lines);
+    fn data(&mut self, lines: DataLines<'_>) {
+        if let Some(current) = &mut self.current {
+            current.identity = current.identity.or_else(|| identity_in(lines.as_sent));
         }
     }
 }

@@ -9,6 +9,7 @@ use tracing::debug;
 
 use super::command::{Command, OK, Recipient, UNKNOWN};
 use super::login::Stream;
+use super::wire::DataLines;
 use crate::balancer::Input;
 use crate::crypto::RelayId;
 
@@ -62,7 +63,7 @@ struct RouterStatus {
 }
 
 impl Recipient for RouterStatus {
-    fn data(&mut self, _lines: &[u8]) {
+    fn data(&mut self, _lines: DataLines<'_>) {
         self.has_entry = true;
     }
 

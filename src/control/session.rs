@@ -15,7 +15,7 @@ use super::events;
 use super::login::{Login, Stream};
 use super::outbound::Outbound;
 use super::silence::LastHeard;
-use super::wire::{Line, Next, Reader};
+use super::wire::{DataLines, Line, Next, Reader};
 use crate::balancer::Input;
 
 pub struct Session {
@@ -107,7 +107,7 @@ impl Inbound<'_> {
             self.last_heard.note_reply();
             recipient.line(text);
             if next == Next::Block {
-                let pass_on = |lines: &[u8]| {
+                let pass_on = |lines: DataLines<'_>| {
                     self.last_heard.note_reply();
                     recipient.data(lines);
                 };
@@ -126,9 +126,10 @@ impl Inbound<'_> {
         let mut block = Vec::new();
         if next == Next::Block {
             // What is cut short fails verification, and is reported there.
-            let keep = |lines: &[u8]| {
+            let keep = |lines: DataLines<'_>| {
                 self.last_heard.note_event();
-                block.extend_from_slice(&lines[..lines.len().min(MAX_EVENT - block.len())]);
+                lines.append_to(&mut block);
+                block.truncate(MAX_EVENT);
             };
             self.reader.block(keep).await?;
         }

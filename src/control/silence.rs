@@ -1,10 +1,9 @@
 //! When tor last sent anything. A deadline on the connection measures silence, since a long reply on a slow link
 //! can take any time, and every other reply waits behind it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(45);
@@ -12,7 +11,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(45);
 const LONGEST_WITH_ONLY_EVENTS: Duration = Duration::from_mins(5);
 
 #[derive(Clone)]
-pub(super) struct LastHeard(Arc<watch::Sender<Times>>);
+pub(super) struct LastHeard(Arc<Mutex<Times>>);
 
 #[derive(Clone, Copy)]
 struct Times {
@@ -22,24 +21,24 @@ struct Times {
 
 impl LastHeard {
     pub fn new() -> Self {
-        Self(Arc::new(watch::Sender::new(Times { anything: Instant::now(), reply: Instant::now() })))
+        Self(Arc::new(Mutex::new(Times { anything: Instant::now(), reply: Instant::now() })))
     }
 
     pub fn note_event(&self) {
-        self.0.send_modify(|times| times.anything = Instant::now());
+        self.times().anything = Instant::now();
     }
 
     /// Any part of one will do.
     pub fn note_reply(&self) {
         let now = Instant::now();
-        self.0.send_replace(Times { anything: now, reply: now });
+        *self.times() = Times { anything: now, reply: now };
     }
 
     /// Returns once tor has been silent for too long, counted from this call at the earliest.
     pub async fn until_silent(&self) {
         let asked = Instant::now();
         loop {
-            let Times { anything, reply } = *self.0.borrow();
+            let Times { anything, reply } = *self.times();
             let deadline =
                 (anything.max(asked) + LONGEST_SILENCE).min(reply.max(asked) + LONGEST_WITH_ONLY_EVENTS);
             if deadline <= Instant::now() {
@@ -47,5 +46,9 @@ impl LastHeard {
             }
             sleep_until(deadline).await;
         }
+    }
+
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub(super) struct Reader<R> {
@@ -10,7 +12,6 @@ pub(super) struct Reader<R> {
     buffer: Vec<u8>,
     /// Where the unread part of `buffer` starts.
     start: usize,
-    block: Vec<u8>,
 }
 
 /// One line of a reply or event.
@@ -29,9 +30,35 @@ pub(super) enum Next {
     Nothing,
 }
 
+/// Whole lines of a data block. They are not copied, since a directory has megabytes of them.
+#[derive(Clone, Copy)]
+pub(super) struct DataLines<'a> {
+    /// With tor's line ends, and with the dot at the start of a line doubled.
+    pub as_sent: &'a [u8],
+}
+
+impl<'a> DataLines<'a> {
+    /// Each line without its end, and with a doubled dot undone.
+    pub fn each(self) -> impl Iterator<Item = &'a [u8]> {
+        crate::encoding::lines(self.as_sent).map(|line| {
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            line.strip_prefix(b".").unwrap_or(line)
+        })
+    }
+
+    /// Adds the lines to `text` with LF as their end.
+    pub fn append_to(self, text: &mut Vec<u8>) {
+        text.reserve(self.as_sent.len());
+        for line in self.each() {
+            text.extend_from_slice(line);
+            text.push(b'\n');
+        }
+    }
+}
+
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, buffer: Vec::with_capacity(READ_SIZE), start: 0, block: Vec::new() }
+        Self { input, buffer: Vec::with_capacity(READ_SIZE), start: 0 }
     }
 
     /// `None` for a line that is not in the protocol's form.
@@ -57,26 +84,20 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         Ok(crate::encoding::number(&digits).map(|code| Line { code, next, text }))
     }
 
-    /// Passes a data block to `sink` in runs of whole lines, with LF line ends and doubled dots undone.
-    pub async fn block(&mut self, mut sink: impl FnMut(&[u8])) -> io::Result<()> {
+    /// Passes a data block to `sink` in runs of whole lines.
+    pub async fn block(&mut self, mut sink: impl FnMut(DataLines<'_>)) -> io::Result<()> {
         let mut total = 0;
         loop {
-            self.block.clear();
-            let mut ended = false;
-            while !ended && let Some(range) = self.buffered_line() {
-                match &self.buffer[range] {
-                    b"." => ended = true,
-                    [b'.', line @ ..] | line => {
-                        self.block.extend_from_slice(line);
-                        self.block.push(b'\n');
-                    }
-                }
-            }
-            sink(&self.block);
-            total += self.block.len();
-            if ended {
+            let unread = &self.buffer[self.start..];
+            if let Some(closing) = closing_line(unread) {
+                sink(DataLines { as_sent: &unread[..closing.start] });
+                self.start += closing.end;
                 return Ok(());
             }
+            let length = memchr::memrchr(b'\n', unread).map_or(0, |last| last + 1);
+            sink(DataLines { as_sent: &unread[..length] });
+            self.start += length;
+            total += length;
             if total > MAX_BLOCK {
                 return Err(io::Error::other("tor sent a reply of over 64 MiB"));
             }
@@ -104,6 +125,17 @@ impl<R: AsyncRead + Unpin> Reader<R> {
             _ => Ok(()),
         }
     }
+}
+
+/// Where `text` has the line with a lone dot that ends a data block. `text` must start at the start of a line.
+fn closing_line(text: &[u8]) -> Option<Range<usize>> {
+    static DOTTED_LINE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\n."));
+    let later_starts = DOTTED_LINE.find_iter(text).map(|line_end| line_end + 1);
+    std::iter::once(0).chain(later_starts).find_map(|start| match text[start..] {
+        [b'.', b'\r', b'\n', ..] => Some(start..start + 3),
+        [b'.', b'\n', ..] => Some(start..start + 2),
+        _ => None,
+    })
 }
 
 /// Appends `text` to a command as its data block.
@@ -140,7 +172,7 @@ mod tests {
                 reader.line().await.unwrap(),
                 Some(Line { code: 250, next: Next::Block, text: "key=" })
             );
-            reader.block(|lines| block.extend_from_slice(lines)).await.unwrap();
+            reader.block(|lines| lines.append_to(&mut block)).await.unwrap();
             assert_eq!(block, text);
             assert_eq!(reader.line().await.unwrap(), None);
             assert_eq!(
@@ -148,6 +180,17 @@ mod tests {
                 Some(Line { code: 250, next: Next::Nothing, text: "OK" })
             );
             assert!(reader.line().await.is_err());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_block_may_be_empty_or_have_bare_line_feeds() {
+        for (stream, text) in [(".\r\n250 OK\r\n", ""), ("one\n..\n.\n250 OK\n", "one\n.\n")] {
+            let mut reader = Reader::new(stream.as_bytes());
+            let mut block = Vec::new();
+            reader.block(|lines| lines.append_to(&mut block)).await.unwrap();
+            assert_eq!(block, text.as_bytes());
+            assert_eq!(reader.line().await.unwrap().unwrap().text, "OK");
         }
     }
 

@@ -1,7 +1,8 @@
 //! tor's Ed25519 certificates (cert-spec, section 2.1).
 
-use ed25519_dalek::{Signature, Verifier, VerifyingKey, verify_batch};
+use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 
+use super::batch;
 use super::blinding::BlindedId;
 use super::keys::{BlindedKey, DescriptorKey, DescriptorVerifier, KeyPair};
 use crate::time::UnixTime;
@@ -25,7 +26,8 @@ pub enum CertKind {
 
 impl BlindedKey {
     pub fn certify(&self, key: &DescriptorKey, expires: UnixTime) -> SignedCert {
-        issue(&self.0, SIGNING_KEY_KIND, key.0.public(), expires)
+        let body = body(&self.0, SIGNING_KEY_KIND, key.0.public(), expires);
+        with_signature(&body, &self.0.sign(&body))
     }
 }
 
@@ -40,8 +42,12 @@ impl BlindedId {
 }
 
 impl DescriptorKey {
-    pub fn certify(&self, kind: CertKind, subject: &[u8; 32], expires: UnixTime) -> SignedCert {
-        issue(&self.0, kind as u8, subject, expires)
+    /// A certificate for each of `subjects`, in their order.
+    pub fn certify(&self, subjects: &[(CertKind, &[u8; 32])], expires: UnixTime) -> Vec<SignedCert> {
+        let bodies = subjects.iter().map(|&(kind, subject)| body(&self.0, kind as u8, subject, expires));
+        let bodies = Vec::from_iter(bodies);
+        let signatures = self.sign_each(&bodies);
+        bodies.iter().zip(&signatures).map(|(body, signature)| with_signature(body, signature)).collect()
     }
 }
 
@@ -53,16 +59,10 @@ pub struct CertChecker<'a> {
 }
 
 impl DescriptorVerifier {
-    /// Verifies the signatures of the `expected` certificates in one batch, at about half the cost. If any is wrong,
-    /// each is verified by itself when its turn comes.
-    ///
-    /// A batch may pass a signature with a small-order part that would fail alone. Only the key's holder can make one.
+    /// Verifies the signatures of the `expected` certificates in one batch, at less than half the cost. If any is
+    /// wrong, each is verified by itself when its turn comes.
     pub fn checker<'a>(&'a self, mut expected: Vec<&'a [u8]>) -> CertChecker<'a> {
-        expected.retain(|bytes| bytes.len() >= Signature::BYTE_SIZE);
-        let split = expected.iter().filter_map(|bytes| bytes.split_last_chunk());
-        let (messages, signatures): (Vec<_>, Vec<_>) =
-            split.map(|(signed, signature)| (signed, Signature::from_bytes(signature))).unzip();
-        if verify_batch(&messages, &signatures, &vec![self.0; messages.len()]).is_err() {
+        if !batch::are_all_signed_by(&self.0, &expected) {
             expected.clear();
         }
         CertChecker { signer: &self.0, verified: expected }
@@ -114,19 +114,24 @@ pub enum CertError {
     Expired(UnixTime),
 }
 
-/// Rounds `expires` up to the hour, the format's unit.
-fn issue(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> SignedCert {
+/// All that the signature covers. It rounds `expires` up to the hour, the format's unit.
+fn body(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> [u8; BODY_LENGTH] {
     let hours = u32::try_from(expires.0.div_ceil(3600)).unwrap_or(u32::MAX);
-    let mut cert = [0; LENGTH];
-    cert[..2].copy_from_slice(&[VERSION, kind]);
-    cert[2..6].copy_from_slice(&hours.to_be_bytes());
-    cert[6] = KEY_TYPE_ED25519;
-    cert[7..39].copy_from_slice(subject);
+    let mut body = [0; BODY_LENGTH];
+    body[..2].copy_from_slice(&[VERSION, kind]);
+    body[2..6].copy_from_slice(&hours.to_be_bytes());
+    body[6] = KEY_TYPE_ED25519;
+    body[7..39].copy_from_slice(subject);
     // One extension: 32 bytes long, naming the signer, with no flags.
-    cert[39..44].copy_from_slice(&[1, 0, 32, SIGNER_EXTENSION, 0]);
-    cert[44..76].copy_from_slice(signer.public());
-    let signature = signer.sign(&cert[..76]);
-    cert[76..].copy_from_slice(&signature);
+    body[39..44].copy_from_slice(&[1, 0, 32, SIGNER_EXTENSION, 0]);
+    body[44..].copy_from_slice(signer.public());
+    body
+}
+
+fn with_signature(body: &[u8; BODY_LENGTH], signature: &[u8; 64]) -> SignedCert {
+    let mut cert = [0; LENGTH];
+    cert[..BODY_LENGTH].copy_from_slice(body);
+    cert[BODY_LENGTH..].copy_from_slice(signature);
     cert
 }
 
@@ -164,7 +169,8 @@ impl<'a> Fields<'a> {
     }
 }
 
-const LENGTH: usize = 140;
+const BODY_LENGTH: usize = 76;
+const LENGTH: usize = BODY_LENGTH + Signature::BYTE_SIZE;
 const VERSION: u8 = 1;
 const SIGNING_KEY_KIND: u8 = 0x08;
 const KEY_TYPE_ED25519: u8 = 1;
@@ -180,7 +186,7 @@ mod tests {
     fn setup() -> (DescriptorKey, DescriptorVerifier, SignedCert) {
         let key = DescriptorKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1));
         let verifier = DescriptorVerifier(VerifyingKey::from_bytes(key.0.public()).unwrap());
-        let cert = key.certify(CertKind::AuthKey, &[9; 32], UnixTime(3601));
+        let cert = key.certify(&[(CertKind::AuthKey, &[9; 32])], UnixTime(3601))[0];
         (key, verifier, cert)
     }
 

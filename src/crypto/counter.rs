@@ -43,8 +43,7 @@ impl RevisionCounter {
         while self.words < wanted {
             let count = (wanted - self.words).min(buffer.len() as u64 / 2);
             let stream = &mut buffer[..count as usize * 2];
-            stream.fill(0);
-            cipher.apply_keystream(stream);
+            cipher.write_keystream(stream);
             let part: u32 =
                 stream.as_chunks().0.iter().map(|word| u32::from(u16::from_le_bytes(*word))).sum();
             // tor adds one to each word, which the specification leaves out.

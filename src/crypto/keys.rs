@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use curve25519_dalek::Scalar;
+use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 use rand::CryptoRng;
@@ -13,7 +13,7 @@ use zeroize::Zeroizing;
 use super::address::OnionAddress;
 use super::blinding::{BlindedId, TimePeriod};
 use super::counter::RevisionCounter;
-use super::primitives::sha3;
+use super::primitives::{hash_to_scalar, sha3};
 
 /// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
 pub struct IdentityKey {
@@ -118,6 +118,24 @@ impl DescriptorKey {
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.0.sign(message)
     }
+
+    /// Gives what [`Self::sign`] would for each message (RFC 8032, section 5.1.6). The points `R` share the one
+    /// inversion that encoding them takes, which saves a sixth of the work.
+    pub(super) fn sign_each(&self, messages: &[impl AsRef<[u8]>]) -> Vec<[u8; 64]> {
+        let KeyPair { secret, public } = &self.0;
+        let nonce_for = |message: &_| hash_to_scalar(&[&secret.hash_prefix, AsRef::as_ref(message)]);
+        let nonces = Zeroizing::new(Vec::from_iter(messages.iter().map(nonce_for)));
+        let points = Zeroizing::new(Vec::from_iter(nonces.iter().map(EdwardsPoint::mul_base)));
+        let encoded_points = EdwardsPoint::compress_batch_alloc(&points);
+
+        let mut signatures = Vec::with_capacity(messages.len());
+        for ((message, nonce), r) in messages.iter().zip(nonces.iter()).zip(encoded_points) {
+            let k = hash_to_scalar(&[r.as_bytes(), public.as_bytes(), message.as_ref()]);
+            let s = k * secret.scalar + nonce;
+            signatures.push(Signature::from_components(r.to_bytes(), s.to_bytes()).to_bytes());
+        }
+        signatures
+    }
 }
 
 /// The public half of a descriptor signing key, as vouched for by a blinded key.
@@ -191,6 +209,16 @@ mod tests {
         bytes[0] &= 0xf8;
         bytes[31] = bytes[31] & 0x3f | 0x40;
         bytes
+    }
+
+    #[test]
+    fn signing_many_at_once_gives_the_same_bytes() {
+        let key = DescriptorKey::from_seed(&SEED);
+        let messages: Vec<_> = (0..=200).map(|length| vec![length as u8; length]).collect();
+        for count in [0, 1, 2, messages.len()] {
+            let one_by_one: Vec<_> = messages[..count].iter().map(|message| key.sign(message)).collect();
+            assert_eq!(key.sign_each(&messages[..count]), one_by_one);
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The cryptography of v3 onion services (rend-spec), with a type for each key's role.
 
 mod address;
+mod batch;
 mod blinding;
 mod cert;
 mod client;
@@ -12,6 +13,7 @@ mod join_secret;
 mod keyfile;
 mod keys;
 mod layer;
+mod parallel_sha3;
 mod period_key;
 mod primitives;
 mod relay;
@@ -21,7 +23,7 @@ pub use blinding::{BlindedId, Subcredential, TimePeriod};
 pub use cert::{CertChecker, CertError, CertKind, Certificate, SignedCert};
 pub use client::{ClientFileError, ClientId, ClientKey, ClientLine, Cookie, EphemeralKey};
 pub use counter::{CounterKind, RevisionCounter};
-pub use curve::{is_ed25519_key, x25519_as_ed25519};
+pub use curve::{is_ed25519_form_of, is_ed25519_key, x25519_as_ed25519};
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
 pub use frontend::{FrontendKey, FrontendKeyError};
 pub use join_secret::{JoinSecret, JoinSecretError, JoinSecrets};
@@ -31,6 +33,7 @@ pub use keyfile::{
 };
 pub use keys::{BlindedKey, DegenerateKey, DescriptorKey, DescriptorVerifier, IdentityKey};
 pub use layer::{Layer, LayerError, LayerSecret};
+pub use parallel_sha3::sha3_of_each;
 pub use period_key::{CERT_LIFETIME, PeriodKey};
 pub use primitives::sha3;
 pub use relay::RelayId;

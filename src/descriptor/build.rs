@@ -132,17 +132,24 @@ impl DescriptorSigner {
         if let Some(increment) = listing.flow_control {
             write(&mut inner, &["flow-control 1-2 ", &increment.to_string(), "\n"]);
         }
-        // tor rounds these down to the hour, and the signing key's certificate up.
-        let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
-        let mut known = self.point_certs.lock().unwrap_or_else(PoisonError::into_inner);
-        for point in listing.points.iter().take(MAX_POINTS) {
-            let certs = known
-                .entry(CertifiedKeys::of(point))
-                .or_insert_with(|| point.certify(&self.key.signing, expires).into());
-            point.encode(certs, &mut inner);
-        }
-        drop(known);
+        self.write_points(&listing.points[..listing.points.len().min(MAX_POINTS)], &mut inner);
         self.wrap(&inner, revision, rng)
+    }
+
+    fn write_points(&self, points: &[IntroPoint], inner: &mut Vec<u8>) {
+        let mut known = self.point_certs.lock().unwrap_or_else(PoisonError::into_inner);
+        let new: Vec<_> =
+            points.iter().filter(|point| !known.contains_key(&CertifiedKeys::of(point))).collect();
+        if !new.is_empty() {
+            // tor rounds these down to the hour, and the signing key's certificate up.
+            let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
+            for (point, certs) in new.iter().zip(PointCerts::issue(&new, &self.key.signing, expires)) {
+                known.insert(CertifiedKeys::of(point), certs.into());
+            }
+        }
+        for point in points {
+            point.encode(&known[&CertifiedKeys::of(point)], inner);
+        }
     }
 
     /// Forgets the certificates of all other points.
@@ -199,7 +206,8 @@ impl DescriptorSigner {
         for ClientLine { id, iv, encrypted_cookie } in &lines {
             write(&mut middle, &["auth-client"]);
             for field in [&id[..], iv, encrypted_cookie] {
-                write(&mut middle, &[" ", &encoding::unpadded(field)]);
+                middle.push(b' ');
+                encoding::append_unpadded(&mut middle, field);
             }
             middle.push(b'\n');
         }
@@ -212,7 +220,9 @@ impl DescriptorSigner {
 
     /// Puts the outer layer around any text, as if it were a middle layer.
     pub fn wrap_middle(&self, middle: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
-        let mut outer = SIGNATURE_PREFIX.to_vec();
+        let encrypted = self.secret(revision).encrypt(Layer::Middle, middle, rng);
+        let mut outer = Vec::with_capacity(1024 + encrypted.len() * 11 / 8);
+        outer.extend_from_slice(SIGNATURE_PREFIX);
         let minutes = (LIFETIME.as_secs() / 60).to_string();
         write(
             &mut outer,
@@ -220,7 +230,7 @@ impl DescriptorSigner {
         );
         write_block(&mut outer, CERT_LABEL, &self.key.cert);
         write(&mut outer, &["\nrevision-counter ", &revision.to_string(), "\nsuperencrypted\n"]);
-        write_block(&mut outer, MESSAGE_LABEL, &self.secret(revision).encrypt(Layer::Middle, middle, rng));
+        write_block(&mut outer, MESSAGE_LABEL, &encrypted);
         outer.push(b'\n');
         let signature = encoding::unpadded(&self.key.signing.sign(&outer));
         write(&mut outer, &["signature ", &signature, "\n"]);

@@ -3,7 +3,8 @@
 use super::error::DescriptorError;
 use super::items::{self, CERT_LABEL, Item, write, write_block};
 use crate::crypto::{
-    CertChecker, CertKind, DescriptorKey, RelayId, SignedCert, is_ed25519_key, x25519_as_ed25519,
+    CertChecker, CertKind, DescriptorKey, RelayId, SignedCert, is_ed25519_form_of, is_ed25519_key,
+    x25519_as_ed25519,
 };
 use crate::encoding;
 use crate::time::UnixTime;
@@ -28,6 +29,19 @@ pub struct IntroPoint {
 pub(super) struct PointCerts {
     auth_key: SignedCert,
     enc_key: SignedCert,
+}
+
+impl PointCerts {
+    /// For each of `points`, in their order. Many at once cost less than one at a time.
+    pub fn issue(points: &[&IntroPoint], signer: &DescriptorKey, expires: UnixTime) -> Vec<Self> {
+        let mut subjects = Vec::with_capacity(2 * points.len());
+        for point in points {
+            subjects.push((CertKind::AuthKey, &point.auth_key));
+            subjects.push((CertKind::EncKey, &point.enc_key_edwards));
+        }
+        let certs = signer.certify(&subjects, expires);
+        certs.as_chunks().0.iter().map(|&[auth_key, enc_key]| Self { auth_key, enc_key }).collect()
+    }
 }
 
 impl IntroPoint {
@@ -63,24 +77,26 @@ impl IntroPoint {
             return Err(DescriptorError::Field("auth-key"));
         }
         // Arti compares the certified key with `enc-key`. tor does not, and stem certifies another.
-        let enc_key_edwards = x25519_as_ed25519(&enc_key).ok_or(DescriptorError::Field("enc-key"))?;
+        let enc_key_edwards = if is_ed25519_form_of(&enc.subject, &enc_key) {
+            enc.subject
+        } else {
+            x25519_as_ed25519(&enc_key).ok_or(DescriptorError::Field("enc-key"))?
+        };
         let point = Self { auth_key, relay, link_specifiers, onion_key, enc_key, enc_key_edwards };
         Ok((point, auth.expires.min(enc.expires)))
     }
 
-    pub(super) fn certify(&self, signer: &DescriptorKey, expires: UnixTime) -> PointCerts {
-        PointCerts {
-            auth_key: signer.certify(CertKind::AuthKey, &self.auth_key, expires),
-            enc_key: signer.certify(CertKind::EncKey, &self.enc_key_edwards, expires),
-        }
-    }
-
     /// Appends the point's lines.
     pub(super) fn encode(&self, certs: &PointCerts, out: &mut Vec<u8>) {
-        write(out, &["introduction-point ", &encoding::padded(&self.link_specifiers)]);
-        write(out, &["\nonion-key ntor ", &encoding::padded(&self.onion_key), "\nauth-key\n"]);
+        write(out, &["introduction-point "]);
+        encoding::append_padded(out, &self.link_specifiers);
+        write(out, &["\nonion-key ntor "]);
+        encoding::append_padded(out, &self.onion_key);
+        write(out, &["\nauth-key\n"]);
         write_block(out, CERT_LABEL, &certs.auth_key);
-        write(out, &["\nenc-key ntor ", &encoding::padded(&self.enc_key), "\nenc-key-cert\n"]);
+        write(out, &["\nenc-key ntor "]);
+        encoding::append_padded(out, &self.enc_key);
+        write(out, &["\nenc-key-cert\n"]);
         write_block(out, CERT_LABEL, &certs.enc_key);
         out.push(b'\n');
     }

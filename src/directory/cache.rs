@@ -13,7 +13,7 @@ use crate::time::UnixTime;
 /// The latest consensus, and the Ed25519 identities of its HSDirs as far as they are known.
 #[derive(Default)]
 pub struct Directory {
-    /// Its HSDirs are in the order of their microdescriptors' digests, by which they are looked up.
+    /// Its HSDirs are sorted.
     consensus: Option<Consensus>,
     /// One for each of those HSDirs.
     identities: Vec<Identity>,
@@ -25,6 +25,12 @@ enum Identity {
     MicrodescUnseen,
     NotInMicrodesc,
     Known([u8; 32]),
+}
+
+impl Identity {
+    fn found(in_microdesc: Option<[u8; 32]>) -> Self {
+        in_microdesc.map_or(Self::NotInMicrodesc, Self::Known)
+    }
 }
 
 struct LastView {
@@ -40,13 +46,13 @@ impl Directory {
 
     /// Only the microdescriptors that have changed are missing afterwards.
     pub fn set_consensus(&mut self, mut consensus: Consensus) {
-        consensus.hsdirs.sort_unstable_by_key(|hsdir| hsdir.microdesc);
+        consensus.hsdirs.sort_unstable();
         consensus.hsdirs.shrink_to_fit();
         let mut identities = Vec::with_capacity(consensus.hsdirs.len());
         let mut earlier = self.entries().peekable();
         for hsdir in &consensus.hsdirs {
-            while earlier.next_if(|(entry, _)| entry.microdesc < hsdir.microdesc).is_some() {}
-            let same = earlier.peek().filter(|(entry, _)| entry.microdesc == hsdir.microdesc);
+            while earlier.next_if(|(entry, _)| *entry < hsdir).is_some() {}
+            let same = earlier.peek().filter(|(entry, _)| *entry == hsdir);
             identities.push(same.map_or(Identity::MicrodescUnseen, |(_, identity)| *identity));
         }
         drop(earlier);
@@ -65,12 +71,27 @@ impl Directory {
         unseen.map(|(entry, _)| entry.id).collect()
     }
 
-    pub fn learn(&mut self, microdesc: Microdesc) {
+    /// Takes the Ed25519 identity in the microdescriptor that tor has for `relay`.
+    ///
+    /// Its digest is not compared. If tor has just moved on to a newer one, the identity is still the same, since the
+    /// authorities pin it to the relay's RSA identity.
+    pub fn learn_of_relay(&mut self, relay: RelayId, identity: Option<[u8; 32]>) {
         let Some(Consensus { hsdirs, .. }) = &self.consensus else { return };
-        let first = hsdirs.partition_point(|entry| entry.microdesc < microdesc.digest);
-        let count = hsdirs[first..].iter().take_while(|entry| entry.microdesc == microdesc.digest).count();
-        self.identities[first..first + count]
-            .fill(microdesc.identity.map_or(Identity::NotInMicrodesc, Identity::Known));
+        let first = hsdirs.partition_point(|entry| entry.id < relay);
+        let count = hsdirs[first..].iter().take_while(|entry| entry.id == relay).count();
+        self.identities[first..first + count].fill(Identity::found(identity));
+    }
+
+    /// Takes microdescriptors of any relays, and keeps those that the consensus lists for an HSDir.
+    pub fn learn_by_digest(&mut self, mut microdescs: Vec<Microdesc>) {
+        let Some(Consensus { hsdirs, .. }) = &self.consensus else { return };
+        microdescs.sort_unstable_by_key(|microdesc| microdesc.digest);
+        for (entry, identity) in hsdirs.iter().zip(&mut self.identities) {
+            if let Ok(index) = microdescs.binary_search_by_key(&entry.microdesc, |microdesc| microdesc.digest)
+            {
+                *identity = Identity::found(microdescs[index].identity);
+            }
+        }
     }
 
     /// The HSDirs that are on the rings, which are those whose Ed25519 identity is known.
@@ -86,7 +107,6 @@ impl Directory {
         let consensus = self.consensus.as_ref()?;
         let mut hsdirs = Vec::with_capacity(self.identities.len());
         hsdirs.extend(self.hsdirs());
-        hsdirs.sort_unstable();
         hsdirs.dedup_by_key(|hsdir| hsdir.id);
 
         let changes = self.last.take().map(|last| Changes::since(last, &hsdirs));

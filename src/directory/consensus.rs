@@ -21,7 +21,7 @@ pub struct Consensus {
 }
 
 /// An HSDir as the consensus lists it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct HsDirEntry {
     pub id: RelayId,
     /// The digest of its microdescriptor.
@@ -78,9 +78,9 @@ pub struct ConsensusParser {
 }
 
 impl ConsensusParser {
-    /// Takes any number of whole lines.
-    pub fn feed(&mut self, text: &[u8]) {
-        for line in encoding::lines(text) {
+    /// Takes lines without their ends.
+    pub fn feed<'a>(&mut self, lines: impl Iterator<Item = &'a [u8]>) {
+        for line in lines {
             self.line(line);
         }
     }
@@ -233,7 +233,7 @@ mod tests {
 
     fn parse(text: &str) -> Result<Consensus, ConsensusError> {
         let mut parser = ConsensusParser::default();
-        parser.feed(text.as_bytes());
+        parser.feed(encoding::lines(text.as_bytes()));
         parser.finish()
     }
 

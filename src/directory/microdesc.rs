@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::encoding;
 
-/// What the ring needs of a microdescriptor.
+/// What the ring needs of a microdescriptor that has come without the name of its relay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Microdesc {
     /// The SHA-256 by which the consensus refers to it.
@@ -15,7 +15,7 @@ pub struct Microdesc {
     pub identity: Option<[u8; 32]>,
 }
 
-/// Reads one microdescriptor, in pieces.
+/// Reads one microdescriptor, line by line.
 #[derive(Default)]
 pub struct MicrodescParser {
     hash: Sha256,
@@ -23,13 +23,12 @@ pub struct MicrodescParser {
 }
 
 impl MicrodescParser {
-    /// Takes any number of whole lines.
-    pub fn feed(&mut self, text: &[u8]) {
-        static ID_LINE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("id ed25519 "));
-        self.hash.update(text);
-        if let Some(start) = ID_LINE.find_iter(text).find(|&at| at == 0 || text[at - 1] == b'\n') {
-            let mut rest = &text[start + ID_LINE.needle().len()..];
-            self.identity = encoding::decode_array(encoding::take_line(&mut rest));
+    /// Takes a line without its end.
+    pub fn line(&mut self, line: &[u8]) {
+        self.hash.update(line);
+        self.hash.update(b"\n");
+        if let Some(key) = line.strip_prefix(ID_LINE.as_bytes()) {
+            self.identity = encoding::decode_array(key);
         }
     }
 
@@ -37,3 +36,13 @@ impl MicrodescParser {
         Microdesc { digest: self.hash.finalize().into(), identity: self.identity }
     }
 }
+
+/// The identity among whole lines of a microdescriptor, which may end in LF or CRLF.
+pub fn identity_in(lines: &[u8]) -> Option<[u8; 32]> {
+    static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(ID_LINE));
+    let start = FINDER.find_iter(lines).find(|&at| at == 0 || lines[at - 1] == b'\n')?;
+    let mut rest = &lines[start + ID_LINE.len()..];
+    encoding::decode_array(encoding::take_line(&mut rest).trim_ascii_end())
+}
+
+const ID_LINE: &str = "id ed25519 ";

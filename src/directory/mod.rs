@@ -9,7 +9,7 @@ mod view;
 
 pub use cache::Directory;
 pub use consensus::{Consensus, ConsensusError, ConsensusParser, Params};
-pub use microdesc::{Microdesc, MicrodescParser};
+pub use microdesc::{Microdesc, MicrodescParser, identity_in};
 pub use period::{NetworkKind, Slot};
 pub use ring::{HsDir, Ring};
 pub use view::NetworkView;

@@ -108,17 +108,14 @@ pub fn directory<'a>(consensus: &str, microdescs: impl IntoIterator<Item = &'a s
 
 pub fn update<'a>(directory: &mut Directory, consensus: &str, microdescs: impl IntoIterator<Item = &'a str>) {
     let mut parser = ConsensusParser::default();
-    parser.feed(consensus.as_bytes());
+    parser.feed(encoding::lines(consensus.as_bytes()));
     directory.set_consensus(parser.finish().unwrap());
-    learn(directory, microdescs);
-}
-
-pub fn learn<'a>(directory: &mut Directory, microdescs: impl IntoIterator<Item = &'a str>) {
-    for text in microdescs {
+    let parse = |text: &str| {
         let mut parser = MicrodescParser::default();
-        parser.feed(text.as_bytes());
-        directory.learn(parser.finish());
-    }
+        encoding::lines(text.as_bytes()).for_each(|line| parser.line(line));
+        parser.finish()
+    };
+    directory.learn_by_digest(microdescs.into_iter().map(parse).collect());
 }
 
 /// Different numbers give different keys and relays.
