@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use onionbraid::clock;
@@ -44,12 +45,15 @@ impl Stage {
     }
 
     pub fn start(&self, program: &Path, args: &[&str]) -> Running {
+        self.start_command(&mut self.install.command_for(program), args)
+    }
+
+    pub fn start_command(&self, command: &mut Command, args: &[&str]) -> Running {
         let mut state = self.tor.state();
         state.stores = Default::default();
         state.commands.clear();
         state.posts = 0;
         drop(state);
-        let mut command = self.install.command_for(program);
         let start = Instant::now();
         let daemon = self.install.spawn(command.args(["-p", "0", "-s"]).arg(self.tor.socket()).args(args));
         Running { daemon, start }

@@ -1,0 +1,58 @@
+//! Prints `code-order.ld`, from the functions that a daemon runs under callgrind. See `scripts/order-code`.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod patterns;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod workloads;
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use patterns::Function;
+use support::daemon::binary;
+
+const HEADER: &str = "\
+/* Written by scripts/order-code.
+
+   Linux maps a program's code in pieces of 64 kB or more, so code that never runs becomes resident with its
+   neighbours. This puts what a daemon does run in one place. A pattern that is missing or stale costs only memory. */";
+
+/// The choice among these is made at run time, and callgrind's CPU lacks the instructions for some.
+const FOR_OTHER_CPUS: [&str; 3] = ["_R*_3aes8backends*", "_R*_6keccak8backends*", "_R*_4sha26sha*"];
+
+fn main() {
+    let functions = functions_in_binary();
+    let to_publish = workloads::first_publication();
+    let later: BTreeSet<_> =
+        workloads::checks_changes_and_reports().difference(&to_publish).cloned().collect();
+
+    println!("{HEADER}\nSECTIONS {{\n  .text.daemon : {{");
+    // A function goes to the first group that matches it.
+    print_group("Up to the first publication", patterns::covering(&to_publish, &functions));
+    print_group("Ciphers and hashes for any CPU", FOR_OTHER_CPUS.map(str::to_owned).into());
+    print_group("With health checks, changes and reports", patterns::covering(&later, &functions));
+    println!("  }}\n}} INSERT AFTER .text;");
+}
+
+fn print_group(title: &str, patterns: Vec<String>) {
+    println!("    /* {title} */\n    *(");
+    for pattern in patterns {
+        println!(".text*.{pattern}");
+    }
+    println!("    )");
+}
+
+fn functions_in_binary() -> Vec<Function> {
+    let listing = support::process::run(Command::new("nm").arg("--print-size").arg(binary()));
+    let function = |line: &str| match Vec::from_iter(line.split(' '))[..] {
+        [_address, size, "t" | "T", symbol] => {
+            Some(Function { symbol: symbol.to_owned(), size: usize::from_str_radix(size, 16).unwrap() })
+        }
+        _ => None,
+    };
+    let functions: Vec<_> = listing.lines().filter_map(function).collect();
+    assert!(!functions.is_empty(), "{} has no symbols", binary().display());
+    functions
+}
