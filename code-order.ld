@@ -14,7 +14,7 @@ SECTIONS {
 .text*._RINvCs*_6subtle*
 .text*._RINvMNtCs*_4core3stre10split_once*
 .text*._RINvMNtCs*_4core3stre12strip_prefix*
-.text*._RINvMNtCs*_4core3stre12trim_matchesAcj4_ECsc*
+.text*._RINvMNtCs*_4core3stre12trim_matchesAcj4_ECs*_12serde_saphyr*
 .text*._RINvMNtCs*_4core3stre12trim_matchesNvMNtNtB*_4char7methodsc13is_whitespaceECs*_5hyper*
 .text*._RINvMNtCs*_4core3stre8containscECs*_10onionbraid*
 .text*._RINvMNtCs*_4core6optionINtB*_6OptionRReE7or_else*
@@ -50,7 +50,7 @@ SECTIONS {
 .text*._RINvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextTNtNtCs*_10onionbraid4time6MomentNtNtNtB*_8balancer8protocol5Login*
 .text*._RINvMs1_NtCs*_3der*
 .text*._RINvMs1_NtCs*_3mio*
-.text*._RINvMs1_NtCs*_9hashbrown3mapINtB*_7HashMapATReB*_Ej1_I*
+.text*._RINvMs1_NtCs*_9hashbrown3mapINtB*_7HashMapATReB*_Ej1_INtNtNtCs*_17prometheus_client*
 .text*._RINvMs1_NtCs*_9hashbrown3mapINtB*_7HashMapNtNtCs*_3std4path7PathBufNtNtCs*_6notify*
 .text*._RINvMs2_NtNtCs*_3std*
 .text*._RINvMs2_NtNtNtCs*_10onionbraid*
@@ -58,7 +58,7 @@ SECTIONS {
 .text*._RINvMs3_NtCs*_5alloc3stre7replaceReECs*_10onionbraid*
 .text*._RINvMs3_NtCs*_5alloc3stre7replacecECs*_10onionbraid*
 .text*._RINvMs4_NtCs*_12clap_builder*
-.text*._RINvMs6_NtCs*_9hashbrown3rawINtB*_8RawTableTATReB*_Ej1_I*
+.text*._RINvMs6_NtCs*_9hashbrown3rawINtB*_8RawTableTATReB*_Ej1_INtNtNtCs*_17prometheus_client*
 .text*._RINvMs6_NtCs*_9hashbrown3rawINtB*_8RawTableTNtNtCs*_3std4path7PathBufNtNtCs*_6notify*
 .text*._RINvMs6_NtCs*_9hashbrown3rawINtB*_8RawTableTNtNtCs*_7inotify7watches15WatchDescriptorINtNtCs*_5alloc*
 .text*._RINvMs6_NtCs*_9hashbrown3rawINtB*_8RawTableTNtNtNtNtCs*_5torut*
@@ -83,7 +83,7 @@ SECTIONS {
 .text*._RINvMsa_NtCs*_9hashbrown3rawNtB*_13RawTableInner16drop_inner_tableTjINtNtNtCs*_3std*
 .text*._RINvMsa_NtCs*_9hashbrown3rawNtB*_13RawTableInner17new_uninitialized*
 .text*._RINvMsa_NtCs*_9hashbrown3rawNtB*_13RawTableInner22fallible_with_capacity*
-.text*._RINvMse_NtNtNtCs*_5alloc11collections5btree3setINtB*_8BTreeSetAhj20_E16from_sorted_iterI*
+.text*._RINvMse_NtNtNtCs*_5alloc11collections5btree3setINtB*_8BTreeSetAhj20_E16from_sorted_iter*
 .text*._RINvMsg_NtNtNtCs*_4core*
 .text*._RINvMsi_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8BTreeMapNtNtNtCs*_10onionbraid6crypto*
 .text*._RINvMsi_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8BTreeMapyNtNtCs*_10onionbraid*
@@ -91,6 +91,7 @@ SECTIONS {
 .text*._RINvNtCs*_10onionbraid*
 .text*._RINvNtCs*_12serde_saphyr13parse_scalars18parse_int_unsigned*
 .text*._RINvNtCs*_12serde_saphyr13parse_scalars18parse_yaml12_float*
+.text*._RINvNtCs*_4core3ptr13drop_in_placeINtCs*_7zeroize9ZeroizingANtNtCs*_16curve25519_dalek*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtB*_6option6OptionINtNtCs*_5alloc5boxed3BoxTNtNtNtCs*_12serde_saphyr*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtB*_6option6OptionINtNtCs*_5alloc6borrow*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtB*_6option6OptionINtNtNtCs*_5alloc*
@@ -163,7 +164,7 @@ SECTIONS {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_3std4sync4mpmc*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_3std4sync6poison5mutex10MutexGuard*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_3std4sync6poison5mutex5Mutex*
-.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8BTreeMapAhj20_jEECshHMeit0XHPQ_10o*
+.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8BTreeMapAhj20_jEECs*_10onionbraid*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8BTreeMapNtNtCs*_3std*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8BTreeMapNtNtNtCs*_10onionbraid6crypto7address12OnionAddressNtNtNtB*_6config*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8BTreeMapNtNtNtCs*_10onionbraid6crypto7address12OnionAddressNtNtNtB*_8balancer*
@@ -240,6 +241,7 @@ SECTIONS {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer7backend*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer7service*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer8backends*
+.text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer8protocol*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid9discovery4feed*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid9discovery4keys*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid9discovery5files*
@@ -338,7 +340,7 @@ SECTIONS {
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort12sort4_stableNtNtNtCs*_10onionbraid9directory4ring*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort12sort8_stableNtNtB*_4time*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort18small_sort_generalNtNtNtCs*_10onionbraid9directory4ring*
-.text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftAhj20_NvYB1m_NtNtBa_3cmp10*
+.text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftAhj20_NvYB*_NtNtB*_3cmp*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtB*_4time*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtNtCs*_10onionbraid10descriptor*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtNtNtCs*_10onionbraid*
@@ -389,7 +391,7 @@ SECTIONS {
 .text*._RINvYINtNtNtNtCs*_10onionbraid*
 .text*._RINvYNtNtCs*_16curve25519_dalek*
 .text*._RINvYNtNtNtCs*_12serde_saphyr*
-.text*._RINvYNtNtNtCs*_3std4hash6random11RandomStateNtNtCs*_4core4hash11BuildHasher8hash_oneRATReB*_Ej1_E*
+.text*._RINvYNtNtNtCs*_3std4hash6random11RandomStateNtNtCs*_4core4hash11BuildHasher8hash_oneRATReB*_Ej1_ECs*_10onionbraid*
 .text*._RINvYNtNtNtCs*_3std4hash6random11RandomStateNtNtCs*_4core4hash11BuildHasher8hash_oneRNtNtB*_4path*
 .text*._RINvYNtNtNtCs*_3std4hash6random11RandomStateNtNtCs*_4core4hash11BuildHasher8hash_oneRNtNtCs*_7inotify*
 .text*._RINvYNtNtNtCs*_3std4hash6random11RandomStateNtNtCs*_4core4hash11BuildHasher8hash_oneRNtNtNtNtCs*_5torut*
@@ -585,7 +587,7 @@ SECTIONS {
 .text*._RNvMs0_NtNtNtCs*_5tokio7runtime4task7harnessINtB*_7HarnessNCNvNtNtCs*_10onionbraid7control*
 .text*._RNvMs0_NtNtNtCs*_5tokio7runtime9scheduler*
 .text*._RNvMs0_NtNtNtNtCs*_3std*
-.text*._RNvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextAhj20_NtNtB8_7set_val9SetV*
+.text*._RNvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextAhj20_NtNtB*_7set_val*
 .text*._RNvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextNtNtNtCs*_10onionbraid6crypto7address12OnionAddressNtNtB*_4time*
 .text*._RNvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextNtNtNtCs*_10onionbraid8balancer8protocol5Login*
 .text*._RNvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextTNtNtCs*_10onionbraid4time6MomentNtNtNtB*_6crypto*
@@ -650,7 +652,7 @@ SECTIONS {
 .text*._RNvMs3_NtNtCs*_12clap_builder7builder7commandNtB*_7Command11__build_self*
 .text*._RNvMs3_NtNtCs*_12clap_builder7builder7commandNtB*_7Command21__propagate_subcommand*
 .text*._RNvMs3_NtNtCs*_12clap_builder7builder7commandNtB*_7Command9__do_parse*
-.text*._RNvMs3_NtNtCs*_17prometheus_client7metrics6familyINtB*_6FamilyATReB*_Ej1_N*
+.text*._RNvMs3_NtNtCs*_17prometheus_client7metrics6familyINtB*_6FamilyATReB*_Ej1_NtNtB*_5gauge*
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtCs*_10onionbraid*
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtCs*_13granit_parser*
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtCs*_4core*
@@ -671,7 +673,6 @@ SECTIONS {
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCINvMNtNtCs*_10onionbraid*
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCINvNtNtCs*_10onionbraid9discovery*
 .text*._RNvMs5_Cs*_13data_encoding*
-.text*._RNvMs5_NtCs*_16curve25519_dalek10montgomeryNtB*_15MontgomeryPoint16mul_base_clamped*
 .text*._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB*_7Command10find_group*
 .text*._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB*_7Command14required_graph*
 .text*._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB*_7Command4find*
@@ -816,7 +817,7 @@ SECTIONS {
 .text*._RNvMsr_NtCs*_4core*
 .text*._RNvMsu_NtNtCs*_4core*
 .text*._RNvMsx_NtCs*_16curve25519_dalek*
-.text*._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8IntoIterAhj20_NtNtB7_7set_val9SetV*
+.text*._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8IntoIterAhj20_NtNtB*_7set_val*
 .text*._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8IntoIterINtNtB*_6borrow*
 .text*._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8IntoIterNtNtB*_6string6StringINtNtNtCs*_10onionbraid*
 .text*._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8IntoIterNtNtCs*_3std*
@@ -862,7 +863,7 @@ SECTIONS {
 .text*._RNvNtNtCs*_10onionbraid6config7resolve*
 .text*._RNvNtNtCs*_10onionbraid6config8instance*
 .text*._RNvNtNtCs*_10onionbraid6crypto10primitives*
-.text*._RNvNtNtCs*_10onionbraid6crypto5curve*
+.text*._RNvNtNtCs*_10onionbraid6crypto5curve18is_ed25519_form_of*
 .text*._RNvNtNtCs*_10onionbraid6daemon*
 .text*._RNvNtNtCs*_10onionbraid6report3log*
 .text*._RNvNtNtCs*_10onionbraid6report5words19backend_event_words*
@@ -1112,7 +1113,7 @@ SECTIONS {
     /* With health checks, changes and reports */
     *(
 .text*._RINvMNtCs*_17prometheus_client*
-.text*._RINvMNtCs*_4core3stre12trim_matchesAcj2_EC*
+.text*._RINvMNtCs*_4core3stre12trim_matchesAcj2_ECs*_10onionbraid*
 .text*._RINvMNtNtCs*_10onionbraid6config5scopeNtB*_5Scope5value*
 .text*._RINvMNtNtNtCs*_5hyper*
 .text*._RINvMs0_NtNtCs*_4http6header3mapNtB*_9HeaderMap10try_entry2*
@@ -1249,7 +1250,6 @@ SECTIONS {
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw4pollNCNvMNtCs*_10onionbraid*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocINtNtNtB*_8blocking*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocNCINvMNtNtCs*_10onionbraid*
-.text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocNCNCINvMNtNtCs*_10onionbraid*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw8shutdownNCINvMNtNtCs*_10onionbraid*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtNtCs*_10onionbraid10descriptor*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftTNtNtNtCs*_10onionbraid6crypto*
@@ -1375,7 +1375,7 @@ SECTIONS {
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCINvMNtNtCs*_10onionbraid*
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCNCINvMNtNtCs*_10onionbraid*
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCNvMNtCs*_10onionbraid*
-.text*._RNvMs5_NtCs*_16curve25519_dalek10montgomeryNtB*_15MontgomeryPoint11mul_clamped*
+.text*._RNvMs5_NtCs*_16curve25519_dalek*
 .text*._RNvMs5_NtNtNtCs*_5hyper*
 .text*._RNvMs5_NtNtNtCs*_5tokio*
 .text*._RNvMs6_NtNtNtNtCs*_5alloc11collections5btree3map5entryINtB*_11VacantEntryNtNtNtCs*_10onionbraid6crypto7address12OnionAddressNtNtNtNtB*_8balancer*

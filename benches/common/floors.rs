@@ -137,7 +137,8 @@ impl Floor {
     }
 }
 
-/// For a new consensus: the place of each new HSDir on both rings.
+/// For a new consensus: the place of each new HSDir on both rings. No crate hashes them side by side, so this floor
+/// alone is made of our own code.
 pub fn consensus(new_hsdirs: usize) {
     black_box(sha3_of_each(black_box(&vec![[1; 88]; 2 * new_hsdirs])));
 }

@@ -3,8 +3,8 @@
 //! A descriptor passes through these files, in this order:
 //!
 //! 1. `lookup` asks a backend's HSDirs for its descriptor, and `backend` keeps the newest that verifies.
-//! 2. `status` joins that with the backend's `health`, its administrative state and its tier. One of the
-//!    `newcomers` is pending until `admission` lets it in.
+//! 2. `service_backend` joins that with the backend's `health`, its administrative state and its tier, into a
+//!    `status`. One of the `newcomers` is pending until `admission` lets it in.
 //! 3. `selection` takes the backends that their status says to list, and `plan` spreads their introduction points
 //!    over the frontend's descriptors.
 //! 4. `service` makes a new plan when its `phase` says so, and hands it to one `publication` for each time period.

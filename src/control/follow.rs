@@ -10,7 +10,7 @@ use tracing::{debug, info, warn};
 use super::client::{Client, Collector};
 use super::command::{OK, SessionError, UNAVAILABLE, UNKNOWN};
 use super::limit::Limit;
-use super::microdescs::{self, BATCH, OfRelay};
+use super::microdescs::{self, BATCH, RelayIdentity};
 use super::session::TorEvent;
 use super::wire::DataLines;
 use crate::balancer::Input;
@@ -165,7 +165,7 @@ impl Follower {
             if self.asking == Asking::ByRelay
                 && let Some(found) = microdescs::of_relays(client, batch).await?
             {
-                for OfRelay { relay, identity } in found {
+                for RelayIdentity { relay, identity } in found {
                     self.directory.learn_of_relay(relay, identity);
                 }
                 continue;

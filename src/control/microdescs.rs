@@ -16,7 +16,7 @@ pub(super) const BATCH: usize = 512;
 const MAX_RELAYS: usize = 50_000;
 
 /// What the ring needs of a microdescriptor that tor has given for a relay.
-pub(super) struct OfRelay {
+pub(super) struct RelayIdentity {
     pub relay: RelayId,
     pub identity: Option<[u8; 32]>,
 }
@@ -25,7 +25,7 @@ pub(super) struct OfRelay {
 pub(super) async fn of_relays(
     client: &Client,
     relays: &[RelayId],
-) -> Result<Option<Vec<OfRelay>>, SessionError> {
+) -> Result<Option<Vec<RelayIdentity>>, SessionError> {
     let mut reply = client.request(&command_for(relays), ByRelay::default()).await?;
     if reply.code != OK && reply.collected.unknown.is_empty() {
         return Ok(None);
@@ -84,8 +84,8 @@ impl Collector for BackToBack {
 
 #[derive(Default)]
 struct ByRelay {
-    current: Option<OfRelay>,
-    found: Vec<OfRelay>,
+    current: Option<RelayIdentity>,
+    found: Vec<RelayIdentity>,
     unknown: BTreeSet<RelayId>,
 }
 
@@ -97,7 +97,7 @@ impl Collector for ByRelay {
         }
         let relay_at_start = |text: &str| text.as_bytes().get(..40).and_then(RelayId::from_hex);
         if let Some(key) = text.strip_prefix("md/id/") {
-            self.current = relay_at_start(key).map(|relay| OfRelay { relay, identity: None });
+            self.current = relay_at_start(key).map(|relay| RelayIdentity { relay, identity: None });
         } else if let Some((_complaint, key)) = text.split_once("md/id/") {
             self.unknown.extend(relay_at_start(key));
         }

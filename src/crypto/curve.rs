@@ -17,8 +17,9 @@ pub fn x25519_as_ed25519(key: &[u8; 32]) -> Option<[u8; 32]> {
 
 /// If this holds, [`x25519_as_ed25519`] gives `ed25519`. Finding that out costs a third less than converting.
 pub fn is_ed25519_form_of(ed25519: &[u8; 32], x25519: &[u8; 32]) -> bool {
+    // A point and its negative have the same X25519 form, and certificates hold the one without the sign bit.
     let has_sign_bit = ed25519[31] & 0x80 != 0;
-    // The identity has no X25519 form, though dalek gives it that of another point.
+    // The identity has no X25519 form, though dalek gives it u = 0, which is the point of order 2.
     let point = CompressedEdwardsY(*ed25519).decompress_rfc8032().filter(|point| !point.is_identity());
     !has_sign_bit && point.is_some_and(|point| point.to_montgomery().as_bytes() == x25519)
 }

@@ -119,20 +119,27 @@ impl DescriptorKey {
         self.0.sign(message)
     }
 
-    /// Gives what [`Self::sign`] would for each message (RFC 8032, section 5.1.6). The points `R` share the one
+    /// Gives what [`Self::sign`] would for each message (RFC 8032, section 5.1.6). Several points `R` share the one
     /// inversion that encoding them takes, which saves a sixth of the work.
     pub(super) fn sign_each(&self, messages: &[impl AsRef<[u8]>]) -> Vec<[u8; 64]> {
+        // Arrays keep the nonces, and all that dalek derives from them, off the heap.
+        const TOGETHER: usize = 16;
         let KeyPair { secret, public } = &self.0;
-        let nonce_for = |message: &_| hash_to_scalar(&[&secret.hash_prefix, AsRef::as_ref(message)]);
-        let nonces = Zeroizing::new(Vec::from_iter(messages.iter().map(nonce_for)));
-        let points = Zeroizing::new(Vec::from_iter(nonces.iter().map(EdwardsPoint::mul_base)));
-        let encoded_points = EdwardsPoint::compress_batch_alloc(&points);
-
         let mut signatures = Vec::with_capacity(messages.len());
-        for ((message, nonce), r) in messages.iter().zip(nonces.iter()).zip(encoded_points) {
-            let k = hash_to_scalar(&[r.as_bytes(), public.as_bytes(), message.as_ref()]);
-            let s = k * secret.scalar + nonce;
-            signatures.push(Signature::from_components(r.to_bytes(), s.to_bytes()).to_bytes());
+        for messages in messages.chunks(TOGETHER) {
+            let mut nonces = Zeroizing::new([Scalar::ZERO; TOGETHER]);
+            let mut points = Zeroizing::new([EdwardsPoint::default(); TOGETHER]);
+            for (index, message) in messages.iter().enumerate() {
+                nonces[index] = hash_to_scalar(&[&secret.hash_prefix, message.as_ref()]);
+                points[index] = EdwardsPoint::mul_base(&nonces[index]);
+            }
+            let encoded_points = EdwardsPoint::compress_batch(&points);
+            for (index, message) in messages.iter().enumerate() {
+                let r = encoded_points[index].to_bytes();
+                let k = hash_to_scalar(&[&r, public.as_bytes(), message.as_ref()]);
+                let s = k * secret.scalar + nonces[index];
+                signatures.push(Signature::from_components(r, s.to_bytes()).to_bytes());
+            }
         }
         signatures
     }

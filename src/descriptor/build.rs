@@ -9,7 +9,7 @@ use rand::{CryptoRng, RngExt, SeedableRng};
 
 use super::audience::Audience;
 use super::error::DescriptorError;
-use super::items::{CERT_LABEL, MESSAGE_LABEL, write, write_block};
+use super::items::{CERT_LABEL, MESSAGE_LABEL, room_for_block, write, write_block};
 use super::limits::{LIFETIME, MAX_POINTS};
 use super::listing::Listing;
 use super::point::{IntroPoint, PointCerts};
@@ -194,7 +194,7 @@ impl DescriptorSigner {
     pub fn wrap(&self, inner: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
         let client_auth = self.client_auth.get_or_init(|| self.make_client_auth(rng));
         let lines = client_auth.lines(self.audience.client_lines());
-        let mut middle = Vec::with_capacity(512 + 70 * lines.len() + inner.len() * 11 / 8);
+        let mut middle = Vec::with_capacity(512 + 70 * lines.len() + room_for_block(inner));
         write(
             &mut middle,
             &[
@@ -221,7 +221,7 @@ impl DescriptorSigner {
     /// Puts the outer layer around any text, as if it were a middle layer.
     pub fn wrap_middle(&self, middle: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
         let encrypted = self.secret(revision).encrypt(Layer::Middle, middle, rng);
-        let mut outer = Vec::with_capacity(1024 + encrypted.len() * 11 / 8);
+        let mut outer = Vec::with_capacity(1024 + room_for_block(&encrypted));
         outer.extend_from_slice(SIGNATURE_PREFIX);
         let minutes = (LIFETIME.as_secs() / 60).to_string();
         write(

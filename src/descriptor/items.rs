@@ -76,6 +76,11 @@ pub(super) fn optional<'i, 'a>(
     Ok(first)
 }
 
+/// A little more than `bytes` take as lines of base64.
+pub(super) fn room_for_block(bytes: &[u8]) -> usize {
+    bytes.len() * 11 / 8
+}
+
 /// Appends a block, without the LF after its END line.
 pub(super) fn write_block(out: &mut Vec<u8>, label: &str, bytes: &[u8]) {
     let text = encoding::padded(bytes);

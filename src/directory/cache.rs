@@ -73,8 +73,8 @@ impl Directory {
 
     /// Takes the Ed25519 identity in the microdescriptor that tor has for `relay`.
     ///
-    /// Its digest is not compared. If tor has just moved on to a newer one, the identity is still the same, since the
-    /// authorities pin it to the relay's RSA identity.
+    /// Its digest is not compared. If tor has just moved on to a newer one, the identity is all but surely the same,
+    /// since authorities pin it to the RSA identity by default. We then ask again when we read tor's new consensus.
     pub fn learn_of_relay(&mut self, relay: RelayId, identity: Option<[u8; 32]>) {
         let Some(Consensus { hsdirs, .. }) = &self.consensus else { return };
         let first = hsdirs.partition_point(|entry| entry.id < relay);

@@ -59,7 +59,8 @@ fn pieces(symbol: &str) -> Vec<String> {
         } else if let Some(number) = tagged_number(rest, "B") {
             piece += "B*_";
             rest = &rest[number.len()..];
-        } else if let Some(literal) = tagged_number(rest, "s").or_else(|| tagged_number(rest, "K")) {
+        } else if let Some(literal) = disambiguator(rest).or_else(|| constant(rest)) {
+            // Their digits are not the length of an identifier.
             piece += literal;
             rest = &rest[literal.len()..];
         } else if let Some(identifier) = identifier(rest) {
@@ -78,6 +79,18 @@ fn pieces(symbol: &str) -> Vec<String> {
 fn tagged_number<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     let digits = text.strip_prefix(tag)?.find('_').filter(|digits| *digits <= 11)?;
     Some(&text[..tag.len() + digits + 1])
+}
+
+/// What tells two `impl` blocks or closures of one parent apart.
+fn disambiguator(text: &str) -> Option<&str> {
+    tagged_number(text, "s")
+}
+
+/// An array's length or a const parameter: a letter for `usize` or `bool`, hex digits and `_`.
+fn constant(text: &str) -> Option<&str> {
+    let (digits, _rest) = text.strip_prefix(['j', 'b'])?.split_once('_')?;
+    let is_hex = digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    is_hex.then(|| &text[..digits.len() + 2])
 }
 
 /// A length and a name of that length, if `text` starts with those. A `_` may stand between them.

@@ -1,9 +1,9 @@
 //! Prints `code-order.ld`, from the functions that a daemon runs under callgrind. See `scripts/order-code`.
 
-#[path = "../common/mod.rs"]
+#[path = "../../../benches/common/mod.rs"]
 mod common;
 mod patterns;
-#[path = "../../tests/support/mod.rs"]
+#[path = "../../support/mod.rs"]
 mod support;
 mod workloads;
 
