@@ -10,7 +10,6 @@ use tracing::{error, info, warn};
 
 use super::changes;
 use super::endpoints::{Endpoints, Places};
-use super::signing::Signing;
 use super::status_line::{StatusSchedule, status_line};
 use super::systemd::{Systemd, Watchdog};
 use crate::balancer::{Action, Balancer, Event, Input, ServiceEvent};
@@ -51,7 +50,6 @@ pub(super) async fn run(
         balancer: Balancer::new(&nothing_yet, clock.now(), rand::make_rng()),
         clock,
         tor: None,
-        signing: Signing::start().map_err(|error| format!("cannot start a thread: {error}"))?,
         prober: Prober::new(probe_sender),
         observer: observer.map(|start| {
             let (sender, changes) = mpsc::channel(256);
@@ -110,7 +108,6 @@ struct Daemon<'a> {
     balancer: Balancer,
     clock: Clock,
     tor: Option<Client>,
-    signing: Signing,
     prober: Prober,
     observer: Option<mpsc::Sender<Change>>,
     standings: watch::Sender<Standings>,
@@ -163,7 +160,8 @@ impl Daemon<'_> {
             (Action::AddClientKey { address, key }, _) => self.prober.add_client_key(address, key),
             (Action::RemoveClientKey { address, key }, _) => self.prober.remove_client_key(address, key),
             (Action::Fetch { address, hsdir }, Some(tor)) => tor.fetch(address, hsdir),
-            (Action::Upload(upload), Some(tor)) => self.signing.sign_and_upload(upload, tor.clone()),
+            // Signing takes less than a time slice, and handing it to another thread costs a tenth more CPU.
+            (Action::Upload(upload), Some(tor)) => tor.upload(&upload.sign()),
             // The balancer makes no request before there has been a connection.
             (Action::Fetch { .. } | Action::Upload(_), None) => {}
         }

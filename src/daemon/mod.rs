@@ -4,7 +4,6 @@ mod changes;
 mod endpoints;
 mod lifecycle;
 mod main_loop;
-mod signing;
 mod status_line;
 mod systemd;
 
