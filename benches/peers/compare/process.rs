@@ -16,6 +16,10 @@ struct Size {
     python_runs: usize,
 }
 
+/// Before and after each run of onionbalance. Ours are so short that a few would sample only one moment of a machine
+/// whose speed varies.
+const RUNS_AROUND_PYTHON: usize = 10;
+
 const SMALL: Size = Size { name: "1 service, 8 backends", services: 1, backends: 8, python_runs: 3 };
 const LARGE: Size =
     Size { name: "100 services, 3 backends each", services: 100, backends: 3, python_runs: 1 };
@@ -31,10 +35,10 @@ pub fn compare(effort: Effort) -> Vec<Row> {
         let mut ours = Vec::new();
         let mut python = Vec::new();
         let run = |program: &Path| stage.finish(&stage.start(program, &[]));
-        ours.extend((0..3).map(|_| run(&binary())));
+        ours.extend((0..RUNS_AROUND_PYTHON).map(|_| run(&binary())));
         for _ in 0..python_runs {
             python.push(run("onionbalance".as_ref()));
-            ours.extend((0..2).map(|_| run(&binary())));
+            ours.extend((0..RUNS_AROUND_PYTHON).map(|_| run(&binary())));
         }
         assert!(ours.iter().all(|cost| cost.unsent == 0));
         eprintln!("{name}: onionbalance left {} descriptors unsent", python[0].unsent);
