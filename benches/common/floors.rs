@@ -6,12 +6,11 @@ use std::hint::black_box;
 use base64::Engine;
 use base64::engine::general_purpose::PAD;
 use ctr::cipher::{KeyIvInit, StreamCipher};
-use curve25519_dalek::constants::ED25519_BASEPOINT_COMPRESSED;
-use curve25519_dalek::edwards::CompressedEdwardsY;
+use curve25519_dalek::constants::{ED25519_BASEPOINT_COMPRESSED, ED25519_BASEPOINT_POINT};
 use curve25519_dalek::traits::VartimeMultiscalarMul;
 use curve25519_dalek::{EdwardsPoint, MontgomeryPoint, Scalar};
+use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
-use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 use onionbraid::crypto::sha3_of_each;
 use sha2::Sha512;
 use sha3::{Digest, Sha3_256};
@@ -26,8 +25,6 @@ pub struct Floor {
     points: usize,
     /// The plaintexts of the inner and the middle layer.
     layers: [usize; 2],
-    certificate_signature: Signature,
-    descriptor_signature: Signature,
 }
 
 impl Floor {
@@ -36,8 +33,6 @@ impl Floor {
         let text = vec![b'A'; descriptor_size];
         let public = VerifyingKey::from(&secret);
         Self {
-            certificate_signature: raw_sign::<Sha512>(&secret, &text[..CERT_BODY], &public),
-            descriptor_signature: raw_sign::<Sha512>(&secret, &text, &public),
             layers: [POINT * points, descriptor_size / 13_500 * 10_000],
             bytes: vec![0; descriptor_size],
             base64: base64::engine::Simd::standard(PAD),
@@ -52,13 +47,10 @@ impl Floor {
         for length in self.encoded() {
             self.base64.decode_slice(black_box(&self.text[..length / 3 * 4]), &mut self.bytes).unwrap();
         }
-        let key = VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap();
-        key.verify(&self.text, &self.descriptor_signature).unwrap();
-        // The signing key's certificate is from the blinded key. Those of the points go in one batch.
-        let certificate = black_box(&self.text[..CERT_BODY]);
-        let blinded = VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap();
-        blinded.verify(certificate, &self.certificate_signature).unwrap();
-        self.verify_batch(2 * self.points);
+        // The blinded key signs one certificate. The signing key signs the descriptor and two for each point.
+        let keys = [(); 2].map(|()| VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap());
+        let certificates = std::iter::repeat_n(CERT_BODY, 1 + 2 * self.points);
+        self.verify_batch(keys, certificates.chain([self.text.len()]));
         // Each point's auth key has to be on the curve, and so has the certified form of its encryption key, which
         // is converted back.
         for _ in 0..self.points {
@@ -68,19 +60,20 @@ impl Floor {
         self.cipher();
     }
 
-    /// Each signature takes a hash, a point to decompress and a weight of 128 bits. The key and the base point take a
-    /// whole scalar each.
-    fn verify_batch(&self, signatures: usize) {
-        let mut scalars = Vec::with_capacity(signatures + 2);
-        let mut points = Vec::with_capacity(signatures + 2);
-        for _ in 0..signatures {
-            let hash = Sha512::digest(black_box(&self.text[..64 + CERT_BODY]));
-            scalars.push(Scalar::from(u128::from_le_bytes(*hash.first_chunk().unwrap())));
-            let r = CompressedEdwardsY(*self.certificate_signature.r_bytes());
-            points.push(black_box(r).decompress().unwrap());
+    /// Each signature takes a hash, a point to decompress, and a weight of 128 bits by which two scalars are
+    /// multiplied. Each key and the base point take a whole scalar.
+    fn verify_batch(&self, keys: [VerifyingKey; 2], message_lengths: impl Iterator<Item = usize>) {
+        let mut scalars = vec![self.secret.scalar; 3];
+        let mut points = vec![keys[0].to_edwards(), keys[1].to_edwards(), ED25519_BASEPOINT_POINT];
+        for length in message_lengths {
+            let hash =
+                Sha512::new_with_prefix([0; 64]).chain_update(black_box(&self.text[..length])).finalize();
+            let weight = Scalar::from(u128::from_le_bytes(*hash.first_chunk().unwrap()));
+            scalars[1] += weight * Scalar::from_bytes_mod_order_wide(&hash.into());
+            scalars[2] -= weight * self.secret.scalar;
+            scalars.push(weight);
+            points.push(black_box(ED25519_BASEPOINT_COMPRESSED).decompress().unwrap());
         }
-        scalars.extend([self.secret.scalar; 2]);
-        points.extend([self.public.to_edwards(); 2]);
         black_box(EdwardsPoint::vartime_multiscalar_mul(scalars, points));
     }
 

@@ -3,16 +3,19 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use onionbraid::crypto::CertKind;
+use onionbraid::crypto::{CertKind, SignatureChecker};
 use onionbraid_fuzz::{NOW, period_key};
 
 fuzz_target!(|body: &[u8]| {
     let key = period_key();
-    _ = key.blinded.check(body, NOW);
-    let verifier = key.blinded.check(&key.cert, NOW).unwrap().subject;
+    let one_by_one = &mut SignatureChecker::one_by_one();
+    _ = key.blinded.check(body, NOW, one_by_one);
+    let verifier = key.blinded.check(&key.cert, NOW, one_by_one).unwrap().subject;
     let signed = [body, &key.signing.sign(body)].concat();
-    assert!(verifier.checker(vec![body]).check(CertKind::AuthKey, body, NOW).is_err());
-    if let Ok(cert) = verifier.checker(vec![&signed]).check(CertKind::AuthKey, &signed, NOW) {
+    let check =
+        |bytes| SignatureChecker::batched(|checker| verifier.check(CertKind::AuthKey, bytes, NOW, checker));
+    assert!(check(body).is_err());
+    if let Ok(cert) = check(&signed) {
         assert!(cert.subject == body[7..39] && cert.expires >= NOW);
     }
 });

@@ -1,9 +1,8 @@
-//! Verifies many Ed25519 signatures of one key at once.
+//! Verifies many Ed25519 signatures at once.
 //!
 //! A signature `(R, s)` is good if `R + k·A − s·B` is the identity, where `A` is the key, `B` the base point and `k`
 //! the hash of `R`, `A` and the message. A batch tests one sum of these, each with a weight that a forger cannot
-//! choose. With a single key, all the terms in `A` merge into one, which makes this a third faster than dalek's
-//! `verify_batch`.
+//! choose. Unlike dalek's `verify_batch` it merges the terms of one key, and a descriptor has only two keys.
 
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
 use curve25519_dalek::edwards::CompressedEdwardsY;
@@ -14,43 +13,65 @@ use shake::{ExtendableOutput, Shake256, Update, XofReader};
 
 use super::primitives::hash_to_scalar;
 
-/// Whether each of `signed` is a message followed by `key`'s signature of it.
-///
-/// This may pass a signature that would fail alone, if its `R` has a small-order part or is not in canonical form.
-/// Only the key's holder can make one.
-pub(super) fn are_all_signed_by(key: &VerifyingKey, signed: &[&[u8]]) -> bool {
-    let equations: Option<Vec<_>> = signed.iter().map(|bytes| Equation::of(key, bytes)).collect();
-    let Some(equations) = equations else { return false };
-    let weights = weights(&equations);
-
-    let mut key_factor = Scalar::ZERO;
-    let mut base_factor = Scalar::ZERO;
-    for (equation, weight) in equations.iter().zip(&weights) {
-        key_factor += weight * equation.k;
-        base_factor -= weight * equation.s;
-    }
-    let factors = weights.into_iter().chain([key_factor, base_factor]);
-    let points =
-        equations.iter().map(|equation| equation.r).chain([key.to_edwards(), ED25519_BASEPOINT_POINT]);
-    EdwardsPoint::vartime_multiscalar_mul(factors, points).is_identity()
+#[derive(Default)]
+pub(super) struct Batch {
+    /// Each only once.
+    keys: Vec<VerifyingKey>,
+    equations: Vec<Equation>,
 }
 
 /// What one signature claims, in the letters of RFC 8032, section 5.1.7.
 struct Equation {
+    /// The place of `A` among the batch's keys.
+    key: usize,
     r: EdwardsPoint,
     s: Scalar,
     k: Scalar,
 }
 
-impl Equation {
-    /// `None` if `bytes` does not end in a point and a reduced scalar.
-    fn of(key: &VerifyingKey, bytes: &[u8]) -> Option<Self> {
-        let (message, signature) = bytes.split_last_chunk()?;
-        let signature = Signature::from_bytes(signature);
-        Some(Self {
-            r: CompressedEdwardsY(*signature.r_bytes()).decompress()?,
-            s: Scalar::from_canonical_bytes(*signature.s_bytes()).into_option()?,
-            k: hash_to_scalar(&[signature.r_bytes(), key.as_bytes(), message]),
+/// It is not a point and a reduced scalar.
+#[derive(Debug)]
+pub(super) struct MalformedSignature;
+
+impl Batch {
+    /// `message` comes in parts, which are joined.
+    pub fn add(
+        &mut self,
+        key: &VerifyingKey,
+        message: &[&[u8]],
+        signature: &Signature,
+    ) -> Result<(), MalformedSignature> {
+        let r = CompressedEdwardsY(*signature.r_bytes()).decompress().ok_or(MalformedSignature)?;
+        let s = Scalar::from_canonical_bytes(*signature.s_bytes()).into_option().ok_or(MalformedSignature)?;
+        let k = hash_to_scalar(&[&[&signature.r_bytes()[..], key.as_bytes()], message].concat());
+        let key = self.place_of(key);
+        self.equations.push(Equation { key, r, s, k });
+        Ok(())
+    }
+
+    /// Whether every signature is good.
+    ///
+    /// This may pass one that would fail alone, if its `R` has a small-order part or is not in canonical form. Only
+    /// the key's holder can make such a signature.
+    pub fn holds(&self) -> bool {
+        let weights = weights(&self.equations);
+        let mut key_factors = vec![Scalar::ZERO; self.keys.len()];
+        let mut base_factor = Scalar::ZERO;
+        for (equation, weight) in self.equations.iter().zip(&weights) {
+            key_factors[equation.key] += weight * equation.k;
+            base_factor -= weight * equation.s;
+        }
+        let factors = weights.into_iter().chain(key_factors).chain([base_factor]);
+        let rs = self.equations.iter().map(|equation| equation.r);
+        let points =
+            rs.chain(self.keys.iter().map(VerifyingKey::to_edwards)).chain([ED25519_BASEPOINT_POINT]);
+        EdwardsPoint::vartime_multiscalar_mul(factors, points).is_identity()
+    }
+
+    fn place_of(&mut self, key: &VerifyingKey) -> usize {
+        self.keys.iter().position(|known| known == key).unwrap_or_else(|| {
+            self.keys.push(*key);
+            self.keys.len() - 1
         })
     }
 }
@@ -77,41 +98,63 @@ mod tests {
 
     use super::*;
 
-    fn signed_by_dalek(seed: u8, count: u8) -> (VerifyingKey, Vec<Vec<u8>>) {
-        let key = SigningKey::from_bytes(&[seed; 32]);
-        let sign = |number| {
+    #[derive(Clone)]
+    struct Signed {
+        key: VerifyingKey,
+        /// The message, and then `R` and `s`.
+        bytes: Vec<u8>,
+    }
+
+    impl Signed {
+        fn s(&mut self) -> &mut [u8; 32] {
+            self.bytes.last_chunk_mut().unwrap()
+        }
+    }
+
+    /// By two keys in turn.
+    fn signed_by_dalek(count: u8) -> Vec<Signed> {
+        let sign = |number: u8| {
+            let key = SigningKey::from_bytes(&[number % 2; 32]);
             let message = vec![number; usize::from(number)];
-            [&message[..], &key.sign(&message).to_bytes()].concat()
+            Signed {
+                key: key.verifying_key(),
+                bytes: [&message[..], &key.sign(&message).to_bytes()].concat(),
+            }
         };
-        (key.verifying_key(), (0..count).map(sign).collect())
+        (0..count).map(sign).collect()
     }
 
-    fn passes(key: &VerifyingKey, signed: &[Vec<u8>]) -> bool {
-        are_all_signed_by(key, &Vec::from_iter(signed.iter().map(Vec::as_slice)))
+    fn batch_of(signed: &[Signed]) -> Result<Batch, MalformedSignature> {
+        let mut batch = Batch::default();
+        for Signed { key, bytes } in signed {
+            let (message, signature) = bytes.split_last_chunk().unwrap();
+            batch.add(key, &[message], &Signature::from_bytes(signature))?;
+        }
+        Ok(batch)
     }
 
-    fn s_of(signed: &mut [u8]) -> &mut [u8; 32] {
-        signed.last_chunk_mut().unwrap()
+    fn passes(signed: &[Signed]) -> bool {
+        batch_of(signed).is_ok_and(|batch| batch.holds())
     }
 
     #[test]
     fn good_signatures_pass_under_their_own_key_only() {
-        let (other_key, _) = signed_by_dalek(2, 0);
-        for count in 1..=40 {
-            let (key, signed) = signed_by_dalek(1, count);
-            assert!(passes(&key, &signed));
-            assert!(!passes(&other_key, &signed));
+        for count in 2..=42 {
+            let mut signed = signed_by_dalek(count);
+            assert!(passes(&signed));
+            signed[0].key = signed[1].key;
+            assert!(!passes(&signed));
         }
     }
 
     #[test]
     fn one_changed_bit_fails_the_batch() {
-        let (key, signed) = signed_by_dalek(1, 3);
+        let signed = signed_by_dalek(3);
         for index in 0..signed.len() {
-            for bit in 0..signed[index].len() * 8 {
+            for bit in 0..signed[index].bytes.len() * 8 {
                 let mut changed = signed.clone();
-                changed[index][bit / 8] ^= 1 << (bit % 8);
-                assert!(!passes(&key, &changed), "bit {bit} of signature {index}");
+                changed[index].bytes[bit / 8] ^= 1 << (bit % 8);
+                assert!(!passes(&changed), "bit {bit} of signature {index}");
             }
         }
     }
@@ -119,28 +162,28 @@ mod tests {
     /// The second forgery would pass if the weights did not depend on `s`.
     #[test]
     fn two_errors_cannot_cancel_each_other() {
-        let (key, signed) = signed_by_dalek(1, 2);
-        let equations: Vec<_> = signed.iter().map(|bytes| Equation::of(&key, bytes).unwrap()).collect();
+        let signed = signed_by_dalek(2);
+        let equations = batch_of(&signed).unwrap().equations;
         let weights = weights(&equations);
         for errors in [[Scalar::ONE, -Scalar::ONE], [weights[1], -weights[0]]] {
             let mut forged = signed.clone();
             for index in 0..2 {
-                *s_of(&mut forged[index]) = (equations[index].s + errors[index]).to_bytes();
+                *forged[index].s() = (equations[index].s + errors[index]).to_bytes();
             }
-            assert!(!passes(&key, &forged));
+            assert!(!passes(&forged));
         }
     }
 
     #[test]
     fn the_group_order_cannot_be_added_to_s() {
-        let (key, mut signed) = signed_by_dalek(1, 2);
+        let mut signed = signed_by_dalek(2);
         let order_less_one = (-Scalar::ONE).to_bytes();
         let mut carry = 1;
-        for (byte, addend) in s_of(&mut signed[0]).iter_mut().zip(order_less_one) {
+        for (byte, addend) in signed[0].s().iter_mut().zip(order_less_one) {
             let sum = u16::from(*byte) + u16::from(addend) + carry;
             *byte = sum as u8;
             carry = sum >> 8;
         }
-        assert!(!passes(&key, &signed));
+        assert!(!passes(&signed));
     }
 }

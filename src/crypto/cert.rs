@@ -1,10 +1,10 @@
 //! tor's Ed25519 certificates (cert-spec, section 2.1).
 
-use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use ed25519_dalek::{Signature, VerifyingKey};
 
-use super::batch;
 use super::blinding::BlindedId;
 use super::keys::{BlindedKey, DescriptorKey, DescriptorVerifier, KeyPair};
+use super::signatures::SignatureChecker;
 use crate::time::UnixTime;
 
 /// A certificate as we issue it, with the one extension that tor writes.
@@ -32,10 +32,14 @@ impl BlindedKey {
 }
 
 impl BlindedId {
-    pub fn check(&self, bytes: &[u8], now: UnixTime) -> Result<Certificate<DescriptorVerifier>, CertError> {
+    pub fn check(
+        &self,
+        bytes: &[u8],
+        now: UnixTime,
+        checker: &mut SignatureChecker,
+    ) -> Result<Certificate<DescriptorVerifier>, CertError> {
         let signer = VerifyingKey::from_bytes(&self.0).map_err(|_| CertError::WrongSigner)?;
-        let Certificate { subject, expires } =
-            CertChecker { signer: &signer, verified: Vec::new() }.check_as(SIGNING_KEY_KIND, bytes, now)?;
+        let Certificate { subject, expires } = check(&signer, SIGNING_KEY_KIND, bytes, now, checker)?;
         let key = VerifyingKey::from_bytes(&subject).map_err(|_| CertError::Malformed)?;
         Ok(Certificate { subject: DescriptorVerifier(key), expires })
     }
@@ -51,53 +55,40 @@ impl DescriptorKey {
     }
 }
 
-/// Checks the certificates of one signer.
-pub struct CertChecker<'a> {
-    signer: &'a VerifyingKey,
-    /// The certificates whose signatures were found good in a batch.
-    verified: Vec<&'a [u8]>,
-}
-
 impl DescriptorVerifier {
-    /// Verifies the signatures of the `expected` certificates in one batch, at less than half the cost. If any is
-    /// wrong, each is verified by itself when its turn comes.
-    pub fn checker<'a>(&'a self, mut expected: Vec<&'a [u8]>) -> CertChecker<'a> {
-        if !batch::are_all_signed_by(&self.0, &expected) {
-            expected.clear();
-        }
-        CertChecker { signer: &self.0, verified: expected }
-    }
-}
-
-impl CertChecker<'_> {
     pub fn check(
         &self,
         kind: CertKind,
         bytes: &[u8],
         now: UnixTime,
+        checker: &mut SignatureChecker,
     ) -> Result<Certificate<[u8; 32]>, CertError> {
-        self.check_as(kind as u8, bytes, now)
+        check(&self.0, kind as u8, bytes, now, checker)
     }
+}
 
-    fn check_as(&self, kind: u8, bytes: &[u8], now: UnixTime) -> Result<Certificate<[u8; 32]>, CertError> {
-        let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
-        let fields = Fields::parse(signed).ok_or(CertError::Malformed)?;
-        if fields.kind != kind {
-            return Err(CertError::WrongKind);
-        }
-        if fields.signer != self.signer.as_bytes() {
-            return Err(CertError::WrongSigner);
-        }
-        if !self.verified.contains(&bytes) {
-            self.signer
-                .verify(signed, &Signature::from_bytes(signature))
-                .map_err(|_| CertError::BadSignature)?;
-        }
-        if now > fields.expires {
-            return Err(CertError::Expired(fields.expires));
-        }
-        Ok(Certificate { subject: *fields.subject, expires: fields.expires })
+fn check(
+    signer: &VerifyingKey,
+    kind: u8,
+    bytes: &[u8],
+    now: UnixTime,
+    checker: &mut SignatureChecker,
+) -> Result<Certificate<[u8; 32]>, CertError> {
+    let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
+    let fields = Fields::parse(signed).ok_or(CertError::Malformed)?;
+    if fields.kind != kind {
+        return Err(CertError::WrongKind);
     }
+    if fields.signer != signer.as_bytes() {
+        return Err(CertError::WrongSigner);
+    }
+    if !checker.accepts(signer, &[signed], signature) {
+        return Err(CertError::BadSignature);
+    }
+    if now > fields.expires {
+        return Err(CertError::Expired(fields.expires));
+    }
+    Ok(Certificate { subject: *fields.subject, expires: fields.expires })
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -198,9 +189,14 @@ mod tests {
         now: UnixTime,
     ) -> Result<Certificate<[u8; 32]>, CertError> {
         let (_, _, good) = setup();
-        let checker = verifier.checker(vec![&good, bytes]);
-        assert!(checker.check(CertKind::AuthKey, &good, UnixTime(0)).is_ok());
-        checker.check(kind, bytes, now)
+        let [of_good, result] = SignatureChecker::batched(|checker| {
+            [
+                verifier.check(CertKind::AuthKey, &good, UnixTime(0), checker),
+                verifier.check(kind, bytes, now, checker),
+            ]
+        });
+        assert!(of_good.is_ok());
+        result
     }
 
     #[test]

@@ -18,6 +18,7 @@ use super::cert::SignedCert;
 use super::keys::{DescriptorKey, IdentityKey};
 use super::period_key::PeriodKey;
 use super::primitives::sha3;
+use super::signatures::SignatureChecker;
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
 
@@ -220,7 +221,8 @@ impl DelegatedPeriod {
             cert: encoding::decode_array(cert)?,
             tors_counter_key: matches!(format, Format::Two { .. }).then_some(secret),
         };
-        let certified = delegated.blinded.check(&delegated.cert, UnixTime(0)).ok()?.subject;
+        let checker = &mut SignatureChecker::one_by_one();
+        let certified = delegated.blinded.check(&delegated.cert, UnixTime(0), checker).ok()?.subject;
         let certifies_seed = certified.0.as_bytes() == DescriptorKey::from_seed(&delegated.seed).0.public();
         certifies_seed.then_some(delegated)
     }
@@ -283,8 +285,9 @@ mod tests {
         for number in 16_903..=16_905 {
             let PeriodKey { blinded, cert, .. } = get(number, 1440, UnixTime(0)).unwrap();
             assert_eq!(blinded, key.blind(TimePeriod { number, minutes: 1440 }).id());
-            assert!(blinded.check(&cert, PUBLIC.end_of(number)).is_ok());
-            assert!(blinded.check(&cert, UnixTime(delegation.runs_out.0 + 1)).is_err());
+            let checker = &mut SignatureChecker::one_by_one();
+            assert!(blinded.check(&cert, PUBLIC.end_of(number), checker).is_ok());
+            assert!(blinded.check(&cert, UnixTime(delegation.runs_out.0 + 1), checker).is_err());
         }
         assert!(get(16_906, 1440, UnixTime(0)).is_none() && get(16_904, 8, UnixTime(0)).is_none());
         assert!(get(16_905, 1440, delegation.runs_out).is_none());

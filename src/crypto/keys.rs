@@ -4,7 +4,7 @@ use std::fmt;
 
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
-use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use ed25519_dalek::{Signature, VerifyingKey};
 use rand::CryptoRng;
 use sha2::{Digest, Sha512};
 use subtle::ConstantTimeEq;
@@ -14,6 +14,7 @@ use super::address::OnionAddress;
 use super::blinding::{BlindedId, TimePeriod};
 use super::counter::RevisionCounter;
 use super::primitives::{hash_to_scalar, sha3};
+use super::signatures::SignatureChecker;
 
 /// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
 pub struct IdentityKey {
@@ -149,8 +150,14 @@ impl DescriptorKey {
 pub struct DescriptorVerifier(pub(super) VerifyingKey);
 
 impl DescriptorVerifier {
-    pub fn accepts(&self, message: &[u8], signature: &[u8; 64]) -> bool {
-        self.0.verify(message, &Signature::from_bytes(signature)).is_ok()
+    /// `message` comes in parts, which are joined.
+    pub fn has_signed(
+        &self,
+        message: &[&[u8]],
+        signature: &[u8; 64],
+        checker: &mut SignatureChecker,
+    ) -> bool {
+        checker.accepts(&self.0, message, signature)
     }
 }
 

@@ -17,10 +17,11 @@ mod parallel_sha3;
 mod period_key;
 mod primitives;
 mod relay;
+mod signatures;
 
 pub use address::{AddressError, OnionAddress};
 pub use blinding::{BlindedId, Subcredential, TimePeriod};
-pub use cert::{CertChecker, CertError, CertKind, Certificate, SignedCert};
+pub use cert::{CertError, CertKind, Certificate, SignedCert};
 pub use client::{ClientFileError, ClientId, ClientKey, ClientLine, Cookie, EphemeralKey};
 pub use counter::{CounterKind, RevisionCounter};
 pub use curve::{is_ed25519_form_of, is_ed25519_key, x25519_as_ed25519};
@@ -37,3 +38,4 @@ pub use parallel_sha3::sha3_of_each;
 pub use period_key::{CERT_LIFETIME, PeriodKey};
 pub use primitives::sha3;
 pub use relay::RelayId;
+pub use signatures::SignatureChecker;

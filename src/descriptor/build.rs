@@ -16,7 +16,7 @@ use super::point::{IntroPoint, PointCerts};
 use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use crate::crypto::{
     BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, FrontendKey, Layer, LayerSecret,
-    OnionAddress, PeriodKey, Subcredential,
+    OnionAddress, PeriodKey, SignatureChecker, Subcredential,
 };
 use crate::encoding;
 use crate::time::UnixTime;
@@ -181,13 +181,15 @@ impl DescriptorSigner {
         now: UnixTime,
     ) -> Result<ServedDescriptor, DescriptorError> {
         let reader = self.reader();
-        let outer = reader.verify_outer(text, now)?;
-        let revision = outer.revision;
-        if known == Some(revision) {
-            return Ok(ServedDescriptor { revision, listing: None });
-        }
-        let listing = reader.decrypt(outer, now).ok().map(|descriptor| descriptor.listing);
-        Ok(ServedDescriptor { revision, listing })
+        SignatureChecker::batched(|checker| {
+            let outer = reader.verify_outer(text, now, checker)?;
+            let revision = outer.revision;
+            if known == Some(revision) {
+                return Ok(ServedDescriptor { revision, listing: None });
+            }
+            let listing = reader.decrypt(outer, now, checker).ok().map(|descriptor| descriptor.listing);
+            Ok(ServedDescriptor { revision, listing })
+        })
     }
 
     /// Puts the middle and outer layers around any text, as if it were an inner layer.

@@ -3,8 +3,8 @@
 use super::error::DescriptorError;
 use super::items::{self, CERT_LABEL, Item, write, write_block};
 use crate::crypto::{
-    CertChecker, CertKind, DescriptorKey, RelayId, SignedCert, is_ed25519_form_of, is_ed25519_key,
-    x25519_as_ed25519,
+    CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignatureChecker, SignedCert, is_ed25519_form_of,
+    is_ed25519_key, x25519_as_ed25519,
 };
 use crate::encoding;
 use crate::time::UnixTime;
@@ -53,8 +53,9 @@ impl IntroPoint {
     /// curve.
     pub(super) fn parse(
         items: &[Item<'_>],
-        signer: &CertChecker<'_>,
+        signer: &DescriptorVerifier,
         now: UnixTime,
+        checker: &mut SignatureChecker,
     ) -> Result<(Self, UnixTime), DescriptorError> {
         // Only the backend's RSA key could certify such a point for our signing key.
         if items.iter().any(|item| item.is("legacy-key")) {
@@ -66,9 +67,11 @@ impl IntroPoint {
         })?;
         let onion_key = ntor_key(items, "onion-key")?;
         let enc_key = ntor_key(items, "enc-key")?;
-        let certified = |keyword, kind| {
+        let mut certified = |keyword, kind| {
             let bytes = items::one(items, keyword, |item| item.block(CERT_LABEL))?;
-            signer.check(kind, bytes, now).map_err(|error| DescriptorError::Certificate(keyword, error))
+            signer
+                .check(kind, bytes, now, checker)
+                .map_err(|error| DescriptorError::Certificate(keyword, error))
         };
         let auth = certified("auth-key", CertKind::AuthKey)?;
         let enc = certified("enc-key-cert", CertKind::EncKey)?;

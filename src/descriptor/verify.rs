@@ -1,4 +1,4 @@
-//! Reads a descriptor layer by layer, and checks each layer before it looks at the next.
+//! Reads a descriptor layer by layer. It checks a layer's MAC before it looks inside, and all signatures at the end.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::listing::Listing;
 use super::point::IntroPoint;
 use crate::crypto::{
     BlindedId, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer, LayerSecret,
-    OnionAddress, Subcredential, TimePeriod,
+    OnionAddress, SignatureChecker, Subcredential, TimePeriod,
 };
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
@@ -30,7 +30,7 @@ pub(super) enum Access {
     Cookie(Cookie),
 }
 
-/// A descriptor whose outer layer has passed every check, as an HSDir sees it.
+/// A descriptor as an HSDir sees it. Its outer layer has passed every check, as far as the checker has made them.
 pub(super) struct OuterLayer {
     pub revision: u64,
     cert: Certificate<DescriptorVerifier>,
@@ -55,10 +55,17 @@ impl DescriptorReader {
     /// Checks every signature, certificate and MAC. As in tor's client, a faulty introduction point is left
     /// out, and any other fault rejects the whole.
     pub fn verify(&self, text: &[u8], now: UnixTime) -> Result<Descriptor, DescriptorError> {
-        self.decrypt(self.verify_outer(text, now)?, now)
+        SignatureChecker::batched(|checker| {
+            self.decrypt(self.verify_outer(text, now, checker)?, now, checker)
+        })
     }
 
-    pub(super) fn verify_outer(&self, text: &[u8], now: UnixTime) -> Result<OuterLayer, DescriptorError> {
+    pub(super) fn verify_outer(
+        &self,
+        text: &[u8],
+        now: UnixTime,
+        checker: &mut SignatureChecker,
+    ) -> Result<OuterLayer, DescriptorError> {
         let outer = layer_items(text, "hs-descriptor")?;
         items::one(&outer, "hs-descriptor", |item| item.arg(0).filter(|version| version == b"3"))?;
         items::one(&outer, "descriptor-lifetime", |item| number::<u32>(item.arg(0)?).filter(|&m| m <= 720))?;
@@ -66,7 +73,7 @@ impl DescriptorReader {
         let cert = items::one(&outer, SIGNING_CERT, |item| item.block(CERT_LABEL))?;
         let cert = self
             .blinded
-            .check(cert, now)
+            .check(cert, now, checker)
             .map_err(|error| DescriptorError::Certificate(SIGNING_CERT, error))?;
 
         // Nothing may follow the signature, since it would not be covered.
@@ -76,14 +83,19 @@ impl DescriptorReader {
                 line.trim_ascii_end().strip_prefix(b"signature ").filter(|text| text.len() == 86)?;
             Some((signed, encoding::decode_array(encoded)?))
         })?;
-        if !cert.subject.accepts(&[SIGNATURE_PREFIX, signed].concat(), &signature) {
+        if !cert.subject.has_signed(&[SIGNATURE_PREFIX, signed], &signature, checker) {
             return Err(DescriptorError::BadSignature);
         }
         let message = items::one(&outer, "superencrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
         Ok(OuterLayer { revision, cert, signature, message })
     }
 
-    pub(super) fn decrypt(&self, outer: OuterLayer, now: UnixTime) -> Result<Descriptor, DescriptorError> {
+    pub(super) fn decrypt(
+        &self,
+        outer: OuterLayer,
+        now: UnixTime,
+        checker: &mut SignatureChecker,
+    ) -> Result<Descriptor, DescriptorError> {
         let OuterLayer { revision, cert, signature, mut message } = outer;
         let secret = LayerSecret { blinded: &self.blinded, subcredential: &self.subcredential, revision };
         let middle =
@@ -109,7 +121,7 @@ impl DescriptorReader {
             restricted: cookie.is_some(),
             signature,
         };
-        descriptor.read_inner(inner, &cert.subject, now)?;
+        descriptor.read_inner(inner, &cert.subject, now, checker)?;
         Ok(descriptor)
     }
 }
@@ -142,6 +154,7 @@ impl Descriptor {
         text: &[u8],
         signer: &DescriptorVerifier,
         now: UnixTime,
+        checker: &mut SignatureChecker,
     ) -> Result<(), DescriptorError> {
         let inner = layer_items(text, "create2-formats")?;
         let mut sections = inner.chunk_by(|_, next| !next.is("introduction-point"));
@@ -158,10 +171,8 @@ impl Descriptor {
         self.listing.single_onion = items::optional(header, "single-onion-service")?.is_some();
         self.wants_pow = header.iter().any(|item| item.is("pow-params"));
 
-        let certs = inner.iter().filter_map(|item| item.block(CERT_LABEL)).take(2 * MAX_POINTS);
-        let checker = signer.checker(certs.collect());
         for section in sections {
-            let Ok((point, expires)) = IntroPoint::parse(section, &checker, now) else { continue };
+            let Ok((point, expires)) = IntroPoint::parse(section, signer, now, checker) else { continue };
             if self.listing.points.len() == MAX_POINTS {
                 return Err(DescriptorError::TooManyPoints);
             }
