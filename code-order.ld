@@ -131,13 +131,10 @@ SECTIONS {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc5boxed3BoxNtNtNtNtCs*_10onionbraid*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc5boxed3BoxNtNtNtNtCs*_5tokio*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_9hashbrown*
-.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_10onionbraid7control6client9OnRefusal*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_10onionbraid8balancer*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_10onionbraid9discovery*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_12clap_builder*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_3std4sync4mpsc6SenderNtNtCs*_6notify*
-.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_3std4sync4mpsc6SenderTNtNtNtCs*_10onionbraid*
-.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_3std4sync4mpsc8Receiver*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_3std6thread*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_5alloc11collections9vec_deque8VecDequeINtNtB*_3vec*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_5alloc11collections9vec_deque8VecDequeINtNtNtCs*_5tokio*
@@ -241,7 +238,6 @@ SECTIONS {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer7backend*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer7service*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer8backends*
-.text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer8protocol*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid9discovery4feed*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid9discovery4keys*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid9discovery5files*
@@ -300,7 +296,6 @@ SECTIONS {
 .text*._RINvNtNtCs*_12serde_saphyr2de12deserializer21with_scalar_redactionNtNtCs*_5alloc*
 .text*._RINvNtNtCs*_3std3sys9backtrace28___rust_begin_short_backtraceFENtNtB*_7process*
 .text*._RINvNtNtCs*_3std3sys9backtrace28___rust_begin_short_backtraceNCNCNCINvNtNtB*_6thread*
-.text*._RINvNtNtCs*_3std3sys9backtrace28___rust_begin_short_backtraceNCNvMNtNtCs*_10onionbraid*
 .text*._RINvNtNtCs*_3std3sys9backtrace28___rust_begin_short_backtraceNCNvMs_NtCs*_6notify*
 .text*._RINvNtNtCs*_3std3sys9backtrace28___rust_begin_short_backtraceNCNvNtNtCs*_10onionbraid*
 .text*._RINvNtNtCs*_4core3str*
@@ -406,7 +401,9 @@ SECTIONS {
 .text*._RNCINvMs0_NtNtCs*_3std4sync4onceNtB*_4Once15call_once_force*
 .text*._RNCINvMs0_NtNtCs*_3std4sync4onceNtB*_4Once9call_once*
 .text*._RNCINvNtNtNtCs*_10onionbraid8balancer*
+.text*._RNCINvXNvXs_NtNtNtNtNtCs*_16curve25519_dalek*
 .text*._RNCNCNvMs0_NtNtCs*_10onionbraid*
+.text*._RNCNCNvNtNtCs*_10onionbraid6daemon*
 .text*._RNCNvMNtCs*_10onionbraid*
 .text*._RNCNvMNtNtCs*_10onionbraid7control6clientNtB*_6Client4info*
 .text*._RNCNvMNtNtCs*_10onionbraid7control6clientNtB*_6Client5value*
@@ -465,7 +462,9 @@ SECTIONS {
 .text*._RNvMNtNtCs*_10onionbraid6config8problems*
 .text*._RNvMNtNtCs*_10onionbraid6config9overrides*
 .text*._RNvMNtNtCs*_10onionbraid6crypto10period_key*
+.text*._RNvMNtNtCs*_10onionbraid6crypto10signatures*
 .text*._RNvMNtNtCs*_10onionbraid6crypto4keys*
+.text*._RNvMNtNtCs*_10onionbraid6crypto5batch*
 .text*._RNvMNtNtCs*_10onionbraid6crypto7address*
 .text*._RNvMNtNtCs*_10onionbraid6crypto7counter*
 .text*._RNvMNtNtCs*_10onionbraid6crypto7keyfile*
@@ -566,7 +565,8 @@ SECTIONS {
 .text*._RNvMs0_NtCs*_12notify_types*
 .text*._RNvMs0_NtCs*_7inotify*
 .text*._RNvMs0_NtCs*_8dlmalloc*
-.text*._RNvMs0_NtNtCs*_10onionbraid10descriptor*
+.text*._RNvMs0_NtNtCs*_10onionbraid10descriptor5buildNtB*_16DescriptorSigner12write_points*
+.text*._RNvMs0_NtNtCs*_10onionbraid10descriptor5buildNtB*_16DescriptorSigner3new*
 .text*._RNvMs0_NtNtCs*_10onionbraid6config*
 .text*._RNvMs0_NtNtCs*_10onionbraid6crypto10delegationNtB*_10Delegation5is_in*
 .text*._RNvMs0_NtNtCs*_10onionbraid9directory*
@@ -596,7 +596,6 @@ SECTIONS {
 .text*._RNvMs1_NtCs*_10onionbraid*
 .text*._RNvMs1_NtCs*_5alloc5boxed*
 .text*._RNvMs1_NtCs*_5alloc6borrow*
-.text*._RNvMs1_NtNtCs*_10onionbraid6crypto*
 .text*._RNvMs1_NtNtCs*_10onionbraid6report*
 .text*._RNvMs1_NtNtCs*_12serde_saphyr2de11live_eventsNtB*_10LiveEvents17bump_depth_on_end*
 .text*._RNvMs1_NtNtCs*_12serde_saphyr2de11live_eventsNtB*_10LiveEvents21deliver_budget_report*
@@ -617,7 +616,6 @@ SECTIONS {
 .text*._RNvMs2_NtCs*_12notify_types*
 .text*._RNvMs2_NtCs*_16curve25519_dalek*
 .text*._RNvMs2_NtCs*_5alloc*
-.text*._RNvMs2_NtNtCs*_10onionbraid*
 .text*._RNvMs2_NtNtCs*_12serde_saphyr*
 .text*._RNvMs2_NtNtCs*_3std*
 .text*._RNvMs2_NtNtCs*_5tokio*
@@ -634,6 +632,7 @@ SECTIONS {
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_12clap_builder*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_12regex_syntax*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_12tracing_core*
+.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_13ed25519_dalek*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_13jsonpath_rust*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_3std*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtCs*_4core*
@@ -863,6 +862,7 @@ SECTIONS {
 .text*._RNvNtNtCs*_10onionbraid6config7resolve*
 .text*._RNvNtNtCs*_10onionbraid6config8instance*
 .text*._RNvNtNtCs*_10onionbraid6crypto10primitives*
+.text*._RNvNtNtCs*_10onionbraid6crypto4cert*
 .text*._RNvNtNtCs*_10onionbraid6crypto5curve18is_ed25519_form_of*
 .text*._RNvNtNtCs*_10onionbraid6daemon*
 .text*._RNvNtNtCs*_10onionbraid6report3log*
@@ -921,7 +921,6 @@ SECTIONS {
 .text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr10memchr_raw9find_avx2*
 .text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr11memrchr_raw*
 .text*._RNvNvNtNtNtNtCs*_3std*
-.text*._RNvNvNtNtNtNtNtCs*_16curve25519_dalek*
 .text*._RNvNvNtNvNtCs*_16curve25519_dalek*
 .text*._RNvXCs*_6notify*
 .text*._RNvXCs*_9hashbrown*
@@ -929,9 +928,8 @@ SECTIONS {
 .text*._RNvXNtNtCs*_10onionbraid6report9printableINtB*_9PrintableNtNtCs*_4core*
 .text*._RNvXNtNtCs*_3std*
 .text*._RNvXNtNtCs*_4core3str*
-.text*._RNvXNtNtCs*_4core4iter8adaptersINtB*_12GenericShuntINtNtB*_3map3MapINtNtNtB*_5slice4iter4IterRShENCNvNtNtCs*_10onionbraid*
+.text*._RNvXNtNtCs*_4core4iter8adaptersINtB*_12GenericShuntINtNtB*_3map3MapIB*_INtNtB*_5chain*
 .text*._RNvXNtNtCs*_5alloc11collections*
-.text*._RNvXNtNtCs*_5alloc3vec21spec_from_iter_nestedINtB*_3VecRShEINtB*_18SpecFromIterNested*
 .text*._RNvXNtNtCs*_5alloc3vec21spec_from_iter_nestedINtB*_3VecReEINtB*_18SpecFromIterNestedB*_INtNtNtCs*_4core*
 .text*._RNvXNtNtCs*_5alloc3vec21spec_from_iter_nestedINtB*_3VecjEINtB*_18SpecFromIterNested*
 .text*._RNvXNtNtNtCs*_18tracing_subscriber*
@@ -1008,7 +1006,6 @@ SECTIONS {
 .text*._RNvXs5_NtNtNtCs*_5tokio*
 .text*._RNvXs5_NtNtNtNtCs*_16curve25519_dalek*
 .text*._RNvXs6_NtNtCs*_18tracing_subscriber*
-.text*._RNvXs7_NtCs*_13ed25519_dalek*
 .text*._RNvXs7_NtCs*_16curve25519_dalek*
 .text*._RNvXs7_NtCs*_4core*
 .text*._RNvXs7_NtNtCs*_12clap_builder*
@@ -1250,6 +1247,7 @@ SECTIONS {
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw4pollNCNvMNtCs*_10onionbraid*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocINtNtNtB*_8blocking*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocNCINvMNtNtCs*_10onionbraid*
+.text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocNCNCINvMNtNtCs*_10onionbraid*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw8shutdownNCINvMNtNtCs*_10onionbraid*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtNtCs*_10onionbraid10descriptor*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftTNtNtNtCs*_10onionbraid6crypto*
@@ -1292,7 +1290,7 @@ SECTIONS {
 .text*._RNCNvNtCs*_10onionbraid*
 .text*._RNCNvNtNtCs*_10onionbraid6health*
 .text*._RNCNvNtNtCs*_10onionbraid6report*
-.text*._RNSNvYNCINvNtNtCs*_3std6thread9lifecycle15spawn_uncheckedNCNvMs5_NtNtNtCs*_5tokio*
+.text*._RNSNvYNCINvNtNtCs*_3std*
 .text*._RNcNtNtNtNtCs*_10onionbraid*
 .text*._RNvCs*_4want*
 .text*._RNvCs*_8httparse*
@@ -1359,6 +1357,7 @@ SECTIONS {
 .text*._RNvMs1_NtNtNtCs*_4jiff3fmt7strtime7printerNtB*_9Formatter8bump_fmt*
 .text*._RNvMs1_NtNtNtCs*_4jiff3fmt7strtime7printerNtB*_9Formatter8fmt_year*
 .text*._RNvMs1_NtNtNtCs*_4jiff3fmt7strtime7printerNtB*_9Formatter9fmt_month*
+.text*._RNvMs1_NtNtNtCs*_5tokio7runtime2io*
 .text*._RNvMs2_NtCs*_12notify_types*
 .text*._RNvMs3_NtCs*_5alloc3str*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecINtNtNtNtCs*_5hyper*
