@@ -80,7 +80,7 @@ pub enum Action {
     Report(Event),
 }
 
-/// An upload that is decided but not yet signed, so that any thread can do that.
+/// An upload that is decided. The signing is left to whoever sends it.
 pub struct UnsignedUpload {
     pub purpose: UploadPurpose,
     pub(super) tag: OnionAddress,

@@ -51,8 +51,8 @@ impl Batch {
 
     /// Whether every signature is good.
     ///
-    /// This may pass one that would fail alone, if its `R` has a small-order part or is not in canonical form. Only
-    /// the key's holder can make such a signature.
+    /// This may pass one that would fail alone, if its `R` or its key has a small-order part, or `R` is not in
+    /// canonical form. Only the key's holder can make such a signature.
     pub fn holds(&self) -> bool {
         let weights = weights(&self.equations);
         let mut key_factors = vec![Scalar::ZERO; self.keys.len()];

@@ -150,7 +150,7 @@ impl DescriptorKey {
 pub struct DescriptorVerifier(pub(super) VerifyingKey);
 
 impl DescriptorVerifier {
-    /// `message` comes in parts, which are joined.
+    /// `message` comes in parts, which are joined. A batched `checker` gives its real verdict only at the end.
     pub fn has_signed(
         &self,
         message: &[&[u8]],

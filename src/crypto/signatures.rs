@@ -4,7 +4,7 @@ use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 
 use super::batch::Batch;
 
-/// Says whether a signature is good.
+/// Verifies each signature that it is shown, either at once or in a batch at the end.
 pub struct SignatureChecker(Mode);
 
 enum Mode {
@@ -18,7 +18,8 @@ impl SignatureChecker {
         Self(Mode::OneByOne)
     }
 
-    /// Gives what `read` would with [`Self::one_by_one`], and the signatures cost a third as much.
+    /// Gives what `read` would with [`Self::one_by_one`], and the signatures cost a third as much. The one difference
+    /// is that it may pass an oddly made signature of the key's own holder, as `Batch::holds` explains.
     ///
     /// `read` is first run as if every signature were good. If one is not, that result is dropped and `read` is run
     /// again. So it must have no effect but its result, and must be safe on forged input.

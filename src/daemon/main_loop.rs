@@ -125,7 +125,7 @@ struct Daemon<'a> {
 }
 
 impl Daemon<'_> {
-    /// Works for one time slice at most, and returns whether there may be more to do.
+    /// Starts actions for one time slice at most, and returns whether there may be more to do.
     fn perform_actions(&mut self) -> bool {
         let mut now = self.clock.now();
         let end = now.moment + TIME_SLICE;
@@ -160,7 +160,8 @@ impl Daemon<'_> {
             (Action::AddClientKey { address, key }, _) => self.prober.add_client_key(address, key),
             (Action::RemoveClientKey { address, key }, _) => self.prober.remove_client_key(address, key),
             (Action::Fetch { address, hsdir }, Some(tor)) => tor.fetch(address, hsdir),
-            // Signing takes less than a time slice, and handing it to another thread costs a tenth more CPU.
+            // Handing this to another thread costs a tenth more CPU. It fits in a time slice, except that a restricted
+            // service's first descriptor of a period also takes a key exchange for each client.
             (Action::Upload(upload), Some(tor)) => tor.upload(&upload.sign()),
             // The balancer makes no request before there has been a connection.
             (Action::Fetch { .. } | Action::Upload(_), None) => {}

@@ -28,7 +28,7 @@ const HOUR: u64 = 3600;
 ///
 /// The client lines and the certificates of each point are made once and reused, so a new revision of the same
 /// points costs a single signature. Certificates are dated to the hour, so each hour has a [renewed](Self::renewed)
-/// signer. Threads may share it.
+/// signer.
 pub struct DescriptorSigner {
     key: PeriodKey,
     subcredential: Subcredential,

@@ -30,7 +30,7 @@ pub(super) enum Access {
     Cookie(Cookie),
 }
 
-/// A descriptor as an HSDir sees it. Its outer layer has passed every check, as far as the checker has made them.
+/// A descriptor as an HSDir sees it. Inside [`SignatureChecker::batched`], its signatures are not yet verified.
 pub(super) struct OuterLayer {
     pub revision: u64,
     cert: Certificate<DescriptorVerifier>,

@@ -74,6 +74,13 @@ fn crafted(
     reader.verify(&signer.wrap(inner.as_bytes(), 1, &mut rng), NOW)
 }
 
+/// Changes a base64 character in the middle of `s`, so that the signature which ends at `end` is well formed but wrong.
+fn with_forged_signature(text: &str, end: usize) -> String {
+    let at = end - 20;
+    let other = if text[at..].starts_with('A') { "B" } else { "A" };
+    [&text[..at], other, &text[at + 1..]].concat()
+}
+
 #[test]
 fn sizes_are_those_of_tor() {
     let (signer, _, mut rng) = setup();
@@ -182,9 +189,28 @@ fn another_period_or_an_expired_key_is_refused() {
 }
 
 #[test]
+fn a_forged_signature_is_refused_even_with_a_known_revision() {
+    let (signer, reader, mut rng) = setup();
+    let text = String::from_utf8(signer.build(&listing(2), 7, &mut rng)).unwrap();
+    let forged_certificate =
+        DescriptorError::Certificate("descriptor-signing-key-cert", CertError::BadSignature);
+    for (end, error) in
+        [(text.len(), DescriptorError::BadSignature), (text.find("-----END").unwrap(), forged_certificate)]
+    {
+        let forged = with_forged_signature(&text, end).into_bytes();
+        assert_eq!(reader.verify(&forged, NOW).unwrap_err(), error);
+        for known in [None, Some(7)] {
+            assert_eq!(signer.read_back(&forged, known, NOW).unwrap_err(), error);
+        }
+    }
+}
+
+#[test]
 fn a_faulty_point_is_left_out_and_the_rest_kept() {
     let stranger = DescriptorKey::generate(&mut StdRng::seed_from_u64(9));
-    let edits: [&dyn Fn(String) -> String; 5] = [
+    let edits: [&dyn Fn(String) -> String; 7] = [
+        &|lines| with_forged_signature(&lines, lines.find("-----END").unwrap()),
+        &|lines| with_forged_signature(&lines, lines.rfind("-----END").unwrap()),
         &|lines| lines + "legacy-key\n-----BEGIN RSA PUBLIC KEY-----\nAAAA\n-----END RSA PUBLIC KEY-----\n",
         &|lines| lines.replace("enc-key ntor", "enc-key other"),
         &|lines| lines + "auth-key\n",
