@@ -91,7 +91,15 @@ pub fn a_backend_that_fails_is_soon_unlisted_and_comes_back(network: &Network) {
     let observer = network.client();
 
     let address = failing.address;
+    let is_confirmed = || {
+        let periods = install.status()["services"][0]["periods"].clone();
+        (0..2).all(|index| periods[index]["confirmed"].as_u64() >= Some(6))
+    };
     let await_listed = || {
+        // A visit alone does not show this, since the client may still have the points from before a failure.
+        wait_until("HSDirs to list the backend", 400, || {
+            status_of(&install, address)["share"].as_f64() > Some(0.0) && is_confirmed()
+        });
         wait_until("a client to reach the backend", 400, || {
             observer.await_descriptor(&key.address);
             web::visit(observer.socks_port(), &key.address.to_string()).is_ok_and(|page| page == "web2")
@@ -100,9 +108,7 @@ pub fn a_backend_that_fails_is_soon_unlisted_and_comes_back(network: &Network) {
     let await_unlisted = |cause: &str, seconds| {
         let began = Instant::now();
         wait_until(&format!("HSDirs to drop a backend {cause}"), seconds, || {
-            let periods = install.status()["services"][0]["periods"].clone();
-            let is_confirmed = (0..2).all(|index| periods[index]["confirmed"].as_u64() >= Some(6));
-            status_of(&install, address)["share"] == 0.0 && is_confirmed
+            status_of(&install, address)["share"] == 0.0 && is_confirmed()
         });
         println!("joining: a backend {cause} was unlisted after {:.1?}", began.elapsed());
     };
