@@ -6,6 +6,7 @@
 pub mod cases;
 pub mod delay;
 pub mod floors;
+pub mod observer;
 pub mod real_backlog;
 pub mod stage;
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::delay::delaying_proxy;
+use super::observer::Observer;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
@@ -18,10 +19,10 @@ pub fn failover_with_and_without_a_backlog() -> String {
     let sites = ["web1", "web2", "web3", "other1", "other2"].map(|name| network.site(name, &[key.address]));
     let _host = network.host(&sites);
     let tor = network.start("balancer", &format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy(DELAY_EACH_WAY)));
-    let observer = network.client();
+    let observer = Observer::start(&network);
     let addresses = sites.each_ref().map(|site| site.address);
     for address in &addresses {
-        observer.await_descriptor(address);
+        observer.points_of(address);
     }
 
     let other_keys: Vec<_> = (0..OTHER_SERVICES).map(|_| KeyFile::new(KeyFormat::Pem)).collect();
@@ -42,9 +43,8 @@ pub fn failover_with_and_without_a_backlog() -> String {
         1 + OTHER_SERVICES - services.iter().filter(is_confirmed).count()
     };
     let time_to_unlist = |index: usize| {
-        let points = observer.descriptor(&addresses[index]).listing.points;
-        let is_listed =
-            || observer.descriptor(&key.address).listing.points.iter().any(|point| points.contains(point));
+        let points = observer.points_of(&addresses[index]);
+        let is_listed = || observer.points_of(&key.address).iter().any(|point| points.contains(point));
         assert!(is_listed(), "a new time period has just begun; run it again");
         sites[index].app.stop();
         let started = Instant::now();

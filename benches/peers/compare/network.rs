@@ -7,6 +7,7 @@ use onionbraid::crypto::OnionAddress;
 use crate::Effort;
 use crate::common::delay::delaying_proxy;
 use crate::common::median;
+use crate::common::observer::Observer;
 use crate::results::{Row, Unit};
 use crate::support::daemon::{Install, binary};
 use crate::support::keys::{KeyFile, KeyFormat};
@@ -29,8 +30,8 @@ pub fn compare(effort: Effort) -> Vec<Row> {
     let frontends = keys.each_ref().map(|key| key.address);
     let site = network.site(&"x".repeat(DOWNLOAD_BYTES), &frontends);
     let mut host = network.host(std::slice::from_ref(&site));
-    let client = network.client();
-    client.await_descriptor(&site.address);
+    let observer = Observer::start(&network);
+    observer.points_of(&site.address);
 
     let installs = keys.each_ref().map(|key| Install::new(&[(key, &[site.address])]));
     // On a test network onionbalance fetches every 20 s, so onionbraid is set to the same.
@@ -47,7 +48,7 @@ pub fn compare(effort: Effort) -> Vec<Row> {
         daemons.push(install.spawn(command.args(["--is-testnet", "-p", "0", "-s"]).arg(tor.socket())));
         tors.push(tor);
     }
-    await_current(&client, &site.address, &frontends);
+    await_current(&observer, &site.address, &frontends);
 
     let distant = network.client_with(&format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy(DELAY_EACH_WAY)));
     let mut our_downloads = Vec::new();
@@ -60,17 +61,19 @@ pub fn compare(effort: Effort) -> Vec<Row> {
     for repeat in 0..repeats {
         // Spreads the restarts over the interval between fetches.
         std::thread::sleep(Duration::from_secs(4 * repeat));
-        let before = client.descriptor(&site.address).listing;
+        let before = observer.points_of(&site.address);
         host.restart();
         wait_until("the backend's new descriptor", 120, || {
-            client.descriptor(&site.address).listing.points.iter().all(|point| !before.points.contains(point))
+            observer.points_of(&site.address).iter().all(|point| !before.contains(point))
         });
-        changes.push(await_current(&client, &site.address, &frontends));
+        let times = await_current(&observer, &site.address, &frontends);
+        eprintln!("seconds for onionbraid, for onionbraid with a check and for onionbalance: {times:.1?}");
+        changes.push(times);
     }
     let change = |balancer: usize| median(changes.iter().map(|times| times[balancer]));
     vec![
         Row::beside_python(
-            "A restarted backend's new points reach a client",
+            "A restarted backend's new points are served",
             Unit::Seconds,
             change(OURS),
             change(PYTHON),
@@ -91,14 +94,15 @@ pub fn compare(effort: Effort) -> Vec<Row> {
 }
 
 /// The seconds until each frontend lists only points that the backend has now.
-fn await_current(client: &Tor, backend: &OnionAddress, frontends: &[OnionAddress; 3]) -> [f64; 3] {
+fn await_current(observer: &Observer, backend: &OnionAddress, frontends: &[OnionAddress; 3]) -> [f64; 3] {
     let start = Instant::now();
     let mut seen = [None; 3];
     wait_for("every frontend to list the backend's points", 600, || {
-        let own = client.descriptor(backend).listing.points;
+        let own = observer.points_of(backend);
         for (frontend, seen) in frontends.iter().zip(&mut seen).filter(|(_, seen)| seen.is_none()) {
-            let listed = client.descriptor(frontend).listing.points;
-            let is_current = listed.iter().all(|point| own.iter().any(|own| own.auth_key == point.auth_key));
+            let listed = observer.points_of(frontend);
+            let are_all_own = listed.iter().all(|point| own.iter().any(|own| own.auth_key == point.auth_key));
+            let is_current = are_all_own && !listed.is_empty();
             *seen = is_current.then(|| start.elapsed().as_secs_f64());
         }
         Some([seen[0]?, seen[1]?, seen[2]?])

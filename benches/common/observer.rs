@@ -1,0 +1,32 @@
+//! Watches what HSDirs serve, closely enough to time a change.
+
+use onionbraid::clock;
+use onionbraid::crypto::{OnionAddress, TimePeriod};
+use onionbraid::descriptor::{DescriptorReader, IntroPoint};
+
+use crate::support::network::{Network, PERIOD, Tor};
+use crate::support::wait_for;
+
+/// It names the relay in each fetch. A client that chooses for itself asks each HSDir only once, and tor allows the
+/// `NEWNYM` that lifts this rule only every 10 s, which would be the resolution of every measurement.
+pub struct Observer {
+    client: Tor,
+    relays: Vec<String>,
+}
+
+impl Observer {
+    pub fn start(network: &Network) -> Self {
+        Self { client: network.client(), relays: network.fingerprints() }
+    }
+
+    /// Those at the first relay that has a descriptor of `address` for the period that clients ask for.
+    pub fn points_of(&self, address: &OnionAddress) -> Vec<IntroPoint> {
+        let mut controller = self.client.controller();
+        wait_for(&format!("a descriptor of {address}"), 300, || {
+            let text = self.relays.iter().find_map(|relay| controller.fetch(&address.bare(), Some(relay)))?;
+            let period = TimePeriod { number: self.client.period(), minutes: PERIOD / 60 };
+            let descriptor = DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall());
+            Some(descriptor.ok()?.listing.points)
+        })
+    }
+}
