@@ -19,12 +19,17 @@ impl Observer {
         Self { client: network.client(), relays: network.fingerprints() }
     }
 
-    /// Those at the first relay that has a descriptor of `address` for the period that clients ask for.
+    /// The one that clients ask for. A service has other points in each, so a measurement must stay within one.
+    pub fn period(&self) -> u64 {
+        self.client.period()
+    }
+
+    /// Those at the first relay that has a descriptor of `address`.
     pub fn points_of(&self, address: &OnionAddress) -> Vec<IntroPoint> {
         let mut controller = self.client.controller();
         wait_for(&format!("a descriptor of {address}"), 300, || {
             let text = self.relays.iter().find_map(|relay| controller.fetch(&address.bare(), Some(relay)))?;
-            let period = TimePeriod { number: self.client.period(), minutes: PERIOD / 60 };
+            let period = TimePeriod { number: self.period(), minutes: PERIOD / 60 };
             let descriptor = DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall());
             Some(descriptor.ok()?.listing.points)
         })

@@ -43,13 +43,16 @@ pub fn failover_with_and_without_a_backlog() -> String {
         1 + OTHER_SERVICES - services.iter().filter(is_confirmed).count()
     };
     let time_to_unlist = |index: usize| {
+        let period = observer.period();
         let points = observer.points_of(&addresses[index]);
         let is_listed = || observer.points_of(&key.address).iter().any(|point| points.contains(point));
         assert!(is_listed(), "a new time period has just begun; run it again");
         sites[index].app.stop();
         let started = Instant::now();
         wait_until("the dead backend to be unlisted", 900, || !is_listed());
-        started.elapsed()
+        let time = started.elapsed();
+        assert_eq!(observer.period(), period, "a new time period has just begun; run it again");
+        time
     };
 
     wait_until("every HSDir to confirm", 1200, || unconfirmed() == 0);

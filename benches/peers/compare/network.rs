@@ -58,17 +58,22 @@ pub fn compare(effort: Effort) -> Vec<Row> {
         python_downloads.push(download(&distant, &frontends[PYTHON]));
     }
     let mut changes = Vec::new();
-    for repeat in 0..repeats {
+    while changes.len() < repeats {
         // Spreads the restarts over the interval between fetches.
-        std::thread::sleep(Duration::from_secs(4 * repeat));
+        std::thread::sleep(Duration::from_secs(4 * changes.len() as u64));
+        let period = observer.period();
         let before = observer.points_of(&site.address);
         host.restart();
         wait_until("the backend's new descriptor", 120, || {
             observer.points_of(&site.address).iter().all(|point| !before.contains(point))
         });
         let times = await_current(&observer, &site.address, &frontends);
-        eprintln!("seconds for onionbraid, for onionbraid with a check and for onionbalance: {times:.1?}");
-        changes.push(times);
+        if observer.period() == period {
+            eprintln!(
+                "seconds for onionbraid, for onionbraid with a check and for onionbalance: {times:.1?}"
+            );
+            changes.push(times);
+        }
     }
     let change = |balancer: usize| median(changes.iter().map(|times| times[balancer]));
     vec![
