@@ -1,10 +1,9 @@
 //! Watches what HSDirs serve, closely enough to time a change.
 
-use onionbraid::clock;
-use onionbraid::crypto::{OnionAddress, TimePeriod};
-use onionbraid::descriptor::{DescriptorReader, IntroPoint};
+use onionbraid::crypto::OnionAddress;
+use onionbraid::descriptor::IntroPoint;
 
-use crate::support::network::{Network, PERIOD, Tor};
+use crate::support::network::{Network, Tor};
 use crate::support::wait_for;
 
 /// It names the relay in each fetch. A client that chooses for itself asks each HSDir only once, and tor allows the
@@ -29,9 +28,7 @@ impl Observer {
         let mut controller = self.client.controller();
         wait_for(&format!("a descriptor of {address}"), 300, || {
             let text = self.relays.iter().find_map(|relay| controller.fetch(&address.bare(), Some(relay)))?;
-            let period = TimePeriod { number: self.period(), minutes: PERIOD / 60 };
-            let descriptor = DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall());
-            Some(descriptor.ok()?.listing.points)
+            Some(self.client.read_descriptor(address, &text)?.listing.points)
         })
     }
 }

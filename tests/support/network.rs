@@ -223,10 +223,14 @@ impl Tor {
     /// What this tor is given for `address` now.
     pub fn descriptor(&self, address: &OnionAddress) -> Descriptor {
         wait_for("a descriptor of the client's period", 120, || {
-            let text = self.await_descriptor(address);
-            let period = TimePeriod { number: self.period(), minutes: PERIOD / 60 };
-            DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall()).ok()
+            self.read_descriptor(address, &self.await_descriptor(address))
         })
+    }
+
+    /// `None` unless `text` is a good descriptor of `address` for the period that this tor is in.
+    pub fn read_descriptor(&self, address: &OnionAddress, text: &str) -> Option<Descriptor> {
+        let period = TimePeriod { number: self.period(), minutes: PERIOD / 60 };
+        DescriptorReader::new(address, period).verify(text.as_bytes(), clock::wall()).ok()
     }
 
     /// Visits `address` until each of `sites` has answered, and returns how often each page was served.
