@@ -3,12 +3,16 @@
 
 use std::hint::black_box;
 
+use aws_lc_rs::agreement::{PrivateKey, X25519};
+use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::Engine;
 use base64::engine::general_purpose::PAD;
+use crrl::field::GF25519;
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use curve25519_dalek::constants::{ED25519_BASEPOINT_COMPRESSED, ED25519_BASEPOINT_POINT};
-use curve25519_dalek::traits::VartimeMultiscalarMul;
-use curve25519_dalek::{EdwardsPoint, MontgomeryPoint, Scalar};
+use curve25519_dalek::edwards::VartimeEdwardsPrecomputation;
+use curve25519_dalek::traits::VartimePrecomputedMultiscalarMul;
+use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use onionbraid::crypto::sha3_of_each;
@@ -19,6 +23,8 @@ use shake::{ExtendableOutput, Shake256};
 pub struct Floor {
     secret: ExpandedSecretKey,
     public: VerifyingKey,
+    signing_key: Ed25519KeyPair,
+    multiples_of_base: VartimeEdwardsPrecomputation,
     base64: base64::engine::Simd,
     bytes: Vec<u8>,
     text: Vec<u8>,
@@ -36,6 +42,8 @@ impl Floor {
             layers: [POINT * points, descriptor_size / 13_500 * 10_000],
             bytes: vec![0; descriptor_size],
             base64: base64::engine::Simd::standard(PAD),
+            signing_key: Ed25519KeyPair::from_seed_unchecked(&[1; 32]).unwrap(),
+            multiples_of_base: VartimeEdwardsPrecomputation::new([ED25519_BASEPOINT_POINT]),
             secret,
             public,
             text,
@@ -48,70 +56,55 @@ impl Floor {
             self.base64.decode_slice(black_box(&self.text[..length / 3 * 4]), &mut self.bytes).unwrap();
         }
         // The blinded key signs one certificate. The signing key signs the descriptor and two for each point.
-        let keys = [(); 2].map(|()| VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap());
+        // Only the signing key has to be decompressed, since the reader has computed the other.
+        let keys = [self.public, VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap()];
         let certificates = std::iter::repeat_n(CERT_BODY, 1 + 2 * self.points);
         self.verify_batch(keys, certificates.chain([self.text.len()]));
-        // Each point's auth key has to be on the curve, and so has the certified form of its encryption key, which
-        // is converted back.
-        for _ in 0..self.points {
-            black_box(VerifyingKey::from_bytes(black_box(self.public.as_bytes())).unwrap());
-            black_box(black_box(ED25519_BASEPOINT_COMPRESSED).decompress().unwrap().to_montgomery());
+        // Each point's auth key has to be on the curve, and so has the certified form of its encryption key.
+        let some_number = GF25519::decode_reduce(self.public.as_bytes());
+        for _ in 0..2 * self.points {
+            black_box(black_box(some_number).legendre());
         }
         self.cipher();
     }
 
-    /// Each signature takes a hash, a point to decompress, and a weight of 128 bits by which two scalars are
-    /// multiplied. Each key and the base point take a whole scalar.
+    /// Each signature takes a hash, a point to decompress, and a weight by which two scalars are multiplied. The first
+    /// weight is 1, and the others have 128 bits. Each key and the base point take a whole scalar.
     fn verify_batch(&self, keys: [VerifyingKey; 2], message_lengths: impl Iterator<Item = usize>) {
-        let mut scalars = vec![self.secret.scalar; 3];
-        let mut points = vec![keys[0].to_edwards(), keys[1].to_edwards(), ED25519_BASEPOINT_POINT];
-        for length in message_lengths {
+        let mut base_factor = Scalar::ZERO;
+        let mut scalars = vec![self.secret.scalar; 2];
+        let mut points = vec![keys[0].to_edwards(), keys[1].to_edwards()];
+        for (index, length) in message_lengths.enumerate() {
             let hash =
                 Sha512::new_with_prefix([0; 64]).chain_update(black_box(&self.text[..length])).finalize();
-            let weight = Scalar::from(u128::from_le_bytes(*hash.first_chunk().unwrap()));
+            let weight = if index == 0 { 1 } else { u128::from_le_bytes(*hash.first_chunk().unwrap()) };
+            let weight = Scalar::from(weight);
             scalars[1] += weight * Scalar::from_bytes_mod_order_wide(&hash.into());
-            scalars[2] -= weight * self.secret.scalar;
+            base_factor -= weight * self.secret.scalar;
             scalars.push(weight);
             points.push(black_box(ED25519_BASEPOINT_COMPRESSED).decompress().unwrap());
         }
-        black_box(EdwardsPoint::vartime_multiscalar_mul(scalars, points));
+        black_box(self.multiples_of_base.vartime_mixed_multiscalar_mul([base_factor], scalars, points));
     }
 
     /// With the blinded key, the signing key, its certificate and the ephemeral key.
     pub fn build(&mut self) {
-        for _ in 0..2 {
-            black_box(EdwardsPoint::mul_base(black_box(&self.secret.scalar)).compress());
-        }
-        black_box(MontgomeryPoint::mul_base_clamped(black_box([1; 32])));
-        self.sign(CERT_BODY);
+        black_box(EdwardsPoint::mul_base(black_box(&self.secret.scalar)).compress());
+        black_box(Ed25519KeyPair::from_seed_unchecked(black_box(&[1; 32])).unwrap());
+        black_box(raw_sign::<Sha512>(&self.secret, black_box(&self.text[..CERT_BODY]), &self.public));
+        let ephemeral = PrivateKey::from_private_key(&X25519, black_box(&[1; 32])).unwrap();
+        black_box(ephemeral.compute_public_key().unwrap());
         self.rebuild(2 * self.points);
     }
 
     pub fn rebuild(&mut self, certificates: usize) {
-        self.sign_batch(certificates);
-        self.sign(self.text.len());
+        for length in std::iter::repeat_n(CERT_BODY, certificates).chain([self.text.len()]) {
+            black_box(self.signing_key.sign(black_box(&self.text[..length])));
+        }
         self.cipher();
         for length in self.encoded() {
             black_box(self.base64.encode_slice(black_box(&self.bytes[..length]), &mut self.text).unwrap());
         }
-    }
-
-    fn sign(&self, length: usize) {
-        black_box(raw_sign::<Sha512>(&self.secret, black_box(&self.text[..length]), &self.public));
-    }
-
-    /// Each certificate takes two hashes and a multiple of the base point, and all share one inversion.
-    fn sign_batch(&self, certificates: usize) {
-        let hash = |length| {
-            Scalar::from_bytes_mod_order_wide(&Sha512::digest(black_box(&self.text[..length])).into())
-        };
-        let mut points = Vec::with_capacity(certificates);
-        for _ in 0..certificates {
-            let nonce = hash(32 + CERT_BODY);
-            points.push(EdwardsPoint::mul_base(&nonce));
-            black_box(hash(64 + CERT_BODY) * self.secret.scalar + nonce);
-        }
-        black_box(EdwardsPoint::compress_batch_alloc(&points));
     }
 
     fn cipher(&mut self) {

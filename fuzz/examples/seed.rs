@@ -53,7 +53,7 @@ fn main() {
     save("outer_layer", &outer);
     save("middle_layer", &middle);
     save("inner_layer", &decrypt(Layer::Inner(None), &middle));
-    save("certificate", &key.signing.certify(&[(CertKind::AuthKey, &[1; 32])], NOW)[0][..76]);
+    save("certificate", &key.signing.certify(CertKind::AuthKey, &[1; 32], NOW)[..76]);
 
     let [consensus, microdescs] = ["consensus", "microdescs"]
         .map(|kind| fs::read_to_string(format!("fixtures/tor/late.{kind}")).unwrap());

@@ -9,8 +9,9 @@ use onionbraid_fuzz::{NOW, period_key};
 fuzz_target!(|body: &[u8]| {
     let key = period_key();
     let one_by_one = &mut SignatureChecker::one_by_one();
-    _ = key.blinded.check(body, NOW, one_by_one);
-    let verifier = key.blinded.check(&key.cert, NOW, one_by_one).unwrap().subject;
+    let blinded = key.blinded.verifier().unwrap();
+    _ = blinded.check(body, NOW, one_by_one);
+    let verifier = blinded.check(&key.cert, NOW, one_by_one).unwrap().subject;
     let signed = [body, &key.signing.sign(body)].concat();
     let check =
         |bytes| SignatureChecker::batched(|checker| verifier.check(CertKind::AuthKey, bytes, NOW, checker));

@@ -6,11 +6,13 @@ use std::str::FromStr;
 
 use curve25519_dalek::Scalar;
 use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
-use curve25519_dalek::traits::{IsIdentity, VartimeMultiscalarMul};
+use curve25519_dalek::traits::IsIdentity;
 use data_encoding::BASE32_NOPAD;
 use ed25519_dalek::VerifyingKey;
-use rand::{CryptoRng, RngExt};
+use rand::CryptoRng;
 
+use super::curve::multiply_public;
+use super::descriptor_key::DescriptorKey;
 use super::primitives::sha3;
 
 /// A v3 onion address: an identity public key (`KP_hs_id`) known to be a point of prime order.
@@ -27,7 +29,7 @@ impl OnionAddress {
 
     /// A valid address that belongs to nobody.
     pub fn throwaway(rng: &mut impl CryptoRng) -> Self {
-        Self(EdwardsPoint::mul_base_clamped(rng.random()).compress().0)
+        Self(DescriptorKey::generate(rng).public())
     }
 
     /// The key that `text` spells, without the costly check that it is a usable one. Enough to look up an
@@ -112,10 +114,10 @@ pub enum AddressError {
     NotAKey,
 }
 
-/// As dalek's `is_torsion_free`, but in variable time, which is safe for a public key and a third faster.
+/// As dalek's `is_torsion_free`, but in variable time, which is faster.
 fn has_prime_order(point: EdwardsPoint) -> bool {
     let order_less_one = -Scalar::ONE;
-    EdwardsPoint::vartime_multiscalar_mul([order_less_one], [point]) == -point
+    multiply_public(&point, &order_less_one) == -point
 }
 
 fn checksum(key: &[u8; 32]) -> [u8; 2] {

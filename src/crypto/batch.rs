@@ -4,14 +4,18 @@
 //! the hash of `R`, `A` and the message. A batch tests one sum of these, each with a weight that a forger cannot
 //! choose. Unlike dalek's `verify_batch` it merges the terms of one key, and a descriptor has only two keys.
 
+use std::sync::LazyLock;
+
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
-use curve25519_dalek::edwards::CompressedEdwardsY;
-use curve25519_dalek::traits::{IsIdentity, VartimeMultiscalarMul};
+use curve25519_dalek::edwards::{CompressedEdwardsY, VartimeEdwardsPrecomputation};
+use curve25519_dalek::traits::{IsIdentity, VartimePrecomputedMultiscalarMul};
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::{Signature, VerifyingKey};
+use sha2::{Digest, Sha512};
 use shake::{ExtendableOutput, Shake256, Update, XofReader};
 
-use super::primitives::hash_to_scalar;
+static MULTIPLES_OF_BASE: LazyLock<VartimeEdwardsPrecomputation> =
+    LazyLock::new(|| VartimeEdwardsPrecomputation::new([ED25519_BASEPOINT_POINT]));
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -43,7 +47,11 @@ impl Batch {
     ) -> Result<(), MalformedSignature> {
         let r = CompressedEdwardsY(*signature.r_bytes()).decompress().ok_or(MalformedSignature)?;
         let s = Scalar::from_canonical_bytes(*signature.s_bytes()).into_option().ok_or(MalformedSignature)?;
-        let k = hash_to_scalar(&[&[&signature.r_bytes()[..], key.as_bytes()], message].concat());
+        let mut hash = Sha512::new_with_prefix(signature.r_bytes()).chain_update(key.as_bytes());
+        for part in message {
+            Digest::update(&mut hash, part);
+        }
+        let k = Scalar::from_bytes_mod_order_wide(&hash.finalize().into());
         let key = self.place_of(key);
         self.equations.push(Equation { key, r, s, k });
         Ok(())
@@ -61,11 +69,10 @@ impl Batch {
             key_factors[equation.key] += weight * equation.k;
             base_factor -= weight * equation.s;
         }
-        let factors = weights.into_iter().chain(key_factors).chain([base_factor]);
+        let factors = weights.into_iter().chain(key_factors);
         let rs = self.equations.iter().map(|equation| equation.r);
-        let points =
-            rs.chain(self.keys.iter().map(VerifyingKey::to_edwards)).chain([ED25519_BASEPOINT_POINT]);
-        EdwardsPoint::vartime_multiscalar_mul(factors, points).is_identity()
+        let points = rs.chain(self.keys.iter().map(VerifyingKey::to_edwards));
+        MULTIPLES_OF_BASE.vartime_mixed_multiscalar_mul([base_factor], factors, points).is_identity()
     }
 
     fn place_of(&mut self, key: &VerifyingKey) -> usize {
@@ -77,6 +84,9 @@ impl Batch {
 }
 
 /// 128 bits for each equation. They follow from every `s` and `k`, and so from every byte that is being verified.
+///
+/// The first is 1, which saves work. An error there could be cancelled only by one in another equation, and making
+/// that one changes its weight.
 fn weights(equations: &[Equation]) -> Vec<Scalar> {
     let mut hash = Shake256::default().chain(b"onionbraid batch weights");
     for Equation { s, k, .. } in equations {
@@ -89,7 +99,7 @@ fn weights(equations: &[Equation]) -> Vec<Scalar> {
         output.read(&mut bytes);
         Scalar::from(u128::from_le_bytes(bytes))
     };
-    std::iter::repeat_with(next_weight).take(equations.len()).collect()
+    std::iter::once(Scalar::ONE).chain(std::iter::repeat_with(next_weight)).take(equations.len()).collect()
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! The public half of key blinding (rend-spec, appendix A.2): what anyone can derive from an address.
 
 use curve25519_dalek::scalar::{Scalar, clamp_integer};
-use curve25519_dalek::{EdwardsPoint, traits::VartimeMultiscalarMul};
+use ed25519_dalek::VerifyingKey;
 
 use super::address::OnionAddress;
+use super::curve::multiply_public;
 use super::primitives::sha3;
 
 /// The span for which one blinded key holds.
@@ -17,15 +18,40 @@ pub struct TimePeriod {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BlindedId(pub [u8; 32]);
 
+/// A [`BlindedId`] with its point at hand, to check the certificates that it has signed.
+pub struct BlindedVerifier {
+    id: BlindedId,
+    pub(super) key: VerifyingKey,
+}
+
+impl BlindedVerifier {
+    fn new(key: VerifyingKey) -> Self {
+        Self { id: BlindedId(key.to_bytes()), key }
+    }
+
+    pub fn id(&self) -> &BlindedId {
+        &self.id
+    }
+}
+
+impl BlindedId {
+    /// `None` if it is no point of the curve.
+    pub fn verifier(&self) -> Option<BlindedVerifier> {
+        VerifyingKey::from_bytes(&self.0).ok().map(BlindedVerifier::new)
+    }
+}
+
 /// `N_hs_subcred`: proof of knowing the address, which HSDirs do not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Subcredential(pub(super) [u8; 32]);
 
 impl OnionAddress {
     pub fn blind(&self, period: TimePeriod) -> BlindedId {
-        // Variable time is safe here: no secret key takes part.
-        let point = EdwardsPoint::vartime_multiscalar_mul([self.blinding_factor(period)], [self.point()]);
-        BlindedId(point.compress().0)
+        self.blinded_verifier(period).id
+    }
+
+    pub fn blinded_verifier(&self, period: TimePeriod) -> BlindedVerifier {
+        BlindedVerifier::new(multiply_public(&self.point(), &self.blinding_factor(period)).into())
     }
 
     pub fn subcredential(&self, blinded: &BlindedId) -> Subcredential {

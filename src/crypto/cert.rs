@@ -2,8 +2,9 @@
 
 use ed25519_dalek::{Signature, VerifyingKey};
 
-use super::blinding::BlindedId;
-use super::keys::{BlindedKey, DescriptorKey, DescriptorVerifier, KeyPair};
+use super::blinding::BlindedVerifier;
+use super::descriptor_key::{DescriptorKey, DescriptorVerifier};
+use super::keys::BlindedKey;
 use super::signatures::SignatureChecker;
 use crate::time::UnixTime;
 
@@ -26,32 +27,28 @@ pub enum CertKind {
 
 impl BlindedKey {
     pub fn certify(&self, key: &DescriptorKey, expires: UnixTime) -> SignedCert {
-        let body = body(&self.0, SIGNING_KEY_KIND, key.0.public(), expires);
+        let body = body(self.0.public(), SIGNING_KEY_KIND, &key.public(), expires);
         with_signature(&body, &self.0.sign(&body))
     }
 }
 
-impl BlindedId {
+impl BlindedVerifier {
     pub fn check(
         &self,
         bytes: &[u8],
         now: UnixTime,
         checker: &mut SignatureChecker,
     ) -> Result<Certificate<DescriptorVerifier>, CertError> {
-        let signer = VerifyingKey::from_bytes(&self.0).map_err(|_| CertError::WrongSigner)?;
-        let Certificate { subject, expires } = check(&signer, SIGNING_KEY_KIND, bytes, now, checker)?;
+        let Certificate { subject, expires } = check(&self.key, SIGNING_KEY_KIND, bytes, now, checker)?;
         let key = VerifyingKey::from_bytes(&subject).map_err(|_| CertError::Malformed)?;
         Ok(Certificate { subject: DescriptorVerifier(key), expires })
     }
 }
 
 impl DescriptorKey {
-    /// A certificate for each of `subjects`, in their order.
-    pub fn certify(&self, subjects: &[(CertKind, &[u8; 32])], expires: UnixTime) -> Vec<SignedCert> {
-        let bodies = subjects.iter().map(|&(kind, subject)| body(&self.0, kind as u8, subject, expires));
-        let bodies = Vec::from_iter(bodies);
-        let signatures = self.sign_each(&bodies);
-        bodies.iter().zip(&signatures).map(|(body, signature)| with_signature(body, signature)).collect()
+    pub fn certify(&self, kind: CertKind, subject: &[u8; 32], expires: UnixTime) -> SignedCert {
+        let body = body(&self.public(), kind as u8, subject, expires);
+        with_signature(&body, &self.sign(&body))
     }
 }
 
@@ -106,7 +103,7 @@ pub enum CertError {
 }
 
 /// All that the signature covers. It rounds `expires` up to the hour, the format's unit.
-fn body(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> [u8; BODY_LENGTH] {
+fn body(signer: &[u8; 32], kind: u8, subject: &[u8; 32], expires: UnixTime) -> [u8; BODY_LENGTH] {
     let hours = u32::try_from(expires.0.div_ceil(3600)).unwrap_or(u32::MAX);
     let mut body = [0; BODY_LENGTH];
     body[..2].copy_from_slice(&[VERSION, kind]);
@@ -115,7 +112,7 @@ fn body(signer: &KeyPair, kind: u8, subject: &[u8; 32], expires: UnixTime) -> [u
     body[7..39].copy_from_slice(subject);
     // One extension: 32 bytes long, naming the signer, with no flags.
     body[39..44].copy_from_slice(&[1, 0, 32, SIGNER_EXTENSION, 0]);
-    body[44..].copy_from_slice(signer.public());
+    body[44..].copy_from_slice(signer);
     body
 }
 
@@ -176,8 +173,8 @@ mod tests {
 
     fn setup() -> (DescriptorKey, DescriptorVerifier, SignedCert) {
         let key = DescriptorKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1));
-        let verifier = DescriptorVerifier(VerifyingKey::from_bytes(key.0.public()).unwrap());
-        let cert = key.certify(&[(CertKind::AuthKey, &[9; 32])], UnixTime(3601))[0];
+        let verifier = DescriptorVerifier(VerifyingKey::from_bytes(&key.public()).unwrap());
+        let cert = key.certify(CertKind::AuthKey, &[9; 32], UnixTime(3601));
         (key, verifier, cert)
     }
 

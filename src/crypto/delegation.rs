@@ -15,7 +15,8 @@ use zeroize::Zeroizing;
 use super::address::OnionAddress;
 use super::blinding::{BlindedId, TimePeriod};
 use super::cert::SignedCert;
-use super::keys::{DescriptorKey, IdentityKey};
+use super::descriptor_key::DescriptorKey;
+use super::keys::{IdentityKey, KeyPair};
 use super::period_key::PeriodKey;
 use super::primitives::sha3;
 use super::signatures::SignatureChecker;
@@ -194,7 +195,8 @@ impl Delegation {
             period,
             blinded: delegated.blinded,
             cert: delegated.cert,
-            shared_secret: signing.0.shared_secret(),
+            // Replicas of any release must derive the same, or they could not read each other's descriptors.
+            shared_secret: KeyPair::from_seed(&delegated.seed).shared_secret(),
             signing,
         })
     }
@@ -222,8 +224,9 @@ impl DelegatedPeriod {
             tors_counter_key: matches!(format, Format::Two { .. }).then_some(secret),
         };
         let checker = &mut SignatureChecker::one_by_one();
-        let certified = delegated.blinded.check(&delegated.cert, UnixTime(0), checker).ok()?.subject;
-        let certifies_seed = certified.0.as_bytes() == DescriptorKey::from_seed(&delegated.seed).0.public();
+        let certified =
+            delegated.blinded.verifier()?.check(&delegated.cert, UnixTime(0), checker).ok()?.subject;
+        let certifies_seed = certified.0.to_bytes() == DescriptorKey::from_seed(&delegated.seed).public();
         certifies_seed.then_some(delegated)
     }
 }
@@ -286,6 +289,7 @@ mod tests {
             let PeriodKey { blinded, cert, .. } = get(number, 1440, UnixTime(0)).unwrap();
             assert_eq!(blinded, key.blind(TimePeriod { number, minutes: 1440 }).id());
             let checker = &mut SignatureChecker::one_by_one();
+            let blinded = blinded.verifier().unwrap();
             assert!(blinded.check(&cert, PUBLIC.end_of(number), checker).is_ok());
             assert!(blinded.check(&cert, UnixTime(delegation.runs_out.0 + 1), checker).is_err());
         }
@@ -328,7 +332,7 @@ mod tests {
         let [first, second] = [16_903, 16_904].map(|number| {
             delegation.for_period(TimePeriod { number, minutes: 1440 }, now, &mut rand::rng()).unwrap()
         });
-        assert_ne!(first.signing.0.public(), second.signing.0.public());
+        assert_ne!(first.signing.public(), second.signing.public());
         assert_eq!(delegation.renew(&first, now + Duration::from_hours(2)).unwrap().cert, first.cert);
         assert!(FrontendKey::from(key).renew(&first, now).is_none());
     }

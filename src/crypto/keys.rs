@@ -1,11 +1,10 @@
-//! Secret keys, one type per role. All are wiped on drop and none can be printed.
+//! The identity key and its blinded forms. Both are wiped on drop and neither can be printed.
 
 use std::fmt;
 
-use curve25519_dalek::{EdwardsPoint, Scalar};
+use curve25519_dalek::Scalar;
+use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
-use ed25519_dalek::{Signature, VerifyingKey};
-use rand::CryptoRng;
 use sha2::{Digest, Sha512};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
@@ -13,8 +12,7 @@ use zeroize::Zeroizing;
 use super::address::OnionAddress;
 use super::blinding::{BlindedId, TimePeriod};
 use super::counter::RevisionCounter;
-use super::primitives::{hash_to_scalar, sha3};
-use super::signatures::SignatureChecker;
+use super::primitives::sha3;
 
 /// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
 pub struct IdentityKey {
@@ -102,65 +100,6 @@ impl BlindedKey {
     }
 }
 
-/// The short-lived key that signs a descriptor and the certificates inside it (`KS_hs_desc_sign`).
-pub struct DescriptorKey(pub(super) KeyPair);
-
-impl DescriptorKey {
-    pub fn generate(rng: &mut impl CryptoRng) -> Self {
-        let mut seed = Zeroizing::new([0; 32]);
-        rng.fill_bytes(&mut *seed);
-        Self::from_seed(&seed)
-    }
-
-    pub(super) fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(KeyPair::from_seed(seed))
-    }
-
-    pub fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message)
-    }
-
-    /// Gives what [`Self::sign`] would for each message (RFC 8032, section 5.1.6). Several points `R` share the one
-    /// inversion that encoding them takes, which saves a sixth of the work.
-    pub(super) fn sign_each(&self, messages: &[impl AsRef<[u8]>]) -> Vec<[u8; 64]> {
-        // Arrays keep the nonces, and all that dalek derives from them, off the heap.
-        const TOGETHER: usize = 16;
-        let KeyPair { secret, public } = &self.0;
-        let mut signatures = Vec::with_capacity(messages.len());
-        for messages in messages.chunks(TOGETHER) {
-            let mut nonces = Zeroizing::new([Scalar::ZERO; TOGETHER]);
-            let mut points = Zeroizing::new([EdwardsPoint::default(); TOGETHER]);
-            for (index, message) in messages.iter().enumerate() {
-                nonces[index] = hash_to_scalar(&[&secret.hash_prefix, message.as_ref()]);
-                points[index] = EdwardsPoint::mul_base(&nonces[index]);
-            }
-            let encoded_points = EdwardsPoint::compress_batch(&points);
-            for (index, message) in messages.iter().enumerate() {
-                let r = encoded_points[index].to_bytes();
-                let k = hash_to_scalar(&[&r, public.as_bytes(), message.as_ref()]);
-                let s = k * secret.scalar + nonces[index];
-                signatures.push(Signature::from_components(r, s.to_bytes()).to_bytes());
-            }
-        }
-        signatures
-    }
-}
-
-/// The public half of a descriptor signing key, as vouched for by a blinded key.
-pub struct DescriptorVerifier(pub(super) VerifyingKey);
-
-impl DescriptorVerifier {
-    /// `message` comes in parts, which are joined. A batched `checker` gives its real verdict only at the end.
-    pub fn has_signed(
-        &self,
-        message: &[&[u8]],
-        signature: &[u8; 64],
-        checker: &mut SignatureChecker,
-    ) -> bool {
-        checker.accepts(&self.0, message, signature)
-    }
-}
-
 /// Keeps a secret with the public key derived from it: signing with any other would leak the secret.
 pub(super) struct KeyPair {
     secret: ExpandedSecretKey,
@@ -172,7 +111,7 @@ impl KeyPair {
         Self { public: VerifyingKey::from(&secret), secret }
     }
 
-    fn from_seed(seed: &[u8; 32]) -> Self {
+    pub(super) fn from_seed(seed: &[u8; 32]) -> Self {
         Self::new(ExpandedSecretKey::from(seed))
     }
 
@@ -207,6 +146,7 @@ mod tests {
     use rand::SeedableRng;
 
     use super::super::blinding::factor_from_hash;
+    use super::super::descriptor_key::DescriptorKey;
     use super::*;
 
     // From tor's test_hs_common.c (test_blinding_basics).
@@ -226,12 +166,13 @@ mod tests {
     }
 
     #[test]
-    fn signing_many_at_once_gives_the_same_bytes() {
+    fn a_descriptor_key_signs_as_dalek_does() {
         let key = DescriptorKey::from_seed(&SEED);
-        let messages: Vec<_> = (0..=200).map(|length| vec![length as u8; length]).collect();
-        for count in [0, 1, 2, messages.len()] {
-            let one_by_one: Vec<_> = messages[..count].iter().map(|message| key.sign(message)).collect();
-            assert_eq!(key.sign_each(&messages[..count]), one_by_one);
+        let daleks = KeyPair::from_seed(&SEED);
+        assert_eq!(&key.public(), daleks.public());
+        for length in (0..=300).chain([50_000]) {
+            let message = vec![length as u8; length];
+            assert_eq!(key.sign(&message), daleks.sign(&message));
         }
     }
 

@@ -8,6 +8,7 @@ mod client;
 mod counter;
 mod curve;
 mod delegation;
+mod descriptor_key;
 mod frontend;
 mod join_secret;
 mod keyfile;
@@ -20,19 +21,20 @@ mod relay;
 mod signatures;
 
 pub use address::{AddressError, OnionAddress};
-pub use blinding::{BlindedId, Subcredential, TimePeriod};
+pub use blinding::{BlindedId, BlindedVerifier, Subcredential, TimePeriod};
 pub use cert::{CertError, CertKind, Certificate, SignedCert};
 pub use client::{ClientFileError, ClientId, ClientKey, ClientLine, Cookie, EphemeralKey};
 pub use counter::{CounterKind, RevisionCounter};
 pub use curve::{is_ed25519_form_of, is_ed25519_key, x25519_as_ed25519};
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
+pub use descriptor_key::{DescriptorKey, DescriptorVerifier};
 pub use frontend::{FrontendKey, FrontendKeyError};
 pub use join_secret::{JoinSecret, JoinSecretError, JoinSecrets};
 pub use keyfile::{
     KeyFileError, address_of_misplaced_seed, address_of_public_key, generate_pem, generate_tors_file,
     in_usual_form, is_tors_file,
 };
-pub use keys::{BlindedKey, DegenerateKey, DescriptorKey, DescriptorVerifier, IdentityKey};
+pub use keys::{BlindedKey, DegenerateKey, IdentityKey};
 pub use layer::{Layer, LayerError, LayerSecret};
 pub use parallel_sha3::sha3_of_each;
 pub use period_key::{CERT_LIFETIME, PeriodKey};

@@ -10,7 +10,8 @@ use zeroize::Zeroizing;
 use super::blinding::{BlindedId, TimePeriod};
 use super::cert::SignedCert;
 use super::client::{ClientId, Cookie};
-use super::keys::{DescriptorKey, IdentityKey};
+use super::descriptor_key::DescriptorKey;
+use super::keys::IdentityKey;
 use super::primitives::sha3;
 use crate::time::UnixTime;
 

@@ -138,17 +138,11 @@ impl DescriptorSigner {
 
     fn write_points(&self, points: &[IntroPoint], inner: &mut Vec<u8>) {
         let mut known = self.point_certs.lock().unwrap_or_else(PoisonError::into_inner);
-        let new: Vec<_> =
-            points.iter().filter(|point| !known.contains_key(&CertifiedKeys::of(point))).collect();
-        if !new.is_empty() {
-            // tor rounds these down to the hour, and the signing key's certificate up.
-            let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
-            for (point, certs) in new.iter().zip(PointCerts::issue(&new, &self.key.signing, expires)) {
-                known.insert(CertifiedKeys::of(point), certs.into());
-            }
-        }
+        // tor rounds these down to the hour, and the signing key's certificate up.
+        let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
         for point in points {
-            point.encode(&known[&CertifiedKeys::of(point)], inner);
+            let issue = || PointCerts::issue(point, &self.key.signing, expires).into();
+            point.encode(known.entry(CertifiedKeys::of(point)).or_insert_with(issue), inner);
         }
     }
 
@@ -169,7 +163,8 @@ impl DescriptorSigner {
     /// A reader that decrypts only descriptors that are for exactly our audience.
     pub fn reader(&self) -> DescriptorReader {
         let access = self.cookie.clone().map_or(Access::Public, Access::Cookie);
-        DescriptorReader { blinded: self.key.blinded, subcredential: self.subcredential, access }
+        let blinded = self.key.blinded.verifier().expect("it has signed the signing key's certificate");
+        DescriptorReader { blinded, subcredential: self.subcredential, access }
     }
 
     /// Verifies a descriptor that someone has signed for this service and period. One with the `known` revision is

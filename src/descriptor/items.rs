@@ -83,11 +83,17 @@ pub(super) fn room_for_block(bytes: &[u8]) -> usize {
 
 /// Appends a block, without the LF after its END line.
 pub(super) fn write_block(out: &mut Vec<u8>, label: &str, bytes: &[u8]) {
-    let text = encoding::padded(bytes);
-    out.reserve(text.len() + text.len() / 64 + 256);
+    let mut text = Vec::new();
+    encoding::append_padded(&mut text, bytes);
+    out.reserve(text.len() + text.len() / LINE_LENGTH + 256);
     write(out, &["-----BEGIN ", label, "-----\n"]);
-    for line in text.as_bytes().chunks(64) {
+    let (full_lines, last_line) = text.as_chunks::<LINE_LENGTH>();
+    for line in full_lines {
         out.extend_from_slice(line);
+        out.push(b'\n');
+    }
+    if !last_line.is_empty() {
+        out.extend_from_slice(last_line);
         out.push(b'\n');
     }
     write(out, &["-----END ", label, "-----"]);
@@ -115,5 +121,6 @@ fn take_block<'a>(text: &mut &'a [u8]) -> Option<Block<'a>> {
 
 pub(super) const CERT_LABEL: &str = "ED25519 CERT";
 pub(super) const MESSAGE_LABEL: &str = "MESSAGE";
+const LINE_LENGTH: usize = 64;
 const BEGIN: &[u8] = b"-----BEGIN ";
 const DASHES: &[u8] = b"-----";

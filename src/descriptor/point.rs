@@ -32,15 +32,11 @@ pub(super) struct PointCerts {
 }
 
 impl PointCerts {
-    /// For each of `points`, in their order. Many at once cost less than one at a time.
-    pub fn issue(points: &[&IntroPoint], signer: &DescriptorKey, expires: UnixTime) -> Vec<Self> {
-        let mut subjects = Vec::with_capacity(2 * points.len());
-        for point in points {
-            subjects.push((CertKind::AuthKey, &point.auth_key));
-            subjects.push((CertKind::EncKey, &point.enc_key_edwards));
+    pub fn issue(point: &IntroPoint, signer: &DescriptorKey, expires: UnixTime) -> Self {
+        Self {
+            auth_key: signer.certify(CertKind::AuthKey, &point.auth_key, expires),
+            enc_key: signer.certify(CertKind::EncKey, &point.enc_key_edwards, expires),
         }
-        let certs = signer.certify(&subjects, expires);
-        certs.as_chunks().0.iter().map(|&[auth_key, enc_key]| Self { auth_key, enc_key }).collect()
     }
 }
 

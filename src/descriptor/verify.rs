@@ -8,15 +8,15 @@ use super::limits::MAX_POINTS;
 use super::listing::Listing;
 use super::point::IntroPoint;
 use crate::crypto::{
-    BlindedId, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer, LayerSecret,
-    OnionAddress, SignatureChecker, Subcredential, TimePeriod,
+    BlindedId, BlindedVerifier, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer,
+    LayerSecret, OnionAddress, SignatureChecker, Subcredential, TimePeriod,
 };
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
 
 /// Reads the descriptors of one address in one period, and no others.
 pub struct DescriptorReader {
-    pub(super) blinded: BlindedId,
+    pub(super) blinded: BlindedVerifier,
     pub(super) subcredential: Subcredential,
     pub(super) access: Access,
 }
@@ -40,8 +40,8 @@ pub(super) struct OuterLayer {
 
 impl DescriptorReader {
     pub fn new(address: &OnionAddress, period: TimePeriod) -> Self {
-        let blinded = address.blind(period);
-        Self { blinded, subcredential: address.subcredential(&blinded), access: Access::Public }
+        let blinded = address.blinded_verifier(period);
+        Self { subcredential: address.subcredential(blinded.id()), blinded, access: Access::Public }
     }
 
     pub fn with_client_key(self, key: Option<Arc<ClientKey>>) -> Self {
@@ -49,7 +49,7 @@ impl DescriptorReader {
     }
 
     pub fn blinded(&self) -> &BlindedId {
-        &self.blinded
+        self.blinded.id()
     }
 
     /// Checks every signature, certificate and MAC. As in tor's client, a faulty introduction point is left
@@ -97,7 +97,7 @@ impl DescriptorReader {
         checker: &mut SignatureChecker,
     ) -> Result<Descriptor, DescriptorError> {
         let OuterLayer { revision, cert, signature, mut message } = outer;
-        let secret = LayerSecret { blinded: &self.blinded, subcredential: &self.subcredential, revision };
+        let secret = LayerSecret { blinded: self.blinded(), subcredential: &self.subcredential, revision };
         let middle =
             secret.decrypt(Layer::Middle, &mut message).map_err(|_| DescriptorError::Undecryptable)?;
         let MiddleLayer { ephemeral_key, clients, mut message } = MiddleLayer::parse(middle)?;

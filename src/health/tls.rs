@@ -5,6 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, InvalidMessage, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -14,16 +16,20 @@ use tokio_rustls::client::TlsStream;
 use super::own_faults::is_out_of_resources;
 use crate::balancer::{Obstacle, ProbeFailure};
 
+/// A backend that has only such a key must fail its check, as it fails its visitors.
+const UNKNOWN_TO_BROWSERS: [SignatureScheme; 3] =
+    [SignatureScheme::ML_DSA_44, SignatureScheme::ML_DSA_65, SignatureScheme::ML_DSA_87];
+
 /// Made by the first probe that needs it.
 static CONNECTOR: LazyLock<TlsConnector> = LazyLock::new(|| {
-    #[expect(deprecated, reason = "it has no post-quantum key exchange, and a probe has no secret to keep")]
-    let provider = rustls::crypto::ring::default_provider();
+    // A probe has no secret to keep, and a post-quantum key share would take several more cells each way.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let provider = CryptoProvider { kx_groups, ..default_provider() };
     let mut schemes = provider.signature_verification_algorithms.supported_schemes();
-    // Browsers take such a key, though ring could not verify it.
-    schemes.push(SignatureScheme::ECDSA_NISTP521_SHA512);
+    schemes.retain(|scheme| !UNKNOWN_TO_BROWSERS.contains(scheme));
     let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
-        .expect("ring has cipher suites for TLS 1.2 and 1.3")
+        .expect("AWS-LC has cipher suites for TLS 1.2 and 1.3")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(AnyCertificate { schemes }))
         .with_no_client_auth();
@@ -98,5 +104,28 @@ impl ServerCertVerifier for AnyCertificate {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.schemes.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::ClientConnection;
+    use rustls::server::Acceptor;
+
+    use super::*;
+
+    #[test]
+    fn the_hello_fits_in_one_cell_and_offers_no_post_quantum_signature() {
+        const RELAY_PAYLOAD: usize = 498;
+        let name = ServerName::try_from(format!("{}.onion", "a".repeat(56))).unwrap();
+        let mut bytes = Vec::new();
+        ClientConnection::new(CONNECTOR.config().clone(), name).unwrap().write_tls(&mut bytes).unwrap();
+        assert!(bytes.len() <= RELAY_PAYLOAD, "it has {} bytes", bytes.len());
+
+        let mut acceptor = Acceptor::default();
+        acceptor.read_tls(&mut &bytes[..]).unwrap();
+        let accepted = acceptor.accept().unwrap().unwrap();
+        let offered = format!("{:?}", accepted.client_hello().signature_schemes());
+        assert!(offered.contains("ECDSA_NISTP521_SHA512") && !offered.contains("ML_DSA"), "{offered}");
     }
 }

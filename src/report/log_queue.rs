@@ -54,7 +54,10 @@ impl LogQueue {
         }
         state.waiting.extend_from_slice(prefix.as_bytes());
         state.waiting.extend_from_slice(line);
-        self.has_lines.notify_one();
+        // A thread that is writing looks for more lines by itself, and each notice costs a system call.
+        if !state.is_writing {
+            self.has_lines.notify_one();
+        }
     }
 
     /// The body of the writing thread.

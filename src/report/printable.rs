@@ -1,6 +1,6 @@
 //! Text from outside, made safe to show.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use crate::encoding::is_disruptive;
 
@@ -9,13 +9,12 @@ pub struct Printable<T>(pub T);
 
 impl<T: fmt::Display> fmt::Display for Printable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for character in self.0.to_string().chars() {
-            if is_disruptive(character) {
-                character.escape_default().fmt(f)?;
-            } else {
-                f.write_char(character)?;
-            }
+        let text = self.0.to_string();
+        let mut rest = text.as_str();
+        while let Some((place, character)) = rest.char_indices().find(|&(_, it)| is_disruptive(it)) {
+            write!(f, "{}{}", &rest[..place], character.escape_default())?;
+            rest = &rest[place + character.len_utf8()..];
         }
-        Ok(())
+        f.write_str(rest)
     }
 }

@@ -89,8 +89,7 @@ pub fn tls_server(serve: impl Fn(StreamOwned<ServerConnection, TcpStream>) + Sen
     let dir = certificate("ed25519");
     let chain = vec![CertificateDer::from_pem_file(dir.path().join("cert.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(dir.path().join("key.pem")).unwrap();
-    #[expect(deprecated, reason = "it has no post-quantum key exchange, which no test needs")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     // rustls's usual way to set a certificate refuses one of version 1.
     let key = CertifiedKey::new(chain, provider.key_provider.load_private_key(key).unwrap());
     let builder =

@@ -39,7 +39,7 @@ fn clients(count: u64) -> Audience {
 
 fn lines_of(point: &IntroPoint, signer: &DescriptorKey) -> String {
     let mut lines = Vec::new();
-    point.encode(&PointCerts::issue(&[point], signer, NOW)[0], &mut lines);
+    point.encode(&PointCerts::issue(point, signer, NOW), &mut lines);
     String::from_utf8(lines).unwrap()
 }
 
