@@ -9,7 +9,7 @@ use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
 use curve25519_dalek::traits::IsIdentity;
 use data_encoding::BASE32_NOPAD;
 use ed25519_dalek::VerifyingKey;
-use rand::CryptoRng;
+use rand::{CryptoRng, RngExt};
 
 use super::curve::multiply_public;
 use super::descriptor_key::DescriptorKey;
@@ -29,7 +29,7 @@ impl OnionAddress {
 
     /// A valid address that belongs to nobody.
     pub fn throwaway(rng: &mut impl CryptoRng) -> Self {
-        Self(DescriptorKey::generate(rng).public())
+        Self(DescriptorKey::from_seed(&rng.random()).public())
     }
 
     /// The key that `text` spells, without the costly check that it is a usable one. Enough to look up an

@@ -22,6 +22,18 @@ const HEADER: &str = "\
 /// The choice among these is made at run time, and callgrind's CPU lacks the instructions for some.
 const FOR_OTHER_CPUS: [&str; 3] = ["_R*_3aes8backends*", "_R*_6keccak8backends*", "_R*_4sha26sha*"];
 
+/// AWS-LC's assembly has no section for each function, so it is named by file. Those with `_alt`, for CPUs without ADX,
+/// stay where they are.
+const ASSEMBLY: [&str; 7] = [
+    "sha512-x86_64",
+    "bignum_madd_n25519",
+    "bignum_mod_n25519",
+    "curve25519_x25519",
+    "curve25519_x25519base",
+    "edwards25519_encode",
+    "edwards25519_scalarmulbase",
+];
+
 fn main() {
     let functions = functions_in_binary();
     let to_publish = workloads::first_publication();
@@ -29,11 +41,21 @@ fn main() {
         workloads::checks_changes_and_reports().difference(&to_publish).cloned().collect();
 
     println!("{HEADER}\nSECTIONS {{\n  .text.daemon : {{");
+    print_assembly(".text");
     // A function goes to the first group that matches it.
     print_group("Up to the first publication", patterns::covering(&to_publish, &functions));
     print_group("Ciphers and hashes for any CPU", FOR_OTHER_CPUS.map(str::to_owned).into());
     print_group("With health checks, changes and reports", patterns::covering(&later, &functions));
     println!("  }}\n}} INSERT AFTER .text;");
+    println!("SECTIONS {{\n  .rodata.daemon : {{");
+    print_assembly(".rodata");
+    println!("  }}\n}} INSERT AFTER .rodata;");
+}
+
+fn print_assembly(section: &str) {
+    for file in ASSEMBLY {
+        println!("    *-{file}.o({section})");
+    }
 }
 
 fn print_group(title: &str, patterns: Vec<String>) {

@@ -14,7 +14,7 @@ struct Candidate {
 }
 
 /// The bytes of unwanted code that one pattern may bring along, for the sake of fewer and shorter patterns.
-const SLACK: usize = 1024;
+const SLACK: usize = 256;
 
 /// Patterns that match each of the `wanted` symbols, and little else of `functions`.
 pub fn covering(wanted: &BTreeSet<String>, functions: &[Function]) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use onionbraid::clock;
@@ -74,8 +75,9 @@ fn start_traced(stage: &Stage, args: &[&str]) -> Running {
 }
 
 fn stop(stage: &Stage, mut running: Running) -> BTreeSet<String> {
-    running.daemon.signal(Signal::TERM);
-    assert!(running.daemon.exit_status().success());
+    // The daemon does not catch this signal, so the code of an orderly stop stays out of the trace.
+    running.daemon.signal(Signal::ALARM);
+    assert_eq!(running.daemon.exit_status().signal(), Some(Signal::ALARM.as_raw()));
     let trace = fs::read_to_string(stage.install.path(TRACE)).unwrap();
     let names = trace.lines().filter_map(|line| line.strip_prefix("fn="));
     // callgrind appends the depth to the name of a recursive call.
