@@ -5,8 +5,11 @@
 //! circuit is only part of a request's time, so the limit has to be found by trying.
 //!
 //! The times of requests vary widely, but the shortest of several is steady, and a queue adds to every one. So the
-//! window grows while that shortest time stays as it was, and shrinks when it rises. That keeps tor's queue to a
-//! second or two, for its other users too, and gives way when they need more.
+//! window grows while that shortest time stays as it was, and shrinks when it rises. That keeps tor's queue short,
+//! for its other users too, and gives way when they need more.
+//!
+//! A queue takes time to build, so the window has often grown once more before it shows. The steps up are therefore
+//! half as large as the steps down.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -133,7 +136,7 @@ impl Window {
         let without_a_queue = self.shortest_time_without_a_queue();
         let has_queue = shortest > without_a_queue + LEAST_RISE.max(without_a_queue / 2);
         if self.trial.was_full {
-            let size = if has_queue { self.size * 3 / 4 } else { self.size + self.size / 4 };
+            let size = if has_queue { self.size * 3 / 4 } else { self.size + self.size / 8 };
             self.size = size.clamp(SMALLEST_SIZE, LARGEST_SIZE);
         }
         self.trial = Trial { began: now, ..Trial::default() };

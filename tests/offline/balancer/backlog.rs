@@ -116,7 +116,8 @@ fn dead_backends_are_out_soon_after_a_drain_in_every_other_service() {
 
 #[test]
 fn few_more_requests_time_out_than_are_lost_when_a_hundred_services_start() {
-    for seed in seeds() {
+    // The longest wait varies too much for one seed to judge it.
+    for seed in 0..seeds().end.max(8) {
         let mut world =
             World::with(Setup { services: 100, profile: Profile::Harsh, seed, ..Setup::default() });
         world.run(1200);
