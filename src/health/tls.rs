@@ -16,7 +16,7 @@ use tokio_rustls::client::TlsStream;
 use super::own_faults::is_out_of_resources;
 use crate::balancer::{Obstacle, ProbeFailure};
 
-/// A backend that has only such a key must fail its check, as it fails its visitors.
+/// A backend that has only an ML-DSA key must fail its check, as it fails its visitors.
 const UNKNOWN_TO_BROWSERS: [SignatureScheme; 3] =
     [SignatureScheme::ML_DSA_44, SignatureScheme::ML_DSA_65, SignatureScheme::ML_DSA_87];
 

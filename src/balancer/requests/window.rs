@@ -8,8 +8,8 @@
 //! window grows while that shortest time stays as it was, and shrinks when it rises. That keeps tor's queue short,
 //! for its other users too, and gives way when they need more.
 //!
-//! A queue takes time to build, so the window has often grown once more before it shows. The steps up are therefore
-//! half as large as the steps down.
+//! A queue takes time to build, so the window has often grown once more before the queue shows. The steps up are
+//! therefore half as large as the steps down.
 
 use std::collections::VecDeque;
 use std::time::Duration;
