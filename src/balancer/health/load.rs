@@ -19,8 +19,11 @@ const PROMPT: Duration = Duration::from_secs(10);
 const SLOW_FETCHES: usize = 8;
 /// How many of the latest new circuits are remembered.
 const RECENT_CIRCUITS: usize = 16;
-/// So many of those are not slow by chance.
-const SLOW_ANSWERS: usize = 12;
+/// If three in four of so many answers are slow, that is not chance.
+const FEWEST_ANSWERS: usize = 16;
+/// A busy daemon gets so many that such a run would come up now and then. So it goes by all that have arrived within
+/// [`PROMPT`], up to this number.
+const MOST_ANSWERS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Load {
@@ -30,8 +33,8 @@ pub(super) struct Load {
     pub most_connections: Option<usize>,
     /// When each fetch was sent that is younger than the latest circuit that tor built promptly.
     slow_fetches: VecDeque<Moment>,
-    /// Whether each of the latest answers on a new circuit was slow.
-    recent_answers: VecDeque<bool>,
+    /// The latest answers on a new circuit, newest first.
+    recent_answers: VecDeque<Answer>,
     /// The last time at which far more of those were slow than chance explains.
     answers_were_slow: Option<Moment>,
     /// The login and the start of each open attempt on a new circuit, also if its check has lost interest in it.
@@ -41,6 +44,11 @@ pub(super) struct Load {
     /// When each of the latest new circuits was requested that have, one after another, brought no answer from a
     /// backend that is not failing.
     unanswered_circuits: VecDeque<Moment>,
+}
+
+struct Answer {
+    arrived: Moment,
+    is_slow: bool,
 }
 
 impl Load {
@@ -97,15 +105,22 @@ impl Load {
     /// A request that needed a new circuit has been answered.
     pub fn circuit_built(&mut self, requested: Moment, now: Moment) {
         let is_slow = now.since(requested) > PROMPT;
-        self.recent_answers.truncate(RECENT_CIRCUITS - 1);
-        self.recent_answers.push_front(is_slow);
-        if is_slow && self.recent_answers.iter().filter(|was_slow| **was_slow).count() >= SLOW_ANSWERS {
+        self.recent_answers.truncate(MOST_ANSWERS - 1);
+        self.recent_answers.push_front(Answer { arrived: now, is_slow });
+        if is_slow && self.are_most_answers_slow(now) {
             self.answers_were_slow = Some(now);
         }
         if !is_slow {
             self.last_prompt_request = self.last_prompt_request.max(requested);
             self.slow_fetches.retain(|sent| *sent > requested);
         }
+    }
+
+    fn are_most_answers_slow(&self, now: Moment) -> bool {
+        let just_arrived = self.recent_answers.partition_point(|answer| now.since(answer.arrived) <= PROMPT);
+        let sample_size = just_arrived.max(FEWEST_ANSWERS);
+        let slow = self.recent_answers.iter().take(sample_size).filter(|answer| answer.is_slow).count();
+        slow >= sample_size * 3 / 4
     }
 
     /// Whether everyone is nearly as slow to answer as a silent backend is. Then the fault lies with tor or its network.
@@ -133,5 +148,44 @@ impl Load {
         self.unanswered_circuits
             .get(RECENT_CIRCUITS - 1)
             .is_some_and(|first| *first <= self.last_prompt_request)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(20);
+    const QUICK: Duration = Duration::from_secs(3);
+    const LATE: Duration = Duration::from_secs(14);
+
+    /// Whether tor counts as slow after answers that took these times, and arrived so far apart.
+    fn is_slow_after(times: &[Duration], spacing: Duration) -> bool {
+        let mut load = Load::default();
+        let mut elapsed = LATE;
+        for &time in times {
+            elapsed += spacing;
+            load.circuit_built(Moment::default() + (elapsed - time), Moment::default() + elapsed);
+        }
+        load.is_tor_slow(TIMEOUT, Moment::default() + elapsed)
+    }
+
+    #[test]
+    fn a_run_of_late_answers_among_many_quick_ones_is_chance() {
+        let times = [[QUICK; 100].as_slice(), &[LATE; 16]].concat();
+        assert!(!is_slow_after(&times, Duration::from_millis(100)));
+    }
+
+    #[test]
+    fn the_same_run_shows_a_slow_tor_where_answers_are_few() {
+        let times = [[QUICK; 100].as_slice(), &[LATE; 12]].concat();
+        assert!(is_slow_after(&times, Duration::from_secs(2)));
+        assert!(!is_slow_after(&times[..111], Duration::from_secs(2)));
+    }
+
+    #[test]
+    fn a_busy_tor_is_slow_after_ten_seconds_of_late_answers() {
+        let times = [[QUICK; 1000].as_slice(), &[LATE; 100]].concat();
+        assert!(is_slow_after(&times, Duration::from_millis(100)));
     }
 }

@@ -185,7 +185,7 @@ impl Requests {
 
     fn open<T>(&mut self, request: T, least_timeout: Duration, now: Moment) -> Open<T> {
         self.last_serial += 1;
-        self.window.requests.set(self.last_serial, Some(now + self.times.to_build_a_circuit()));
+        self.window.requests.set(self.last_serial, Some(now + self.times.to_hold_a_request()));
         self.window.note_use();
         Open {
             request,

@@ -51,6 +51,14 @@ impl Times {
         self.usual.clamp(Duration::from_secs(1), Duration::from_secs(30))
     }
 
+    /// How long a fetch or an upload without an answer keeps its place in the window.
+    ///
+    /// A late probe is often one of a dead backend, but a late request is most likely still in tor's hands. If its
+    /// place were given away as soon, a queue in tor would draw in more requests, and so feed itself.
+    pub fn to_hold_a_request(&self) -> Duration {
+        2 * self.to_build_a_circuit()
+    }
+
     pub fn are_known_to_exceed(&self, time: Duration) -> bool {
         self.samples.len() >= FEWEST_SAMPLES && self.usual > time
     }

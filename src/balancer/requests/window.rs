@@ -88,8 +88,12 @@ impl Window {
         self.in_use() < self.size + self.size / 4 || self.requests.len() < self.size / 2
     }
 
+    /// Routine probes come in waves. A wave takes the places of requests as those end, since it would only queue in
+    /// tor if it went on top of them.
     pub fn has_room_for_probe(&self, purpose: CircuitUse) -> bool {
+        let is_overfull = self.in_use() >= self.size + self.size / 8;
         let most = match purpose {
+            CircuitUse::Opening | CircuitUse::Successor if is_overfull => self.size / 4,
             CircuitUse::Opening => self.size / 2,
             CircuitUse::Successor => self.size * 3 / 4,
             CircuitUse::DecisiveForFew => 2 * self.size,
@@ -147,5 +151,35 @@ impl Window {
         let mut sorted = Vec::from(self.shortest_times.clone());
         sorted.sort_unstable();
         sorted.get(sorted.len() / 8).copied().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::StdRng;
+
+    use super::*;
+
+    /// How many such probes find room beside so many requests.
+    fn probes_admitted(purpose: CircuitUse, requests: u64) -> usize {
+        let mut rng = StdRng::seed_from_u64(0);
+        let mut window = Window { size: 64, ..Window::default() };
+        for serial in 0..requests {
+            window.requests.set(serial, Some(Moment::default()));
+        }
+        while window.has_room_for_probe(purpose) {
+            window.probes.set(Login::random(&mut rng), Some(Moment::default()));
+        }
+        window.probes.len()
+    }
+
+    #[test]
+    fn routine_probes_take_their_part_of_the_window_only_as_requests_end() {
+        for (purpose, whole_part) in [(CircuitUse::Opening, 32), (CircuitUse::Successor, 48)] {
+            assert_eq!(probes_admitted(purpose, 64), 16);
+            assert_eq!(probes_admitted(purpose, 48), 24);
+            assert_eq!(probes_admitted(purpose, 16), whole_part);
+        }
     }
 }

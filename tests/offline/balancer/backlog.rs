@@ -14,7 +14,7 @@ use onionbraid::balancer::{
 use onionbraid::config::{AdminState, CheckAddress, HealthCheck, Via};
 
 use crate::support::circuits::Profile;
-use crate::world::{Setup, World};
+use crate::world::{Fault, Setup, World};
 
 pub fn seeds() -> Range<u64> {
     0..std::env::var("ONIONBRAID_SEEDS").map_or(1, |count| count.parse().unwrap())
@@ -273,4 +273,17 @@ fn a_day_costs_each_service_a_bounded_number_of_circuits_and_commands() {
         eprintln!("{name}: {circuits_an_hour} circuits an hour, and {commands} HSPOST commands a day");
         assert!(circuits_an_hour <= 120 && commands <= 150);
     }
+}
+
+/// Otherwise a queue in tor, which makes every request late, would draw in more of them.
+#[test]
+fn a_late_request_keeps_its_place_in_the_window_for_longer_than_a_circuit_takes() {
+    let mut world = World::with(Setup { services: 100, ..Setup::default() });
+    world.hsdir_faults = world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+    let requests = |world: &World| world.fetches.len() + world.frontend_fetches.len();
+    let window = world.snapshot(0).load.window;
+    world.run(19);
+    assert_eq!(requests(&world), window);
+    world.run(2);
+    assert_eq!(requests(&world), 2 * window);
 }

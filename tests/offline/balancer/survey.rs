@@ -37,8 +37,8 @@ fn it_keeps_to_the_budget_matches_answers_and_gives_up_on_silence() {
     survey.handle(answer(asked[0], None), at(1));
     survey.handle(answer(asked[1], Some(BlindedId([1; 32]))), at(1));
     assert_eq!(fetches(&mut survey, 1).len(), 1);
-    assert_eq!(survey.deadline(), Some(at(10).moment), "by then tor is done with the silent ones' circuits");
-    assert_eq!(fetches(&mut survey, 10).len(), 15);
+    assert_eq!(survey.deadline(), Some(at(20).moment), "by then tor is done with the silent ones' circuits");
+    assert_eq!(fetches(&mut survey, 20).len(), 15);
     assert!(fetches(&mut survey, 60).is_empty());
     assert_eq!(survey.deadline(), None);
 
