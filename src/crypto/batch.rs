@@ -11,8 +11,7 @@ use curve25519_dalek::edwards::{CompressedEdwardsY, VartimeEdwardsPrecomputation
 use curve25519_dalek::traits::{IsIdentity, VartimePrecomputedMultiscalarMul};
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::{Signature, VerifyingKey};
-use sha2::{Digest, Sha512};
-use shake::{ExtendableOutput, Shake256, Update, XofReader};
+use sha2::{Digest, Sha256, Sha512};
 
 static MULTIPLES_OF_BASE: LazyLock<VartimeEdwardsPrecomputation> =
     LazyLock::new(|| VartimeEdwardsPrecomputation::new([ED25519_BASEPOINT_POINT]));
@@ -49,7 +48,7 @@ impl Batch {
         let s = Scalar::from_canonical_bytes(*signature.s_bytes()).into_option().ok_or(MalformedSignature)?;
         let mut hash = Sha512::new_with_prefix(signature.r_bytes()).chain_update(key.as_bytes());
         for part in message {
-            Digest::update(&mut hash, part);
+            hash.update(part);
         }
         let k = Scalar::from_bytes_mod_order_wide(&hash.finalize().into());
         let key = self.place_of(key);
@@ -88,18 +87,22 @@ impl Batch {
 /// The first is 1, which saves work. An error there could be cancelled only by one in another equation, and making
 /// that one changes its weight.
 fn weights(equations: &[Equation]) -> Vec<Scalar> {
-    let mut hash = Shake256::default().chain(b"onionbraid batch weights");
+    let mut hash = Sha256::new_with_prefix(b"onionbraid batch weights");
     for Equation { s, k, .. } in equations {
         hash.update(s.as_bytes());
         hash.update(k.as_bytes());
     }
-    let mut output = hash.finalize_xof();
-    let next_weight = || {
-        let mut bytes = [0; 16];
-        output.read(&mut bytes);
-        Scalar::from(u128::from_le_bytes(bytes))
+    let seed = hash.finalize();
+    let weight = |index: usize| {
+        if index == 0 {
+            return Scalar::ONE;
+        }
+        let mut bytes: [u8; 32] =
+            Sha256::new_with_prefix(seed).chain_update(index.to_le_bytes()).finalize().into();
+        bytes[16..].fill(0);
+        Scalar::from_bytes_mod_order(bytes)
     };
-    std::iter::once(Scalar::ONE).chain(std::iter::repeat_with(next_weight)).take(equations.len()).collect()
+    (0..equations.len()).map(weight).collect()
 }
 
 #[cfg(test)]
@@ -172,15 +175,17 @@ mod tests {
     /// The second forgery would pass if the weights did not depend on `s`.
     #[test]
     fn two_errors_cannot_cancel_each_other() {
-        let signed = signed_by_dalek(2);
+        let signed = signed_by_dalek(3);
         let equations = batch_of(&signed).unwrap().equations;
         let weights = weights(&equations);
-        for errors in [[Scalar::ONE, -Scalar::ONE], [weights[1], -weights[0]]] {
-            let mut forged = signed.clone();
-            for index in 0..2 {
-                *forged[index].s() = (equations[index].s + errors[index]).to_bytes();
+        for pair @ [first, second] in [[0, 1], [1, 2]] {
+            for errors in [[Scalar::ONE, -Scalar::ONE], [weights[second], -weights[first]]] {
+                let mut forged = signed.clone();
+                for (index, error) in pair.into_iter().zip(errors) {
+                    *forged[index].s() = (equations[index].s + error).to_bytes();
+                }
+                assert!(!passes(&forged));
             }
-            assert!(!passes(&forged));
         }
     }
 

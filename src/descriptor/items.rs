@@ -39,7 +39,7 @@ impl<'a> Item<'a> {
 
 pub(super) fn parse(mut text: &[u8]) -> Result<Vec<Item<'_>>, DescriptorError> {
     let length = text.len();
-    let mut items = Vec::new();
+    let mut items = Vec::with_capacity(USUAL_ITEMS);
     while !text.is_empty() {
         let offset = length - text.len();
         let line = take_line(&mut text);
@@ -112,15 +112,57 @@ fn take_block<'a>(text: &mut &'a [u8]) -> Option<Block<'a>> {
     if take_line(text).strip_prefix(b"-----END ")?.strip_suffix(DASHES)? != label {
         return None;
     }
+    Some(Block { label, bytes: encoding::decode(&join_lines(body))? })
+}
+
+/// Lines may have any length. tor makes all but the last one full, and those are quick to find and to copy.
+fn join_lines(mut body: &[u8]) -> Vec<u8> {
     let mut joined = Vec::with_capacity(body.len());
-    for line in encoding::lines(body) {
-        joined.extend_from_slice(line);
+    while !body.is_empty() {
+        match take_full_line(&mut body) {
+            Some(line) => joined.extend_from_slice(line),
+            None => joined.extend_from_slice(take_line(&mut body)),
+        }
     }
-    Some(Block { label, bytes: encoding::decode(&joined)? })
+    joined
+}
+
+fn take_full_line<'a>(body: &mut &'a [u8]) -> Option<&'a [u8; LINE_LENGTH]> {
+    let (line, rest) = body.split_first_chunk()?;
+    let rest = rest.strip_prefix(b"\n")?;
+    // Unlike `contains`, this has no early exit, and so compiles to a few vector instructions.
+    let spans_lines = line.iter().fold(false, |found, &byte| found | (byte == b'\n'));
+    if spans_lines {
+        return None;
+    }
+    *body = rest;
+    Some(line)
 }
 
 pub(super) const CERT_LABEL: &str = "ED25519 CERT";
 pub(super) const MESSAGE_LABEL: &str = "MESSAGE";
+/// Enough for each layer of a public descriptor with three points.
+const USUAL_ITEMS: usize = 24;
 const LINE_LENGTH: usize = 64;
 const BEGIN: &[u8] = b"-----BEGIN ";
 const DASHES: &[u8] = b"-----";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_reads_the_same_with_lines_of_any_length() {
+        let bytes = Vec::from_iter(0..=255);
+        let encoded = encoding::padded(&bytes);
+        for line_length in 1..=encoded.len() {
+            let mut text = b"encrypted\n-----BEGIN MESSAGE-----\n".to_vec();
+            for line in encoded.as_bytes().chunks(line_length) {
+                text.extend([line, b"\n"].concat());
+            }
+            text.extend(b"-----END MESSAGE-----\n");
+            let items = parse(&text).unwrap();
+            assert_eq!(items[0].block(MESSAGE_LABEL), Some(&bytes[..]), "lines of {line_length}");
+        }
+    }
+}
