@@ -93,7 +93,7 @@ fn weights(equations: &[Equation]) -> Vec<Scalar> {
         hash.update(k.as_bytes());
     }
     let seed = hash.finalize();
-    let weight = |index: usize| {
+    let weight = |index: u64| {
         if index == 0 {
             return Scalar::ONE;
         }
@@ -102,7 +102,7 @@ fn weights(equations: &[Equation]) -> Vec<Scalar> {
         bytes[16..].fill(0);
         Scalar::from_bytes_mod_order(bytes)
     };
-    (0..equations.len()).map(weight).collect()
+    (0..).map(weight).take(equations.len()).collect()
 }
 
 #[cfg(test)]

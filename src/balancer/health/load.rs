@@ -17,12 +17,13 @@ const GRACE: Duration = Duration::from_secs(5);
 const PROMPT: Duration = Duration::from_secs(10);
 /// So many fetches in a row are not all slow or lost by chance.
 const SLOW_FETCHES: usize = 8;
-/// How many of the latest new circuits are remembered.
-const RECENT_CIRCUITS: usize = 16;
-/// If three in four of so many answers are slow, that is not chance.
+/// So many new circuits in a row do not all stay unanswered by chance.
+const UNANSWERED_CIRCUITS: usize = 16;
+/// tor's speed is judged by the answers that have arrived within this time. After a burst of requests the slow answers
+/// come last, so it has to reach back to the prompt ones.
+const ANSWERS_COUNT_FOR: Duration = Duration::from_secs(20);
+/// If fewer have arrived, older ones make up this number.
 const FEWEST_ANSWERS: usize = 16;
-/// A busy daemon gets so many that such a run would come up now and then. So it goes by all that have arrived within
-/// [`PROMPT`], up to this number.
 const MOST_ANSWERS: usize = 256;
 
 #[derive(Default)]
@@ -116,8 +117,10 @@ impl Load {
         }
     }
 
+    /// Whether three in four are. A short queue in tor can make more than half of them slow, and harms no probe.
     fn are_most_answers_slow(&self, now: Moment) -> bool {
-        let just_arrived = self.recent_answers.partition_point(|answer| now.since(answer.arrived) <= PROMPT);
+        let just_arrived =
+            self.recent_answers.partition_point(|answer| now.since(answer.arrived) <= ANSWERS_COUNT_FOR);
         let sample_size = just_arrived.max(FEWEST_ANSWERS);
         let slow = self.recent_answers.iter().take(sample_size).filter(|answer| answer.is_slow).count();
         slow >= sample_size * 3 / 4
@@ -138,7 +141,7 @@ impl Load {
         if was_answered {
             return self.unanswered_circuits.clear();
         }
-        self.unanswered_circuits.truncate(RECENT_CIRCUITS - 1);
+        self.unanswered_circuits.truncate(UNANSWERED_CIRCUITS - 1);
         self.unanswered_circuits.push_front(requested);
     }
 
@@ -146,7 +149,7 @@ impl Load {
     /// that it has no backlog. So it is when many backends have died at once, and more circuits would add nothing.
     pub fn are_new_circuits_in_vain(&self) -> bool {
         self.unanswered_circuits
-            .get(RECENT_CIRCUITS - 1)
+            .get(UNANSWERED_CIRCUITS - 1)
             .is_some_and(|first| *first <= self.last_prompt_request)
     }
 }
@@ -171,21 +174,21 @@ mod tests {
     }
 
     #[test]
-    fn a_run_of_late_answers_among_many_quick_ones_is_chance() {
-        let times = [[QUICK; 100].as_slice(), &[LATE; 16]].concat();
+    fn the_late_answers_at_the_end_of_a_burst_do_not_show_a_slow_tor() {
+        let times = [[QUICK; 100].as_slice(), &[LATE; 100]].concat();
         assert!(!is_slow_after(&times, Duration::from_millis(100)));
     }
 
     #[test]
-    fn the_same_run_shows_a_slow_tor_where_answers_are_few() {
+    fn twelve_late_answers_show_a_slow_tor_where_answers_are_few() {
         let times = [[QUICK; 100].as_slice(), &[LATE; 12]].concat();
         assert!(is_slow_after(&times, Duration::from_secs(2)));
         assert!(!is_slow_after(&times[..111], Duration::from_secs(2)));
     }
 
     #[test]
-    fn a_busy_tor_is_slow_after_ten_seconds_of_late_answers() {
-        let times = [[QUICK; 1000].as_slice(), &[LATE; 100]].concat();
+    fn a_busy_tor_is_slow_after_twenty_seconds_in_which_four_answers_in_five_are_late() {
+        let times = [vec![QUICK; 1000], [QUICK, LATE, LATE, LATE, LATE].repeat(40)].concat();
         assert!(is_slow_after(&times, Duration::from_millis(100)));
     }
 }

@@ -38,7 +38,7 @@ pub struct QueueSnapshot {
     pub priority: Priority,
     /// The services and backends whose turn is due and has not come.
     pub length: usize,
-    /// Of those.
+    /// Of those. It is zero while there is no tor.
     pub longest_wait: Duration,
     /// How many have been given since the start.
     pub turns: u64,
@@ -87,13 +87,16 @@ impl Queues {
         })
     }
 
+    pub fn is_next_turn_by_age(&self) -> bool {
+        let turns: u64 = self.levels.iter().map(|level| level.turns).sum();
+        (turns + 1).is_multiple_of(TURNS_PER_TURN_BY_AGE)
+    }
+
     /// Gives a turn to one of those that are due and that `may_go`.
     pub fn next_turn(&mut self, now: Moment, may_go: impl Fn(&Head) -> bool) -> Option<Turn> {
-        let turns: u64 = self.levels.iter().map(|level| level.turns).sum();
-        let goes_by_age = (turns + 1).is_multiple_of(TURNS_PER_TURN_BY_AGE);
         let Head { priority, queue, due } = {
             let mut ready = self.heads().filter(|head| head.due <= now && may_go(head));
-            if goes_by_age { ready.min_by_key(|head| head.due)? } else { ready.next()? }
+            if self.is_next_turn_by_age() { ready.min_by_key(|head| head.due)? } else { ready.next()? }
         };
         let waited = self.wait_since(due, now);
         let level = &mut self.levels[priority as usize];

@@ -15,11 +15,13 @@ use crate::balancer::upload_attempt::UploadAttempt;
 use crate::crypto::{BlindedId, OnionAddress, RelayId};
 use crate::time::Moment;
 
-/// Requests that stay silent leave the window long before their deadline. This bounds them.
+/// Requests that stay silent may leave the window before their deadline. This bounds them.
 const MOST_OPEN: usize = 256;
 const MOST_OB_CONFIG_ATTEMPTS: usize = 8;
 /// A wait that is shorter than this is no reason to spend more commands on the same uploads.
 const NOTICEABLE_TIME: Duration = Duration::from_secs(1);
+/// Failovers may overfill the window, which shuts all else out. They have it to themselves for this long.
+const FAILOVERS_ALONE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Requests {
@@ -45,8 +47,15 @@ impl Requests {
     /// The requester must be scheduled again after its turn.
     pub fn next_turn(&mut self, now: Moment) -> Option<Turn> {
         self.window.advance(now);
-        let room = self.room();
+        let mut room = self.room();
+        if self.queues.is_next_turn_by_age() && self.have_failovers_had_their_time(now) {
+            room.for_others = room.for_failover;
+        }
         self.queues.next_turn(now, |head| room.admits(head))
+    }
+
+    fn have_failovers_had_their_time(&self, now: Moment) -> bool {
+        self.waits(now).any(|(priority, wait)| priority == Priority::Failover && wait > FAILOVERS_ALONE)
     }
 
     fn room(&self) -> Room {
@@ -271,15 +280,26 @@ impl Requests {
         self.fetches.iter().any(|open| open.request.purpose == purpose && open.request.address == address)
     }
 
-    /// Their answers will match nothing. tor goes on with them, so they keep their place in the window.
     pub fn cancel_fetches(&mut self, purpose: FetchPurpose, address: OnionAddress) {
-        self.fetches.retain(|open| open.request.purpose != purpose || open.request.address != address);
+        let is_meant =
+            |open: &mut Open<Fetch>| open.request.purpose == purpose && open.request.address == address;
+        let cancelled: Vec<_> = self.fetches.extract_if(.., is_meant).collect();
+        self.abandon(cancelled);
     }
 
     /// For when the connection to tor is lost, and with it every answer.
     pub fn cancel_open_requests(&mut self) {
-        self.fetches.clear();
-        self.uploads.clear();
+        let fetches = std::mem::take(&mut self.fetches);
+        let uploads = std::mem::take(&mut self.uploads);
+        self.abandon(fetches);
+        self.abandon(uploads);
+    }
+
+    /// tor goes on with them, but their answers will match nothing. So they keep their places for the usual time.
+    fn abandon<T>(&mut self, requests: Vec<Open<T>>) {
+        for open in requests {
+            self.window.requests.set(open.serial, Some(open.sent + self.times.to_build_a_circuit()));
+        }
     }
 }
 

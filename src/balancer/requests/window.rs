@@ -9,7 +9,7 @@
 //! for its other users too, and gives way when they need more.
 //!
 //! A queue takes time to build, so the window has often grown once more before the queue shows. The steps up are
-//! therefore half as large as the steps down.
+//! therefore half as large as the steps down, and they stop at a rise that is too small to prove a queue.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -30,7 +30,7 @@ const LEAST_RISE: Duration = Duration::from_secs(1);
 /// What a circuit is for, if not for a fetch or an upload. Each gets a part of the window without a turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CircuitUse {
-    /// A backend's first probe, or one of a backend that is known to be down.
+    /// A backend's first probe, one of a backend that is known to be down, or one after a probe that could not be made.
     Opening,
     /// The successor of a check's circuit.
     Successor,
@@ -88,8 +88,9 @@ impl Window {
         self.in_use() < self.size + self.size / 4 || self.requests.len() < self.size / 2
     }
 
-    /// Routine probes come in waves. A wave takes the places of requests as those end, since it would only queue in
-    /// tor if it went on top of them.
+    /// First probes and successors come in waves, which would only queue in tor on top of a full window. So beyond a
+    /// quarter of the window, they take the places of requests as those end. They may overfill it by an eighth, which
+    /// keeps new requests from taking those places first.
     pub fn has_room_for_probe(&self, purpose: CircuitUse) -> bool {
         let is_overfull = self.in_use() >= self.size + self.size / 8;
         let most = match purpose {
@@ -138,10 +139,14 @@ impl Window {
         self.shortest_times.truncate(TRIALS_REMEMBERED - 1);
         self.shortest_times.push_front(shortest);
         let without_a_queue = self.shortest_time_without_a_queue();
-        let has_queue = shortest > without_a_queue + LEAST_RISE.max(without_a_queue / 2);
-        if self.trial.was_full {
-            let size = if has_queue { self.size * 3 / 4 } else { self.size + self.size / 8 };
-            self.size = size.clamp(SMALLEST_SIZE, LARGEST_SIZE);
+        let rise = shortest.saturating_sub(without_a_queue);
+        let rise_by_chance = LEAST_RISE.max(without_a_queue / 2);
+        let has_queue = rise > rise_by_chance;
+        let is_as_fast_as_ever = rise <= rise_by_chance / 4;
+        if self.trial.was_full && has_queue {
+            self.size = (self.size * 3 / 4).max(SMALLEST_SIZE);
+        } else if self.trial.was_full && is_as_fast_as_ever {
+            self.size = (self.size + self.size / 8).min(LARGEST_SIZE);
         }
         self.trial = Trial { began: now, ..Trial::default() };
     }

@@ -210,8 +210,14 @@ impl Balancer {
 
     fn load(&self, now: Moment) -> LoadSnapshot {
         let requests = &self.cx.requests;
+        let mut queues = requests.queues(now);
+        if self.tor != TorStatus::Ready {
+            for queue in &mut queues {
+                queue.longest_wait = Duration::ZERO;
+            }
+        }
         LoadSnapshot {
-            queues: requests.queues(now),
+            queues,
             open_requests: requests.open_count(),
             window: requests.window_size(),
             probe_delay: self.probe_delay(now),

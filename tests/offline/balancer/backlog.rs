@@ -287,3 +287,52 @@ fn a_late_request_keeps_its_place_in_the_window_for_longer_than_a_circuit_takes(
     world.run(2);
     assert_eq!(requests(&world), 2 * window);
 }
+
+/// tor may have restarted, and then it is building nothing.
+#[test]
+fn requests_that_were_open_on_a_lost_connection_keep_their_places_only_as_long_as_a_circuit_takes() {
+    let mut world = World::with(Setup { services: 100, ..Setup::default() });
+    world.hsdir_faults = world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+    world.run(1);
+    world.disconnect(0);
+    world.forget();
+    world.connect(0);
+    world.run(8);
+    assert!(world.fetches.is_empty());
+    world.run(2);
+    assert!(!world.fetches.is_empty());
+}
+
+#[test]
+fn older_work_gets_turns_during_a_long_backlog_of_failovers() {
+    let mut world =
+        checked(Setup { services: 200, profile: Profile::Harsh, ..Setup::default() }, Via::Direct);
+    settle(&mut world);
+    world.edit_all(|number, service| {
+        if number >= 160 {
+            service.backends[0].admin = AdminState::Drained;
+        }
+    });
+    for service in 0..160 {
+        world.stop_backend(3 * service);
+    }
+    world.run(90);
+    let before = world.snapshot(0).load.queues;
+    world.run(120);
+    let after = world.snapshot(0).load.queues;
+    let turns =
+        Priority::ALL.map(|priority| after[priority as usize].turns - before[priority as usize].turns);
+    let [failovers, others @ ..] = turns;
+    let others: u64 = others.iter().sum();
+    assert!(after[Priority::Failover as usize].length > 0, "the backlog was over too soon");
+    assert!((1..=failovers / 7 + 1).contains(&others), "{turns:?}");
+}
+
+/// The alert that tor cannot keep up goes by this wait, and its advice is no use for a tor that is down.
+#[test]
+fn nothing_counts_as_waiting_for_a_turn_while_there_is_no_tor() {
+    let mut world = World::steady(3);
+    world.disconnect(0);
+    world.run(1200);
+    assert!(world.snapshot(0).load.queues.iter().all(|queue| queue.longest_wait.is_zero()));
+}
