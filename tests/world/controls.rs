@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::host::{Connection, Daemon, Host, Tor};
 use super::setup::Setup;
-use super::state::World;
+use super::state::{Fault, World};
 use crate::support::circuits::Circuits;
 
 /// Making a world.
@@ -174,6 +174,12 @@ impl World {
 
 /// The authorities and relays.
 impl World {
+    /// No HSDir answers until `hsdir_faults` is cleared.
+    pub fn silence_all_hsdirs(&mut self) {
+        self.hsdir_faults =
+            self.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+    }
+
     /// Makes a consensus, which every daemon gets at once.
     pub fn vote(&mut self) {
         self.make_consensus();

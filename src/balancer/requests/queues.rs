@@ -49,8 +49,8 @@ pub struct QueueSnapshot {
 #[derive(Default)]
 pub(super) struct Queues {
     levels: [Level; Priority::ALL.len()],
-    /// The time before this, in which there was no tor, does not count as waiting.
-    pub resumed: Moment,
+    /// `None` while there is no tor. Time without one does not count as waiting.
+    pub tor_ready_since: Option<Moment>,
 }
 
 /// The queues of one priority.
@@ -112,7 +112,7 @@ impl Queues {
     }
 
     fn wait_since(&self, due: Moment, now: Moment) -> Duration {
-        now.since(due.max(self.resumed))
+        self.tor_ready_since.map_or(Duration::ZERO, |ready| now.since(due.max(ready)))
     }
 
     pub fn snapshot(&self, now: Moment) -> [QueueSnapshot; Priority::ALL.len()] {

@@ -86,7 +86,7 @@ impl Requests {
 
     /// tor is ready, for the first time or again.
     pub fn resume(&mut self, now: Moment) {
-        self.queues.resumed = now;
+        self.queues.tor_ready_since = Some(now);
     }
 
     pub fn waits(&self, now: Moment) -> impl Iterator<Item = (Priority, Duration)> {
@@ -287,8 +287,9 @@ impl Requests {
         self.abandon(cancelled);
     }
 
-    /// For when the connection to tor is lost, and with it every answer.
-    pub fn cancel_open_requests(&mut self) {
+    /// tor is no longer ready, and no open request will get its answer. [`Self::resume`] ends this.
+    pub fn suspend(&mut self) {
+        self.queues.tor_ready_since = None;
         let fetches = std::mem::take(&mut self.fetches);
         let uploads = std::mem::take(&mut self.uploads);
         self.abandon(fetches);

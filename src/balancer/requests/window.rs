@@ -138,17 +138,25 @@ impl Window {
     fn end_trial(&mut self, shortest: Duration, now: Moment) {
         self.shortest_times.truncate(TRIALS_REMEMBERED - 1);
         self.shortest_times.push_front(shortest);
+        if self.trial.was_full {
+            self.size = self.size_after_a_trial_with(shortest);
+        }
+        self.trial = Trial { began: now, ..Trial::default() };
+    }
+
+    fn size_after_a_trial_with(&self, shortest: Duration) -> usize {
         let without_a_queue = self.shortest_time_without_a_queue();
         let rise = shortest.saturating_sub(without_a_queue);
         let rise_by_chance = LEAST_RISE.max(without_a_queue / 2);
         let has_queue = rise > rise_by_chance;
         let is_as_fast_as_ever = rise <= rise_by_chance / 4;
-        if self.trial.was_full && has_queue {
-            self.size = (self.size * 3 / 4).max(SMALLEST_SIZE);
-        } else if self.trial.was_full && is_as_fast_as_ever {
-            self.size = (self.size + self.size / 8).min(LARGEST_SIZE);
+        if has_queue {
+            (self.size * 3 / 4).max(SMALLEST_SIZE)
+        } else if is_as_fast_as_ever {
+            (self.size + self.size / 8).min(LARGEST_SIZE)
+        } else {
+            self.size
         }
-        self.trial = Trial { began: now, ..Trial::default() };
     }
 
     /// The very shortest may have been luck, such as a circuit that tor had built ahead.
@@ -177,6 +185,25 @@ mod tests {
             window.probes.set(Login::random(&mut rng), Some(Moment::default()));
         }
         window.probes.len()
+    }
+
+    /// The size that 64 becomes, where answers took 4 s at first and now take `millis`.
+    fn size_after_answers_in(millis: u64) -> usize {
+        let mut window = Window { size: 64, ..Window::default() };
+        let mut now = Moment::default();
+        for (time, was_full) in [(Duration::from_secs(4), false), (Duration::from_millis(millis), true)] {
+            window.trial.was_full = was_full;
+            for _ in 0..SAMPLES_PER_TRIAL {
+                window.add_sample(now, now + time);
+            }
+            now = now + time;
+        }
+        window.size
+    }
+
+    #[test]
+    fn the_window_stops_growing_at_a_rise_that_is_too_small_to_shrink_it() {
+        assert_eq!([4500, 4501, 6000, 6001].map(size_after_answers_in), [72, 64, 64, 48]);
     }
 
     #[test]

@@ -210,14 +210,8 @@ impl Balancer {
 
     fn load(&self, now: Moment) -> LoadSnapshot {
         let requests = &self.cx.requests;
-        let mut queues = requests.queues(now);
-        if self.tor != TorStatus::Ready {
-            for queue in &mut queues {
-                queue.longest_wait = Duration::ZERO;
-            }
-        }
         LoadSnapshot {
-            queues,
+            queues: requests.queues(now),
             open_requests: requests.open_count(),
             window: requests.window_size(),
             probe_delay: self.probe_delay(now),
@@ -320,7 +314,7 @@ impl Balancer {
         self.tor = tor;
         self.ob_config.end_attempts(None, &mut self.cx);
         self.cx.actions.retain(|action| matches!(action, Action::Report(_)));
-        self.cx.requests.cancel_open_requests();
+        self.cx.requests.suspend();
         self.checks.repeat_open_probes(now);
         self.backends.update_all(&mut self.cx, Backend::repeat_open_lookup);
         for (&address, service) in &mut self.services {

@@ -14,7 +14,7 @@ use onionbraid::balancer::{
 use onionbraid::config::{AdminState, CheckAddress, HealthCheck, Via};
 
 use crate::support::circuits::Profile;
-use crate::world::{Fault, Setup, World};
+use crate::world::{Setup, World};
 
 pub fn seeds() -> Range<u64> {
     0..std::env::var("ONIONBRAID_SEEDS").map_or(1, |count| count.parse().unwrap())
@@ -279,7 +279,7 @@ fn a_day_costs_each_service_a_bounded_number_of_circuits_and_commands() {
 #[test]
 fn a_late_request_keeps_its_place_in_the_window_for_longer_than_a_circuit_takes() {
     let mut world = World::with(Setup { services: 100, ..Setup::default() });
-    world.hsdir_faults = world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+    world.silence_all_hsdirs();
     let requests = |world: &World| world.fetches.len() + world.frontend_fetches.len();
     let window = world.snapshot(0).load.window;
     world.run(19);
@@ -292,11 +292,25 @@ fn a_late_request_keeps_its_place_in_the_window_for_longer_than_a_circuit_takes(
 #[test]
 fn requests_that_were_open_on_a_lost_connection_keep_their_places_only_as_long_as_a_circuit_takes() {
     let mut world = World::with(Setup { services: 100, ..Setup::default() });
-    world.hsdir_faults = world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+    world.silence_all_hsdirs();
     world.run(1);
     world.disconnect(0);
     world.forget();
     world.connect(0);
+    world.run(8);
+    assert!(world.fetches.is_empty());
+    world.run(2);
+    assert!(!world.fetches.is_empty());
+}
+
+#[test]
+fn fetches_for_removed_backends_keep_their_places_only_as_long_as_a_circuit_takes() {
+    let mut world = World::with(Setup { services: 100, ..Setup::default() });
+    world.silence_all_hsdirs();
+    world.run(1);
+    let asked_for: BTreeSet<_> = world.fetches.iter().map(|fetch| fetch.address).collect();
+    world.edit_all(|_, service| service.backends.retain(|backend| !asked_for.contains(&backend.address)));
+    world.forget();
     world.run(8);
     assert!(world.fetches.is_empty());
     world.run(2);

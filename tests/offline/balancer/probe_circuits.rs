@@ -10,7 +10,7 @@ use onionbraid::config::{AdminState, HealthCheck, Via};
 
 use super::backlog::seeds;
 use crate::support::circuits::Profile;
-use crate::world::{Fault, Setup, World};
+use crate::world::{Setup, World};
 
 const PROFILES: [Profile; 3] = [Profile::Loopback, Profile::Mild, Profile::Harsh];
 
@@ -212,7 +212,7 @@ fn only_fall_probes_in_a_row_that_cannot_be_made_raise_the_condition() {
 fn silence_counts_against_nobody_while_no_hsdir_answers_either() {
     let mut world = starting(Setup { backends_each: 8, ..Setup::default() });
     world.run(200);
-    world.hsdir_faults = world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+    world.silence_all_hsdirs();
     for index in 0..8 {
         world.probe_failures.insert(index, ProbeFailure::Timeout);
     }

@@ -330,8 +330,7 @@ fn a_start_without_a_network_overwrites_nothing_when_it_returns() {
     for seed in 0..5 {
         let mut world = World::with(Setup { seed, ..Setup::default() });
         world.run(300);
-        world.hsdir_faults =
-            world.authorities.relays.all.iter().map(|relay| (relay.id, Fault::Silent)).collect();
+        world.silence_all_hsdirs();
         world.forget();
         world.restart();
         world.run(1800);
