@@ -1,6 +1,7 @@
 //! Onion addresses, and their encoding (rend-spec, section 6).
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -18,7 +19,7 @@ use super::primitives::sha3;
 /// A v3 onion address: an identity public key (`KP_hs_id`) known to be a point of prime order.
 ///
 /// Shown with `.onion`; parsed with or without it, in either case.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct OnionAddress([u8; 32]);
 
 impl OnionAddress {
@@ -79,6 +80,20 @@ impl FromStr for OnionAddress {
             Some(point) if !point.is_identity() && has_prime_order(point) => Ok(Self(key)),
             _ => Err(AddressError::NotAKey),
         }
+    }
+}
+
+/// The order of the bytes. Addresses are the keys of most tables, and they compare fastest as numbers.
+impl Ord for OnionAddress {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let numbers = |key: [u8; 32]| [0, 1].map(|half| u128::from_be_bytes(key.as_chunks().0[half]));
+        numbers(self.0).cmp(&numbers(other.0))
+    }
+}
+
+impl PartialOrd for OnionAddress {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -143,6 +158,17 @@ mod tests {
         assert_eq!(address.0, hex!("d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a"));
         assert_eq!(address.to_string(), format!("{VALID}.onion"));
         assert_eq!(address.to_string().to_uppercase().parse(), Ok(address));
+    }
+
+    /// A table of addresses can be searched by a bare key only if the two sort alike.
+    #[test]
+    fn addresses_sort_as_their_bytes() {
+        let keys = (0..32).map(|place| std::array::from_fn(|index| u8::from(index == place)));
+        for one in keys.clone() {
+            for other in keys.clone() {
+                assert_eq!(OnionAddress(one).cmp(&OnionAddress(other)), one.cmp(&other));
+            }
+        }
     }
 
     #[test]
