@@ -84,8 +84,18 @@ pub fn without_bom(text: &[u8]) -> &[u8] {
 }
 
 /// The words of a line.
-pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(|&byte| byte == b' ' || byte == b'\t').filter(|word| !word.is_empty())
+pub fn words(mut line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || take_word(&mut line))
+}
+
+/// Cuts the first word off `line`. Spaces and tabs separate words.
+pub fn take_word<'a>(line: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let start = line.iter().position(|byte| !matches!(byte, b' ' | b'\t'))?;
+    let from_word = &line[start..];
+    let length = memchr::memchr2(b' ', b'\t', from_word).unwrap_or(from_word.len());
+    let (word, rest) = from_word.split_at(length);
+    *line = rest;
+    Some(word)
 }
 
 /// Whether printing it could start a line, steer a terminal or reverse the text around it.
@@ -103,6 +113,12 @@ mod tests {
             assert_eq!(versions_include(list.as_bytes(), 2), expected, "{list}");
         }
         assert!(!versions_include(b"", 2) && !versions_include(b"2-", 2));
+    }
+
+    #[test]
+    fn any_run_of_spaces_and_tabs_separates_words() {
+        assert_eq!(Vec::from_iter(words(b"\t one\ttwo \t three\r ")), [&b"one"[..], b"two", b"three\r"]);
+        assert_eq!(words(b" \t").next(), None);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! the hash of `R`, `A` and the message. A batch tests one sum of these, each with a weight that a forger cannot
 //! choose. Unlike dalek's `verify_batch` it merges the terms of one key, and a descriptor has only two keys.
 
+use std::iter;
 use std::sync::LazyLock;
 
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
@@ -11,12 +12,16 @@ use curve25519_dalek::edwards::{CompressedEdwardsY, VartimeEdwardsPrecomputation
 use curve25519_dalek::traits::{IsIdentity, VartimePrecomputedMultiscalarMul};
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::{Signature, VerifyingKey};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use sha2::{Digest, Sha256, Sha512};
 
 static MULTIPLES_OF_BASE: LazyLock<VartimeEdwardsPrecomputation> =
     LazyLock::new(|| VartimeEdwardsPrecomputation::new([ED25519_BASEPOINT_POINT]));
 
-#[derive(Default)]
+/// A descriptor with tor's default of three introduction points has this many signatures.
+const USUAL_SIZE: usize = 8;
+
 pub(super) struct Batch {
     /// Each only once.
     keys: Vec<VerifyingKey>,
@@ -35,6 +40,12 @@ struct Equation {
 /// It is not a point and a reduced scalar.
 #[derive(Debug)]
 pub(super) struct MalformedSignature;
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self { keys: Vec::new(), equations: Vec::with_capacity(USUAL_SIZE) }
+    }
+}
 
 impl Batch {
     /// `message` comes in parts, which are joined.
@@ -92,17 +103,9 @@ fn weights(equations: &[Equation]) -> Vec<Scalar> {
         hash.update(s.as_bytes());
         hash.update(k.as_bytes());
     }
-    let seed = hash.finalize();
-    let weight = |index: u64| {
-        if index == 0 {
-            return Scalar::ONE;
-        }
-        let mut bytes: [u8; 32] =
-            Sha256::new_with_prefix(seed).chain_update(index.to_le_bytes()).finalize().into();
-        bytes[16..].fill(0);
-        Scalar::from_bytes_mod_order(bytes)
-    };
-    (0..).map(weight).take(equations.len()).collect()
+    let mut rng = StdRng::from_seed(hash.finalize().into());
+    let later_weights = iter::repeat_with(|| Scalar::from(rng.random::<u128>()));
+    iter::once(Scalar::ONE).chain(later_weights).take(equations.len()).collect()
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! The syntax that all three layers share: keyword lines, each with an optional base64 block.
 
 use super::error::DescriptorError;
-use crate::encoding::{self, take_line, words};
+use crate::encoding::{self, take_line, take_word, words};
 
 /// A keyword line, with the block that follows it.
 pub(super) struct Item<'a> {
     pub keyword: &'a [u8],
     /// Where the keyword line starts in the layer's text.
     pub offset: usize,
-    line: &'a [u8],
+    /// The rest of the line.
+    arguments: &'a [u8],
     block: Option<Block<'a>>,
 }
 
@@ -20,7 +21,7 @@ struct Block<'a> {
 
 impl<'a> Item<'a> {
     pub fn args(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        words(self.line).skip(1)
+        words(self.arguments)
     }
 
     pub fn arg(&self, index: usize) -> Option<&'a [u8]> {
@@ -40,16 +41,17 @@ impl<'a> Item<'a> {
 pub(super) fn parse(mut text: &[u8]) -> Result<Vec<Item<'_>>, DescriptorError> {
     let length = text.len();
     let mut items = Vec::with_capacity(USUAL_ITEMS);
+    let mut base64 = Vec::with_capacity(length);
     while !text.is_empty() {
         let offset = length - text.len();
-        let line = take_line(&mut text);
-        let Some(keyword) = words(line).next() else { continue };
+        let mut line = take_line(&mut text);
+        let Some(keyword) = take_word(&mut line) else { continue };
         let block = if text.starts_with(BEGIN) {
-            Some(take_block(&mut text).ok_or(DescriptorError::BrokenBlock)?)
+            Some(take_block(&mut text, &mut base64).ok_or(DescriptorError::BrokenBlock)?)
         } else {
             None
         };
-        items.push(Item { keyword, offset, line, block });
+        items.push(Item { keyword, offset, arguments: line, block });
     }
     Ok(items)
 }
@@ -61,6 +63,13 @@ pub(super) fn one<'i, 'a, T>(
     read: impl FnOnce(&'i Item<'a>) -> Option<T>,
 ) -> Result<T, DescriptorError> {
     optional(items, keyword)?.and_then(read).ok_or(DescriptorError::Field(keyword))
+}
+
+/// Takes the encrypted layer out of the item that must occur exactly once.
+pub(super) fn into_message(items: Vec<Item<'_>>, keyword: &'static str) -> Result<Vec<u8>, DescriptorError> {
+    one(&items, keyword, |item| item.block(MESSAGE_LABEL))?;
+    let block = items.into_iter().find(|item| item.is(keyword)).and_then(|item| item.block);
+    block.map(|block| block.bytes).ok_or(DescriptorError::Field(keyword))
 }
 
 /// The item that may occur at most once.
@@ -105,26 +114,27 @@ pub(super) fn write(out: &mut Vec<u8>, parts: &[&str]) {
     }
 }
 
-fn take_block<'a>(text: &mut &'a [u8]) -> Option<Block<'a>> {
+/// `base64` is only room to work in, which the blocks of a layer share.
+fn take_block<'a>(text: &mut &'a [u8], base64: &mut Vec<u8>) -> Option<Block<'a>> {
     let label = take_line(text).strip_prefix(BEGIN)?.strip_suffix(DASHES)?;
     let (body, rest) = text.split_at(memchr::memchr(b'-', text)?);
     *text = rest;
     if take_line(text).strip_prefix(b"-----END ")?.strip_suffix(DASHES)? != label {
         return None;
     }
-    Some(Block { label, bytes: encoding::decode(&join_lines(body))? })
+    join_lines(body, base64);
+    Some(Block { label, bytes: encoding::decode(base64)? })
 }
 
 /// Lines may have any length. tor makes all but the last one full, and those are quick to find and to copy.
-fn join_lines(mut body: &[u8]) -> Vec<u8> {
-    let mut joined = Vec::with_capacity(body.len());
+fn join_lines(mut body: &[u8], joined: &mut Vec<u8>) {
+    joined.clear();
     while !body.is_empty() {
         match take_full_line(&mut body) {
             Some(line) => joined.extend_from_slice(line),
             None => joined.extend_from_slice(take_line(&mut body)),
         }
     }
-    joined
 }
 
 fn take_full_line<'a>(body: &mut &'a [u8]) -> Option<&'a [u8; LINE_LENGTH]> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::error::DescriptorError;
-use super::items::{self, CERT_LABEL, Item, MESSAGE_LABEL};
+use super::items::{self, CERT_LABEL, Item};
 use super::limits::MAX_POINTS;
 use super::listing::Listing;
 use super::point::IntroPoint;
@@ -86,7 +86,7 @@ impl DescriptorReader {
         if !cert.subject.has_signed(&[SIGNATURE_PREFIX, signed], &signature, checker) {
             return Err(DescriptorError::BadSignature);
         }
-        let message = items::one(&outer, "superencrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
+        let message = items::into_message(outer, "superencrypted")?;
         Ok(OuterLayer { revision, cert, signature, message })
     }
 
@@ -216,14 +216,14 @@ impl MiddleLayer {
         items::one(&middle, "desc-auth-type", |item| item.arg(0).filter(|kind| kind == b"x25519"))?;
         let ephemeral_key =
             items::one(&middle, "desc-auth-ephemeral-key", |item| encoding::decode_array(item.arg(0)?))?;
-        let mut clients = Vec::new();
+        let mut clients = Vec::with_capacity(middle.len());
         for item in middle.iter().filter(|item| item.is("auth-client")) {
             clients.push(parse_client_line(item).ok_or(DescriptorError::Field("auth-client"))?);
         }
         if clients.is_empty() {
             return Err(DescriptorError::Field("auth-client"));
         }
-        let message = items::one(&middle, "encrypted", |item| item.block(MESSAGE_LABEL))?.to_vec();
+        let message = items::into_message(middle, "encrypted")?;
         Ok(Self { ephemeral_key, clients, message })
     }
 }
