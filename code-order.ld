@@ -34,7 +34,6 @@ SECTIONS {
 .text*._RINvMNtNtCs*_10onionbraid6config5scopeNtB*_5Scope4openNtNtB*_6schema10ConfigFile*
 .text*._RINvMNtNtCs*_10onionbraid6config5scopeNtB*_5Scope5childNtNtCs*_4core*
 .text*._RINvMNtNtCs*_10onionbraid6config5scopeNtB*_5Scope5valueNtNtNtB*_4yaml7setting6NumberNtNtCs*_4core*
-.text*._RINvMNtNtCs*_10onionbraid6crypto14descriptor_keyNtB*_13DescriptorKey8generateNtNtNtCs*_4rand4rngs3std*
 .text*._RINvMNtNtCs*_10onionbraid6crypto8frontend*
 .text*._RINvMNtNtCs*_10onionbraid9directory*
 .text*._RINvMNtNtCs*_12clap_builder4util8flat_map*
@@ -60,7 +59,6 @@ SECTIONS {
 .text*._RINvMs0_NtNtNtCs*_12clap_builder6parser7matches11arg_matchesNtB*_10ArgMatches14try_remove_oneNtNtNtCs*_10onionbraid*
 .text*._RINvMs0_NtNtNtCs*_12clap_builder6parser7matches11arg_matchesNtB*_10ArgMatches14try_remove_oneNtNtNtCs*_4core*
 .text*._RINvMs0_NtNtNtCs*_12clap_builder6parser7matches11arg_matchesNtB*_10ArgMatches14try_remove_onebECs*_10onionbraid*
-.text*._RINvMs0_NtNtNtNtCs*_3std3sys12thread_local6native4lazyINtB*_7StorageINtNtCs*_4core4cell4CellINtNtB*_6option6OptionNtNtNtNtB*_4sync*
 .text*._RINvMs0_NtNtNtNtCs*_3std3sys12thread_local6native4lazyINtB*_7StorageINtNtCs*_4core4cell7RefCellNtNtCs*_12serde_saphyr12anchor_store11AnchorStateEuE16get_or_init_slowNvNvB*_5STATE27___rust_std_internal_init_fnECs*_10onionbraid*
 .text*._RINvMs0_NtNtNtNtCs*_3std3sys12thread_local6native4lazyINtB*_7StorageINtNtCs*_5alloc*
 .text*._RINvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB*_16BalancingContextNtNtNtCs*_10onionbraid6crypto7address12OnionAddressNtNtB*_4time*
@@ -276,6 +274,7 @@ SECTIONS {
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared5pivot11median3_recNtNtB*_4time*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared5pivot11median3_recNtNtNtCs*_10onionbraid6crypto*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared5pivot11median3_recNtNtNtCs*_10onionbraid9directory4ring12IndexedRelayNCINvMB*_SB*_16sort_unstable_by*
+.text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort12sort4_stableNtNtNtCs*_10onionbraid6crypto*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort12sort4_stableNtNtNtCs*_10onionbraid9directory4ring12IndexedRelayNCINvMB*_SB*_16sort_unstable_by*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort12sort8_stableNtNtB*_4time*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort18small_sort_generalNtNtNtCs*_10onionbraid9directory4ring*
@@ -295,7 +294,7 @@ SECTIONS {
 .text*._RINvNvMs2_NtCs*_5alloc7raw_vecINtB*_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB*_5alloc6GlobalECs*_3std*
 .text*._RINvNvMs2_NtCs*_5alloc7raw_vecINtB*_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB*_5alloc6GlobalECs*_9addr2line*
 .text*._RINvXNtCs*_3der*
-.text*._RINvXNvXNtNtNtNtNtCs*_16curve25519_dalek*
+.text*._RINvXNvXNtNtNtNtNtCs*_16curve25519_dalek7backend6vector10scalar_mul18precomputed_straus9spec_avx2*
 .text*._RINvXs0_NtNtCs*_4rand*
 .text*._RINvXs0_NtNtNtCs*_10onionbraid6config4yaml7settingINtB*_7SettingNtNtB*_6schema*
 .text*._RINvXs0_NtNtNtCs*_4core4iter8adapters3mapINtB*_3MapINtNtNtB*_5slice*
@@ -368,7 +367,6 @@ SECTIONS {
 .text*._RNCNvMNtNtNtCs*_5tokio4sync4mpsc7boundedINtB*_8ReceiverNtNtNtCs*_10onionbraid8balancer*
 .text*._RNCNvMs0_NtNtCs*_10onionbraid7control5login*
 .text*._RNCNvMs0_NtNtNtCs*_5tokio*
-.text*._RNCNvMs1_NtNtNtCs*_3std4sync4mpmc4list*
 .text*._RNCNvMs1_NtNtNtCs*_5tokio4sync4mpsc7boundedINtB*_6SenderNtNtNtCs*_10onionbraid7control*
 .text*._RNCNvMs5_NtNtNtCs*_5torut*
 .text*._RNCNvMs6_NtNtNtCs*_5torut*
@@ -421,7 +419,6 @@ SECTIONS {
 .text*._RNvMNtNtCs*_10onionbraid6crypto14descriptor_key*
 .text*._RNvMNtNtCs*_10onionbraid6crypto4cert*
 .text*._RNvMNtNtCs*_10onionbraid6crypto4keys*
-.text*._RNvMNtNtCs*_10onionbraid6crypto5batch*
 .text*._RNvMNtNtCs*_10onionbraid6crypto7address*
 .text*._RNvMNtNtCs*_10onionbraid6crypto7counter*
 .text*._RNvMNtNtCs*_10onionbraid6crypto7keyfile*
@@ -500,7 +497,6 @@ SECTIONS {
 .text*._RNvMNtNtNtCs*_12clap_builder6parser*
 .text*._RNvMNtNtNtCs*_3mio*
 .text*._RNvMNtNtNtCs*_3std4sync4mpmc4list*
-.text*._RNvMNtNtNtCs*_3std4sync4mpmc7context*
 .text*._RNvMNtNtNtCs*_4jiff3fmt7strtime5parseNtB*_6Parser10bump_input*
 .text*._RNvMNtNtNtCs*_4jiff3fmt7strtime5parseNtB*_6Parser12parse_hour24*
 .text*._RNvMNtNtNtCs*_4jiff3fmt7strtime5parseNtB*_6Parser5parse*
@@ -517,7 +513,6 @@ SECTIONS {
 .text*._RNvMNtNtNtCs*_5tokio7runtime7metrics*
 .text*._RNvMNtNtNtCs*_5tokio7runtime9scheduler*
 .text*._RNvMNtNtNtNtCs*_3std3sys3pal*
-.text*._RNvMNtNtNtNtCs*_3std3sys4sync5mutex*
 .text*._RNvMNtNtNtNtCs*_6memchr4arch6x86_644avx210packedpairNtB*_6Finder14with_pair_impl*
 .text*._RNvMNtNtNtNtCs*_6memchr4arch6x86_644avx210packedpairNtB*_6Finder9find_impl*
 .text*._RNvMNtNtNtNtCs*_6memchr4arch6x86_644avx26memchr*
@@ -533,7 +528,6 @@ SECTIONS {
 .text*._RNvMs0_NtNtNtCs*_3std3sys*
 .text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB*_9SyncWaker10disconnect*
 .text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB*_9SyncWaker6notify*
-.text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB*_9SyncWaker8register*
 .text*._RNvMs0_NtNtNtCs*_5tokio4sync4mpsc4listINtB*_2RxINtNtCs*_5alloc*
 .text*._RNvMs0_NtNtNtCs*_5tokio4sync4mpsc4listINtB*_2RxNtNtNtCs*_10onionbraid6report8reporter8Question*
 .text*._RNvMs0_NtNtNtCs*_5tokio4sync4mpsc4listINtB*_2RxNtNtNtCs*_10onionbraid7control*
@@ -586,6 +580,7 @@ SECTIONS {
 .text*._RNvMs2_NtNtNtCs*_10onionbraid*
 .text*._RNvMs2_NtNtNtCs*_5tokio7runtime9scheduler*
 .text*._RNvMs2_NtNtNtNtCs*_16curve25519_dalek*
+.text*._RNvMs2_NtNtNtNtCs*_6memchr*
 .text*._RNvMs3_Cs*_12thread_localINtB*_11ThreadLocalINtNtCs*_4core4cell7RefCellNtNtNtCs*_18tracing_subscriber8registry5stack9SpanStackEE3get*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecINtNtB*_3vec*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecINtNtB*_4sync*
@@ -603,7 +598,7 @@ SECTIONS {
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid10controller*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid10descriptor*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid6config6parsed*
-.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid6crypto*
+.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid6crypto5relay*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid9directory*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_12clap_builder*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_17annotate_snippets*
@@ -619,7 +614,7 @@ SECTIONS {
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtCs*_13granit_parser*
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtCs*_4core*
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtNtCs*_10onionbraid*
-.text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequebE4grow*
+.text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtNtNtCs*_10onionbraid*
 .text*._RNvMs4_NtCs*_12clap_builder*
 .text*._RNvMs4_NtCs*_5alloc7raw_vecNtB*_11RawVecInner11finish_growB*_*
 .text*._RNvMs4_NtCs*_5alloc7raw_vecNtB*_11RawVecInner11finish_growCs*_10onionbraid*
@@ -632,7 +627,6 @@ SECTIONS {
 .text*._RNvMs4_NtCs*_5alloc7raw_vecNtB*_11RawVecInner14grow_amortizedCs*_12tracing_core*
 .text*._RNvMs4_NtCs*_5alloc7raw_vecNtB*_11RawVecInner14grow_amortizedCs*_20signal_hook_registry*
 .text*._RNvMs4_NtCs*_5alloc7raw_vecNtB*_11RawVecInner14grow_amortizedCs*_5gimli*
-.text*._RNvMs4_NtCs*_5alloc7raw_vecNtB*_11RawVecInner15try_allocate_in*
 .text*._RNvMs4_NtCs*_5tokio*
 .text*._RNvMs4_NtNtCs*_18tracing_subscriber*
 .text*._RNvMs5_Cs*_13data_encodingNtB*_8Encoding10decode_len*
@@ -642,7 +636,7 @@ SECTIONS {
 .text*._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB*_7Command10find_group*
 .text*._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB*_7Command14required_graph*
 .text*._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB*_7Command4find*
-.text*._RNvMs5_NtNtCs*_3std2io5errorNtB*_5Error4kind.**
+.text*._RNvMs5_NtNtCs*_3std2io5errorNtB*_5Error4kind*
 .text*._RNvMs5_NtNtCs*_5tokio4sync6notify*
 .text*._RNvMs5_NtNtNtCs*_3std*
 .text*._RNvMs6_NtCs*_16curve25519_dalek*
@@ -659,16 +653,15 @@ SECTIONS {
 .text*._RNvMs8_NtNtNtNtCs*_16curve25519_dalek*
 .text*._RNvMs9_Cs*_9const_oid*
 .text*._RNvMsF_NtCs*_5alloc3vecINtB*_3VecNtNtNtCs*_10onionbraid*
-.text*._RNvMs_NtCs*_5alloc3vecINtB*_3VecNtNtNtNtCs*_3std*
 .text*._RNvMs_NtCs*_5alloc5boxedINtB*_3BoxINtNtNtNtB*_11collections5btree4node8LeafNodeINtNtB*_6borrow*
 .text*._RNvMs_NtCs*_5alloc5boxedINtB*_3BoxINtNtNtNtCs*_3std*
 .text*._RNvMs_NtCs*_6notify7inotifyNtB*_9EventLoop14handle_inotify*
 .text*._RNvMs_NtCs*_6notify7inotifyNtB*_9EventLoop16add_single_watch*
 .text*._RNvMs_NtCs*_6notify7inotifyNtB*_9EventLoop9add_watch*
 .text*._RNvMs_NtNtCs*_10onionbraid6config6wanted*
+.text*._RNvMs_NtNtCs*_10onionbraid6crypto5batch*
 .text*._RNvMs_NtNtCs*_10onionbraid6crypto5layer*
 .text*._RNvMs_NtNtCs*_10onionbraid6daemon*
-.text*._RNvMs_NtNtCs*_10onionbraid8balancer16recently_removedINtB*_15RecentlyRemovedNtNtNtB*_6crypto*
 .text*._RNvMs_NtNtCs*_10onionbraid8balancer6timersINtB*_6TimersNtNtNtB*_6crypto*
 .text*._RNvMs_NtNtCs*_10onionbraid8balancer6timersINtB*_6TimersyE3set*
 .text*._RNvMs_NtNtCs*_10onionbraid8balancer9selectionNtB*_15ServiceBackends10conditions*
@@ -693,7 +686,8 @@ SECTIONS {
 .text*._RNvMs_NtNtCs*_12serde_saphyr2de11live_events*
 .text*._RNvMs_NtNtCs*_12serde_saphyr2de6events*
 .text*._RNvMs_NtNtCs*_12serde_saphyr2de9key_nodesNtB*_7KeyNode11fingerprint*
-.text*._RNvMs_NtNtCs*_3std6thread*
+.text*._RNvMs_NtNtCs*_3std6thread6threadNtB*_6Thread3new*
+.text*._RNvMs_NtNtCs*_3std6thread9spawnhook*
 .text*._RNvMs_NtNtCs*_5alloc*
 .text*._RNvMs_NtNtCs*_5tokio4sync6notify*
 .text*._RNvMs_NtNtCs*_5tokio4sync7oneshotINtB*_6SenderbE4send*
@@ -783,6 +777,7 @@ SECTIONS {
 .text*._RNvNtCs*_3std3env7__var_os*
 .text*._RNvNtCs*_3std4path*
 .text*._RNvNtCs*_4core3fmt*
+.text*._RNvNtCs*_4sha26sha25611compress256
 .text*._RNvNtCs*_4sha26sha512*
 .text*._RNvNtCs*_5alloc5boxed*
 .text*._RNvNtCs*_6memchr*
@@ -874,10 +869,12 @@ SECTIONS {
 .text*._RNvNvNtNtCs*_4sha2*
 .text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr10memchr_raw6detect
 .text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr10memchr_raw9find_avx2*
+.text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr11memchr2_raw6detect*
+.text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr11memchr2_raw9find_avx2*
 .text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr11memrchr_raw6detect*
 .text*._RNvNvNtNtNtCs*_6memchr4arch6x86_646memchr11memrchr_raw9find_avx2*
 .text*._RNvNvNtNtNtNtCs*_3std3sys4args*
-.text*._RNvNvNtNtNtNtNtCs*_16curve25519_dalek*
+.text*._RNvNvNtNtNtNtNtCs*_16curve25519_dalek7backend6vector10scalar_mul19vartime_double_base9spec_avx2*
 .text*._RNvNvNtNvNtCs*_16curve25519_dalek*
 .text*._RNvXCs*_6notify*
 .text*._RNvXCs*_9hashbrownNtNtCs*_3std*
@@ -896,7 +893,7 @@ SECTIONS {
 .text*._RNvXNtNtNtCs*_18tracing_subscriber*
 .text*._RNvXNtNtNtCs*_5alloc11collections5btree3mapINtB*_8BTreeMapINtNtB*_6borrow*
 .text*._RNvXNtNtNtCs*_5tokio2io4util9write_allINtB*_8WriteAllINtNtB*_5split*
-.text*._RNvXNvMsb_NtNtNtNtCs*_16curve25519_dalek*
+.text*._RNvXNvMsb_NtNtNtNtCs*_16curve25519_dalek7backend6vector4avx2*
 .text*._RNvXNvNtCs*_12serde_saphyr*
 .text*._RNvXNvNtNtCs*_5tokio*
 .text*._RNvXNvXsf_NtNtNtNtCs*_16curve25519_dalek*
@@ -914,7 +911,6 @@ SECTIONS {
 .text*._RNvXs0_NvNtNtNtCs*_5tokio*
 .text*._RNvXs1Y_NtCs*_3std*
 .text*._RNvXs1_NtCs*_10onionbraid*
-.text*._RNvXs1_NtNtCs*_10onionbraid6crypto*
 .text*._RNvXs1_NtNtCs*_10onionbraid7control6clientINtB*_7AwaitedNtB*_6ValuesENtNtB*_7command9Recipient4data*
 .text*._RNvXs1_NtNtCs*_10onionbraid7control6clientINtB*_7AwaitedNtB*_9FirstLine*
 .text*._RNvXs1_NtNtCs*_10onionbraid7control6clientINtB*_7AwaitedNtNtB*_10microdescs7ByRelay*
@@ -924,6 +920,7 @@ SECTIONS {
 .text*._RNvXs1_NtNtNtCs*_4core3ops8function5implsQNCNvMs5_NtNtCs*_12clap_builder*
 .text*._RNvXs1_NtNtNtCs*_5tokio3net3tcp6streamNtB*_9TcpStreamNtNtNtB*_2io11async_write10AsyncWrite17is_write_vectored*
 .text*._RNvXs1_NtNtNtCs*_5tokio3net4unix*
+.text*._RNvXs1b_Cs*_3aes*
 .text*._RNvXs1g_NtCs*_4core3fmtRDNtB*_5Debug*
 .text*._RNvXs1i_NtCs*_4core3fmtRINtNtCs*_5alloc4sync*
 .text*._RNvXs1i_NtCs*_4core3fmtRNtNtNtCs*_10onionbraid6config6wanted*
@@ -941,6 +938,7 @@ SECTIONS {
 .text*._RNvXs2i_NtCs*_3std*
 .text*._RNvXs3_NtCs*_10onionbraid*
 .text*._RNvXs3_NtCs*_4core*
+.text*._RNvXs3_NtNtCs*_10onionbraid6crypto*
 .text*._RNvXs3_NtNtCs*_12serde_saphyr2de11live_eventsNtB*_10LiveEventsNtNtB*_6events6Events11node_origin*
 .text*._RNvXs3_NtNtCs*_12serde_saphyr2de11live_eventsNtB*_10LiveEventsNtNtB*_6events6Events17take_empty_stream*
 .text*._RNvXs3_NtNtCs*_12serde_saphyr2de11live_eventsNtB*_10LiveEventsNtNtB*_6events6Events18reference_location*
@@ -962,7 +960,6 @@ SECTIONS {
 .text*._RNvXs5_NtNtCs*_12serde_saphyr2de6eventsNtB*_12ReplayEventsNtB*_6Events4peek*
 .text*._RNvXs5_NtNtCs*_5alloc3vec5drainINtB*_5DrainNtNtCs*_12notify_types*
 .text*._RNvXs5_NtNtCs*_5alloc3vec5drainINtB*_5DrainNtNtNtNtCs*_3std*
-.text*._RNvXs5_NtNtCs*_6cipher*
 .text*._RNvXs5_NtNtNtCs*_10onionbraid*
 .text*._RNvXs5_NtNtNtCs*_5tokio*
 .text*._RNvXs5_NtNtNtNtCs*_16curve25519_dalek*
@@ -1124,11 +1121,12 @@ SECTIONS {
 .text*.x25519_get_pub_r*
 .text*.x25519_set_priv_*
     )
-    /* Ciphers and hashes for any CPU */
+    /* Cryptography for any CPU */
     *(
 .text*._R*_3aes8backends*
 .text*._R*_6keccak8backends*
 .text*._R*_4sha26sha*
+.text*._R*_16curve25519_dalek*ifma*
     )
     /* With health checks, changes and reports */
     *(
@@ -1141,6 +1139,7 @@ SECTIONS {
 .text*._RINvMs0_NtNtCs*_4http6header3mapNtB*_9HeaderMap11try_insert2NtNtB*_4name10HeaderNameECs*_10onionbraid*
 .text*._RINvMs0_NtNtCs*_4http6header3mapNtB*_9HeaderMap4find*
 .text*._RINvMs0_NtNtCs*_4http6header3mapNtB*_9HeaderMap6remove*
+.text*._RINvMs0_NtNtNtNtCs*_3std3sys12thread_local6native4lazyINtB*_7StorageINtNtCs*_4core4cell4CellINtNtB*_6option6OptionNtNtNtNtB*_4sync*
 .text*._RINvMs0_NtNtNtNtCs*_3std3sys12thread_local6native4lazyINtB*_7StorageINtNtCs*_4core4cell7RefCellNtNtNtCs*_5hyper*
 .text*._RINvMs1_NtCs*_17prometheus_client*
 .text*._RINvMs1_NtCs*_9hashbrown3mapINtB*_7HashMapINtNtCs*_5alloc*
@@ -1279,7 +1278,6 @@ SECTIONS {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid6report7metrics*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer11inheritance*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer7failure*
-.text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer8backends8WantedBy*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_10onionbraid8balancer8snapshot*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_17prometheus_client*
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_4http6header3map9HeaderMapECs*_10onionbraid*
@@ -1315,6 +1313,7 @@ SECTIONS {
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocINtNtNtB*_8blocking4task12BlockingTaskNCNCINvNtNtCs*_10onionbraid*
 .text*._RINvNtNtNtCs*_5tokio7runtime4task3raw7deallocNCNCINvMNtNtCs*_10onionbraid*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtNtCs*_10onionbraid10descriptor5point*
+.text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtNtCs*_10onionbraid6crypto*
 .text*._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftTNtNtNtCs*_10onionbraid6crypto*
 .text*._RINvNvMs2_NtCs*_5alloc7raw_vecINtB*_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB*_5alloc6GlobalECs*_5bytes*
 .text*._RINvXNvMNtCs*_5alloc5sliceSp9to_vec_inNtNtNtCs*_10onionbraid*
@@ -1346,6 +1345,7 @@ SECTIONS {
 .text*._RNCNvMNtNtCs*_5tokio7runtime*
 .text*._RNCNvMNtNtNtCs*_5tokio3net3tcp6stream*
 .text*._RNCNvMNtNtNtCs*_5tokio3net3tcp8listener*
+.text*._RNCNvMs1_NtNtNtCs*_3std4sync4mpmc4list*
 .text*._RNCNvMs1_NtNtNtCs*_5tokio4sync4mpsc7boundedINtB*_6SenderNtNtNtCs*_10onionbraid6report*
 .text*._RNCNvMs1_NtNtNtCs*_5tokio4sync4mpsc7boundedINtB*_6SenderNtNtNtCs*_10onionbraid8balancer*
 .text*._RNCNvMs5_NtNtNtCs*_5tokio*
@@ -1397,6 +1397,7 @@ SECTIONS {
 .text*._RNvMNtNtNtCs*_10onionbraid9discovery5watch7watcherNtB*_5Watch10mark_stale*
 .text*._RNvMNtNtNtCs*_10onionbraid9discovery5watch7watcherNtB*_5Watch8catch_up*
 .text*._RNvMNtNtNtCs*_3std4sync4mpmc4list*
+.text*._RNvMNtNtNtCs*_3std4sync4mpmc7context*
 .text*._RNvMNtNtNtCs*_4jiff3fmt8friendly6parserNtB*_10SpanParser16parse_unit_value*
 .text*._RNvMNtNtNtCs*_5hyper5proto2h14connINtB*_4ConnINtNtNtCs*_10hyper_util2rt5tokio7TokioIoNtNtNtCs*_10onionbraid6health11write_first10WriteFirstENtNtCs*_5bytes5bytes5BytesNtNtB*_4role6ClientE12maybe_notify*
 .text*._RNvMNtNtNtCs*_5hyper5proto2h14connINtB*_4ConnINtNtNtCs*_10hyper_util2rt5tokio7TokioIoNtNtNtCs*_10onionbraid6health11write_first10WriteFirstENtNtCs*_5bytes5bytes5BytesNtNtB*_4role6ClientE14poll_read_body*
@@ -1412,6 +1413,7 @@ SECTIONS {
 .text*._RNvMNtNtNtNtCs*_10onionbraid8balancer6health6checks6endingNtB*_12HealthChecks13attempt_ended*
 .text*._RNvMNtNtNtNtCs*_10onionbraid8balancer6health6checks6endingNtB*_12HealthChecks9end_probe*
 .text*._RNvMNtNtNtNtCs*_10onionbraid8balancer6health6checks8starting*
+.text*._RNvMNtNtNtNtCs*_3std3sys4sync5mutex*
 .text*._RNvMNtNtNtNtCs*_3std3sys4sync7condvar*
 .text*._RNvMs0_NtNtCs*_10onionbraid6report*
 .text*._RNvMs0_NtNtCs*_4http6header3mapNtB*_9HeaderMap11try_reserveCs*_5hyper*
@@ -1420,6 +1422,7 @@ SECTIONS {
 .text*._RNvMs0_NtNtCs*_4http6header3mapNtB*_9HeaderMap5drain*
 .text*._RNvMs0_NtNtCs*_4jiff3fmt6bufferNtB*_14BorrowedBuffer16write_ascii_char*
 .text*._RNvMs0_NtNtNtCs*_10onionbraid*
+.text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB*_9SyncWaker8register*
 .text*._RNvMs0_NtNtNtCs*_5tokio4sync4mpsc4listINtB*_2RxINtNtNtCs*_5hyper6client8dispatch8EnvelopeINtNtCs*_4http7request7RequestNtNtCs*_5alloc*
 .text*._RNvMs0_NtNtNtCs*_5tokio7runtime4task7harnessINtB*_7HarnessINtNtNtB*_8blocking4task12BlockingTaskNCNCINvMNtNtCs*_10onionbraid*
 .text*._RNvMs0_NtNtNtCs*_5tokio7runtime4task7harnessINtB*_7HarnessINtNtNtB*_8blocking4task12BlockingTaskNCNCINvNtNtCs*_10onionbraid9discovery6follow6followNtNtB*_5files*
@@ -1439,6 +1442,7 @@ SECTIONS {
 .text*._RNvMs2_NtNtCs*_5tokio4util*
 .text*._RNvMs3_NtCs*_5alloc3stre12to_lowercase*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecINtNtNtNtCs*_5hyper*
+.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtCs*_10onionbraid6crypto6client*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecNtNtNtNtCs*_10onionbraid6report*
 .text*._RNvMs3_NtNtCs*_17prometheus_client7metrics6familyINtB*_6FamilyINtNtCs*_5alloc*
 .text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeINtNtNtNtCs*_5hyper*
@@ -1451,7 +1455,6 @@ SECTIONS {
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreINtNtNtB*_8blocking4task12BlockingTaskNCNCINvMNtNtCs*_10onionbraid*
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCNCINvMNtNtCs*_10onionbraid*
 .text*._RNvMs4_NtNtNtCs*_5tokio7runtime4task4coreINtB*_4CoreNCNvMNtCs*_10onionbraid*
-.text*._RNvMs5_NtNtCs*_3std2io5errorNtB*_5Error4kind*
 .text*._RNvMs5_NtNtCs*_5tokio4sync6notifyNtB*_6Notify20notify_with_strategy*
 .text*._RNvMs5_NtNtNtCs*_5hyper5proto2h14connNtB*_5State5close*
 .text*._RNvMs5_NtNtNtCs*_5tokio*
@@ -1460,14 +1463,16 @@ SECTIONS {
 .text*._RNvMs7_NtNtNtNtCs*_5alloc11collections5btree3map5entryINtB*_13OccupiedEntryTNtNtCs*_10onionbraid4time6MomentNtNtNtNtB*_8balancer*
 .text*._RNvMs8_NtNtNtCs*_5hyper*
 .text*._RNvMsP_NtNtCs*_4http*
+.text*._RNvMs_NtCs*_5alloc3vecINtB*_3VecNtNtNtNtCs*_3std*
 .text*._RNvMs_NtCs*_5alloc5boxedINtB*_3BoxINtNtNtNtCs*_3std*
 .text*._RNvMs_NtCs*_5bytes*
 .text*._RNvMs_NtNtCs*_10onionbraid6crypto6clientNtB*_9ClientKey2id*
 .text*._RNvMs_NtNtCs*_10onionbraid6report*
-.text*._RNvMs_NtNtCs*_10onionbraid8balancer16recently_removedINtB*_15RecentlyRemovedNtNtNtB*_9ob_config*
+.text*._RNvMs_NtNtCs*_10onionbraid8balancer16recently_removed*
 .text*._RNvMs_NtNtCs*_10onionbraid8balancer6timersINtB*_6TimersNtNtB*_8protocol*
 .text*._RNvMs_NtNtCs*_10onionbraid8balancer6timersINtB*_6TimersNtNtNtB*_6health*
 .text*._RNvMs_NtNtCs*_10onionbraid8balancer9selectionNtB*_15ServiceBackends17has_dead_point_in*
+.text*._RNvMs_NtNtCs*_3std6thread6threadNtB*_6Thread4park*
 .text*._RNvMs_NtNtCs*_4http*
 .text*._RNvMs_NtNtCs*_5tokio4sync7oneshotINtB*_6SenderINtNtCs*_4core6result6ResultINtNtCs*_4http8response8ResponseNtNtNtCs*_5hyper4body8incoming8IncomingENtNtB*_5error*
 .text*._RNvMs_NtNtCs*_5tokio4sync7oneshotINtB*_6SenderuE4send*
@@ -1577,7 +1582,7 @@ SECTIONS {
 .text*._RNvXs2_NtNtCs*_10onionbraid10descriptor*
 .text*._RNvXs2_NtNtCs*_4core5slice3cmpNtNtNtCs*_10onionbraid*
 .text*._RNvXs2_NtNtNtCs*_5hyper5proto2h14role*
-.text*._RNvXs3_NtNtCs*_10onionbraid*
+.text*._RNvXs3_NtNtCs*_10onionbraid10descriptor*
 .text*._RNvXs3_NtNtCs*_5tokio4sync7oneshotINtB*_8ReceiveruENtNtNtCs*_4core6future6future6Future4pollCs*_10onionbraid*
 .text*._RNvXs3_NtNtNtCs*_4core*
 .text*._RNvXs3_NtNtNtCs*_5hyper*

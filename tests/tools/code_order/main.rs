@@ -20,7 +20,8 @@ const HEADER: &str = "\
    neighbours. This puts what a daemon does run in one place. A pattern that is missing or stale costs only memory. */";
 
 /// The choice among these is made at run time, and callgrind's CPU lacks the instructions for some.
-const FOR_OTHER_CPUS: [&str; 3] = ["_R*_3aes8backends*", "_R*_6keccak8backends*", "_R*_4sha26sha*"];
+const FOR_OTHER_CPUS: [&str; 4] =
+    ["_R*_3aes8backends*", "_R*_6keccak8backends*", "_R*_4sha26sha*", "_R*_16curve25519_dalek*ifma*"];
 
 /// AWS-LC's assembly has no section for each function, so it is named by file. Those with `_alt`, for CPUs without ADX,
 /// stay where they are.
@@ -44,7 +45,7 @@ fn main() {
     print_assembly(".text");
     // A function goes to the first group that matches it.
     print_group("Up to the first publication", patterns::covering(&to_publish, &functions));
-    print_group("Ciphers and hashes for any CPU", FOR_OTHER_CPUS.map(str::to_owned).into());
+    print_group("Cryptography for any CPU", FOR_OTHER_CPUS.map(str::to_owned).into());
     print_group("With health checks, changes and reports", patterns::covering(&later, &functions));
     println!("  }}\n}} INSERT AFTER .text;");
     println!("SECTIONS {{\n  .rodata.daemon : {{");
