@@ -12,25 +12,23 @@ struct Size {
     name: &'static str,
     services: usize,
     backends: usize,
-    /// onionbalance takes a minute or more each time.
-    python_runs: usize,
 }
 
 /// Before and after each run of onionbalance. Ours are so short that a few would sample only one moment of a machine
 /// whose speed varies.
 const RUNS_AROUND_PYTHON: usize = 10;
 
-const SMALL: Size = Size { name: "1 service, 8 backends", services: 1, backends: 8, python_runs: 3 };
-const LARGE: Size =
-    Size { name: "100 services, 3 backends each", services: 100, backends: 3, python_runs: 1 };
+const SMALL: Size = Size { name: "1 service, 8 backends", services: 1, backends: 8 };
+const LARGE: Size = Size { name: "100 services, 3 backends each", services: 100, backends: 3 };
 
 pub fn compare(effort: Effort) -> Vec<Row> {
-    let sizes = match effort {
-        Effort::Full => vec![SMALL, LARGE],
-        Effort::Smoke => vec![Size { python_runs: 1, ..SMALL }],
+    // onionbalance takes a minute or more each time.
+    let (sizes, python_runs) = match effort {
+        Effort::Full => (vec![SMALL, LARGE], 3),
+        Effort::Smoke => (vec![SMALL], 1),
     };
     let mut rows = Vec::new();
-    for Size { name, services, backends, python_runs } in sizes {
+    for Size { name, services, backends } in sizes {
         let stage = Stage::new(services, backends);
         let mut ours = Vec::new();
         let mut python = Vec::new();
