@@ -28,6 +28,8 @@ pub struct Requests {
     queues: Queues,
     window: Window,
     times: Times,
+    /// When the window last had room for a request that was no failover, and gave it a turn.
+    others_last_had_room: Moment,
     last_serial: u64,
     fetches: Vec<Open<Fetch>>,
     uploads: Vec<Open<UploadToHsDir>>,
@@ -47,15 +49,31 @@ impl Requests {
     /// The requester must be scheduled again after its turn.
     pub fn next_turn(&mut self, now: Moment) -> Option<Turn> {
         self.window.advance(now);
-        let mut room = self.room();
-        if self.queues.is_next_turn_by_age() && self.have_failovers_had_their_time(now) {
-            room.for_others = room.for_failover;
+        if let Some(turn) = self.turn_in_place_of_a_failover(now) {
+            return Some(turn);
         }
+        let room = self.room();
+        let turn = self.queues.next_turn(now, |head| room.admits(head))?;
+        if turn.priority != Priority::Failover {
+            self.others_last_had_room = now;
+        }
+        Some(turn)
+    }
+
+    /// Once failovers have shut other work out for long enough, that gets the turns by age, and the room of a failover.
+    fn turn_in_place_of_a_failover(&mut self, now: Moment) -> Option<Turn> {
+        if !self.queues.is_next_turn_by_age() || !self.are_others_shut_out(now) {
+            return None;
+        }
+        let room = self.room();
+        let room = Room { for_failover: false, for_others: room.for_failover, ..room };
         self.queues.next_turn(now, |head| room.admits(head))
     }
 
-    fn have_failovers_had_their_time(&self, now: Moment) -> bool {
-        self.waits(now).any(|(priority, wait)| priority == Priority::Failover && wait > FAILOVERS_ALONE)
+    fn are_others_shut_out(&self, now: Moment) -> bool {
+        let mut waits_of_others = self.waits(now).filter(|(priority, _)| *priority != Priority::Failover);
+        now.since(self.others_last_had_room) > FAILOVERS_ALONE
+            && waits_of_others.any(|(_, wait)| wait > FAILOVERS_ALONE)
     }
 
     fn room(&self) -> Room {

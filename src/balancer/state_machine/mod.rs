@@ -305,7 +305,7 @@ impl Balancer {
         }
     }
 
-    /// Drops all open requests, and leaves them due for when tor is ready again.
+    /// Drops all open requests, and leaves them due for when tor is ready again. Until then nothing counts as waiting.
     fn suspend(&mut self, tor: TorStatus) {
         let now = self.cx.now.moment;
         if self.tor == TorStatus::Ready {
@@ -315,6 +315,7 @@ impl Balancer {
         self.ob_config.end_attempts(None, &mut self.cx);
         self.cx.actions.retain(|action| matches!(action, Action::Report(_)));
         self.cx.requests.suspend();
+        self.backlogs = Backlogs::default();
         self.checks.repeat_open_probes(now);
         self.backends.update_all(&mut self.cx, Backend::repeat_open_lookup);
         for (&address, service) in &mut self.services {

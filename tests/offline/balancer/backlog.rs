@@ -262,7 +262,9 @@ fn a_day_costs_each_service_a_bounded_number_of_circuits_and_commands() {
     // As for 600 backends or more.
     unchecked.settings.refresh_interval = Some(Duration::from_mins(10));
     unchecked.reload();
-    for (name, mut world) in [("checked through tor", checked(setup, Via::Tor)), ("unchecked", unchecked)] {
+    let cases =
+        [("checked through tor", checked(setup, Via::Tor), 120, 150), ("unchecked", unchecked, 65, 120)];
+    for (name, mut world, most_circuits, most_commands) in cases {
         world.start_network_timers();
         world.run(3600);
         world.forget();
@@ -271,7 +273,7 @@ fn a_day_costs_each_service_a_bounded_number_of_circuits_and_commands() {
         let circuits_an_hour = (world.hosts[0].tor.circuits.counts.requests - before) / 24 / SERVICES;
         let commands = (world.uploads.len() + world.ob_config_uploads.len()) / SERVICES;
         eprintln!("{name}: {circuits_an_hour} circuits an hour, and {commands} HSPOST commands a day");
-        assert!(circuits_an_hour <= 120 && commands <= 150);
+        assert!(circuits_an_hour <= most_circuits && commands <= most_commands);
     }
 }
 
@@ -317,36 +319,52 @@ fn fetches_for_removed_backends_keep_their_places_only_as_long_as_a_circuit_take
     assert!(!world.fetches.is_empty());
 }
 
-#[test]
-fn older_work_gets_turns_during_a_long_backlog_of_failovers() {
-    let mut world =
-        checked(Setup { services: 200, profile: Profile::Harsh, ..Setup::default() }, Via::Direct);
-    settle(&mut world);
-    world.edit_all(|number, service| {
-        if number >= 160 {
-            service.backends[0].admin = AdminState::Drained;
-        }
-    });
-    for service in 0..160 {
-        world.stop_backend(3 * service);
-    }
-    world.run(90);
+/// How many turns the failovers get in two minutes, and how many all other work.
+fn turns_during_a_backlog(world: &mut World) -> (u64, u64) {
     let before = world.snapshot(0).load.queues;
     world.run(120);
     let after = world.snapshot(0).load.queues;
-    let turns =
-        Priority::ALL.map(|priority| after[priority as usize].turns - before[priority as usize].turns);
-    let [failovers, others @ ..] = turns;
-    let others: u64 = others.iter().sum();
     assert!(after[Priority::Failover as usize].length > 0, "the backlog was over too soon");
-    assert!((1..=failovers / 7 + 1).contains(&others), "{turns:?}");
+    let [failovers, others @ ..] =
+        Priority::ALL.map(|priority| after[priority as usize].turns - before[priority as usize].turns);
+    (failovers, others.iter().sum())
+}
+
+#[test]
+fn other_work_gets_one_turn_in_eight_during_a_long_backlog_of_failovers() {
+    for (drains_at, deaths_at) in [(0, 1), (30, 0)] {
+        let mut world =
+            checked(Setup { services: 200, profile: Profile::Harsh, ..Setup::default() }, Via::Direct);
+        settle(&mut world);
+        for second in 0..100 {
+            if second == drains_at {
+                world.edit_all(|number, service| {
+                    if number >= 160 {
+                        service.backends[0].admin = AdminState::Drained;
+                    }
+                });
+            }
+            if second == deaths_at {
+                (0..160).for_each(|service| world.stop_backend(3 * service));
+            }
+            world.run(1);
+        }
+        let (failovers, others) = turns_during_a_backlog(&mut world);
+        let expected = failovers / 10..=failovers / 7 + 1;
+        assert!(expected.contains(&others), "drains at {drains_at} s: {others} beside {failovers}");
+    }
 }
 
 /// The alert that tor cannot keep up goes by this wait, and its advice is no use for a tor that is down.
 #[test]
 fn nothing_counts_as_waiting_for_a_turn_while_there_is_no_tor() {
-    let mut world = World::steady(3);
+    let mut world = World::with(Setup { services: 200, profile: Profile::Harsh, ..Setup::default() });
+    world.run(90);
+    assert_eq!(world.snapshot(0).load.backlogs, [Backlog::Requests]);
     world.disconnect(0);
     world.run(1200);
-    assert!(world.snapshot(0).load.queues.iter().all(|queue| queue.longest_wait.is_zero()));
+    let load = world.snapshot(0).load;
+    assert!(load.queues.iter().any(|queue| queue.length > 0));
+    assert!(load.queues.iter().all(|queue| queue.longest_wait.is_zero()));
+    assert_eq!(load.backlogs, []);
 }
