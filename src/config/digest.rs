@@ -35,12 +35,13 @@ fn hash_service(service: &WantedService, hasher: &mut DefaultHasher) {
         max_points,
         health_check,
         audience,
+        publicity,
         counter_kind,
         is_withdrawn,
     } = service;
     let delegated_until = key.delegation().map(|delegation| delegation.runs_out.0);
     (key.address(), delegated_until, name, max_points, health_check, counter_kind, is_withdrawn).hash(hasher);
-    audience.clients().hash(hasher);
+    (audience.clients(), publicity).hash(hasher);
     discover.as_ref().map(|discover| &discover.addresses).hash(hasher);
     // A command knows nothing of the backends that have joined the daemon.
     let listed = backends.iter().filter(|backend| !matches!(backend.origin, Origin::Joined(_)));

@@ -50,6 +50,6 @@ pub use resolve::{Discovered, resolve};
 pub use tenant::parse_tenant_annotation;
 pub use values::{clean_name, parse_interval, parse_listen, parse_object_name};
 pub use wanted::{
-    AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Tier, Transport, Via,
+    AdminState, CheckAddress, Generation, HealthCheck, Named, Overridden, Publicity, Tier, Transport, Via,
     WantedBackend, WantedService, WantedState,
 };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::discover::Discover;
 use super::overrides::OverridesLocation;
-use super::wanted::{AdminState, CheckAddress, HealthCheck, Tier, WantedBackend};
+use super::wanted::{AdminState, CheckAddress, HealthCheck, Publicity, Tier, WantedBackend};
 use crate::crypto::{ClientKey, CounterKind, FrontendKey, OnionAddress};
 
 #[derive(Clone, Debug, Default)]
@@ -39,8 +39,9 @@ pub struct ServiceOptions {
     pub name: Option<Arc<str>>,
     pub max_points: Option<usize>,
     pub health_check: Option<Arc<HealthCheck>>,
-    /// The folder of authorized clients. Without one the service is public.
+    /// The folder of authorized clients.
     pub clients_from: Option<PathBuf>,
+    pub publicity: Publicity,
     pub counter_kind: CounterKind,
     /// For backends whose source gives only a name and an address.
     pub by_backend_name: Vec<NamedOptions>,

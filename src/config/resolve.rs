@@ -8,7 +8,9 @@ use super::joined::{JoinState, Origin};
 use super::overrides::{BackendOverrides, Overrides};
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
-use super::wanted::{AdminState, Generation, Overridden, Via, WantedBackend, WantedService, WantedState};
+use super::wanted::{
+    AdminState, Generation, Overridden, Publicity, Via, WantedBackend, WantedService, WantedState,
+};
 use crate::crypto::{CounterKind, OnionAddress};
 use crate::descriptor::{Audience, MAX_POINTS};
 
@@ -84,6 +86,7 @@ fn resolve_service(
         None => before?.backends.clone(),
     };
     let audience = match config.options.clients_from.as_deref() {
+        None if config.options.publicity == Publicity::Denied => Audience::nobody(),
         None => Audience::Everyone,
         Some(folder) => match discovered.audiences.get(folder) {
             Some(&audience) => audience.clone(),
@@ -99,6 +102,7 @@ fn resolve_service(
         max_points: config.options.max_points.unwrap_or(MAX_POINTS),
         health_check: config.options.health_check.clone(),
         audience,
+        publicity: config.options.publicity,
         counter_kind: config.options.counter_kind,
         is_withdrawn: false,
     })

@@ -37,6 +37,7 @@ pub(super) struct Service {
     pub health_check: Setting<Mapping<HealthCheck>>,
     /// The path of a folder of `.auth` files.
     pub authorized_clients: Setting<Text>,
+    pub public: Setting<Number>,
     /// `onionbalance` or `tor`.
     pub revision_counter: Setting<Text>,
 }
@@ -50,6 +51,7 @@ overlay!(Service {
     max_intro_points,
     health_check,
     authorized_clients,
+    public,
     revision_counter
 });
 
@@ -176,6 +178,7 @@ pub(super) struct Annotation {
     pub max_intro_points: Setting<Number>,
     pub health_check: Setting<Mapping<HealthCheck>>,
     pub authorized_clients: Setting<Text>,
+    pub public: Setting<Number>,
     pub revision_counter: Setting<Text>,
     /// By the backend's name in the status.
     pub backends: Setting<Entries<Mapping<NamedBackend>>>,
@@ -188,6 +191,7 @@ overlay!(Annotation {
     max_intro_points,
     health_check,
     authorized_clients,
+    public,
     revision_counter,
     backends,
     refresh_interval,

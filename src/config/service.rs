@@ -9,7 +9,8 @@ use super::parsed::ServiceOptions;
 use super::problems::ConfigError;
 use super::schema;
 use super::scope::Scope;
-use super::values::{parse_counter_kind, parse_whole};
+use super::values::{parse_counter_kind, parse_switch, parse_whole};
+use super::wanted::Publicity;
 use super::yaml::{Mapping, Number, RESTRICTION, Setting, Text, Value};
 use crate::descriptor::MAX_POINTS;
 
@@ -18,6 +19,7 @@ pub(super) struct ServiceSettings<'d> {
     max_intro_points: &'d Setting<Number>,
     health_check: &'d Setting<Mapping<schema::HealthCheck>>,
     authorized_clients: &'d Setting<Text>,
+    public: &'d Setting<Number>,
     revision_counter: &'d Setting<Text>,
     quoting: Quoting,
 }
@@ -29,11 +31,12 @@ impl<'d> From<&'d schema::Service> for ServiceSettings<'d> {
             max_intro_points,
             health_check,
             authorized_clients,
+            public,
             revision_counter,
             ..
         } = service;
         let quoting = Quoting::Allowed;
-        Self { name, max_intro_points, health_check, authorized_clients, revision_counter, quoting }
+        Self { name, max_intro_points, health_check, authorized_clients, public, revision_counter, quoting }
     }
 }
 
@@ -44,12 +47,13 @@ impl<'d> From<&'d schema::Annotation> for ServiceSettings<'d> {
             max_intro_points,
             health_check,
             authorized_clients,
+            public,
             revision_counter,
             ..
         } = annotation;
         // Its writer can aim a check at anything that the pod reaches, and reads the failures in Events.
         let quoting = Quoting::Forbidden;
-        Self { name, max_intro_points, health_check, authorized_clients, revision_counter, quoting }
+        Self { name, max_intro_points, health_check, authorized_clients, public, revision_counter, quoting }
     }
 }
 
@@ -72,9 +76,18 @@ impl<'d> ServiceSettings<'d> {
         let clients_from =
             scope.value(RESTRICTION, self.authorized_clients, |text| Ok(context.folder.join(text)))?;
         if clients_from.is_none() && !self.authorized_clients.is_absent() {
-            let cure = "name a folder of .auth files, or remove it to make the service public";
+            let cure = "name a folder of .auth files, or write `public: true` in its place";
             return Err(scope.missing(RESTRICTION, self.authorized_clients, cure));
         }
+        let publicity = match scope.value("public", self.public, parse_switch)? {
+            Some(true) if clients_from.is_some() => {
+                let why = format!("`public: true` contradicts `{RESTRICTION}`; remove one of the two");
+                return Err(scope.error(self.public.line, why));
+            }
+            Some(true) => Publicity::Declared,
+            Some(false) => Publicity::Denied,
+            None => Publicity::Unstated,
+        };
         let counter_kind =
             scope.value("revision-counter", self.revision_counter, parse_counter_kind)?.unwrap_or_default();
         Ok(ServiceOptions {
@@ -82,6 +95,7 @@ impl<'d> ServiceSettings<'d> {
             max_points,
             health_check,
             clients_from,
+            publicity,
             counter_kind,
             by_backend_name: Vec::new(),
         })

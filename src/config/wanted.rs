@@ -58,6 +58,7 @@ pub struct WantedService {
     pub max_points: usize,
     pub health_check: Option<Arc<HealthCheck>>,
     pub audience: Audience,
+    pub publicity: Publicity,
     pub counter_kind: CounterKind,
     /// Its descriptors are to list nothing.
     pub is_withdrawn: bool,
@@ -73,6 +74,7 @@ impl WantedService {
             max_points: MAX_POINTS,
             health_check: None,
             audience: Audience::Everyone,
+            publicity: Publicity::Unstated,
             counter_kind: CounterKind::default(),
             is_withdrawn: false,
         }
@@ -81,6 +83,15 @@ impl WantedService {
     pub fn frontend(&self) -> Named {
         Named { address: self.key.address(), name: self.name.clone() }
     }
+}
+
+/// What the setting `public` says. Only the operator's word opens a service that has been private.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Publicity {
+    Declared,
+    Denied,
+    #[default]
+    Unstated,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -14,6 +14,10 @@ pub enum Audience {
 }
 
 impl Audience {
+    pub fn nobody() -> Self {
+        Self::Clients(Arc::default())
+    }
+
     pub fn clients(&self) -> Option<&[ClientId]> {
         match self {
             Self::Everyone => None,
