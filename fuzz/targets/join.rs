@@ -4,9 +4,8 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use onionbraid::config::Joined;
 use onionbraid::crypto::JoinSecrets;
-use onionbraid::join::{self, Announcement, Hello, Identity, Report};
+use onionbraid::join::{self, Attested, Hello, Report};
 use onionbraid_fuzz::{identity, rng};
 use snow::Builder;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -54,18 +53,20 @@ async fn run_ours(stream: DuplexStream, role: Role, secrets: &JoinSecrets) -> bo
     let say = |number: &u8| *number;
     match role {
         Role::Backend => {
-            let own = Identity { address, name: "web1".into() };
-            let Ok((channel, hello)) = join::accept(stream, secrets, &[address], &own).await else {
+            let Ok((channel, hello, _)) = join::accept(stream, secrets, &[address], &identity(), "web1").await else {
                 return false;
             };
             assert_eq!(hello.frontend, address);
-            channel.converse(secrets_in_force.subscribe(), facts.subscribe(), say, |_: Report| {}).await;
+            channel.converse(secrets_in_force.subscribe(), facts.subscribe(), say, |_: Report| Ok(())).await;
         }
         Role::Balancer => {
             let hello = Hello { frontend: address, balancer: 1 };
-            let Ok((channel, backend)) = join::connect(stream, secrets, hello).await else { return false };
-            assert!(!backend.name.contains(char::is_control));
-            let hear = |announcement: Announcement| _ = Joined::from(announcement);
+            let Ok((channel, mut claim)) = join::connect(stream, secrets, hello).await else { return false };
+            // The handshake is new each time, so no input can hold its proof.
+            let hear = |said: Attested| {
+                assert!(claim.check(said).is_err());
+                Ok(())
+            };
             channel.converse(secrets_in_force.subscribe(), facts.subscribe(), say, hear).await;
         }
     }

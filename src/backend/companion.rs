@@ -16,8 +16,8 @@ use super::port::Forward;
 use super::{own_tor, secret_file, target_check};
 use crate::clock::Clock;
 use crate::control::Access;
-use crate::crypto::OnionAddress;
-use crate::join::{Identity, State};
+use crate::crypto::{IdentityKey, OnionAddress};
+use crate::join::State;
 use crate::listen::listen;
 use crate::report::Server;
 use crate::report::http::open_probes;
@@ -58,7 +58,7 @@ impl Companion {
     pub async fn open_join_port(
         &mut self,
         options: JoinOptions,
-        address: OnionAddress,
+        key: IdentityKey,
         frontends: Vec<OnionAddress>,
     ) -> Result<(), String> {
         let secrets = watch::Sender::new(secret_file::read(&options.secret_file)?);
@@ -68,7 +68,8 @@ impl Companion {
         info!("waiting for balancers on {}", listener.local_addr().map_err(unusable)?);
         let port = JoinPort {
             frontends,
-            identity: Identity { address, name: dns_lookup::get_hostname().unwrap_or_default().into() },
+            key,
+            name: dns_lookup::get_hostname().unwrap_or_default(),
             secrets: secrets.subscribe(),
             facts: self.facts.subscribe(),
             balancers: self.balancers.clone(),

@@ -5,15 +5,15 @@
 use std::path::Path;
 
 use crate::config::read_secret;
-use crate::crypto::{OnionAddress, generate_tors_file, is_tors_file};
+use crate::crypto::{IdentityKey, OnionAddress, generate_tors_file, is_tors_file};
 use crate::discovery::IdentityFile;
 use crate::save::{Existing, save};
 
 const SECRET_KEY: &str = "hs_ed25519_secret_key";
 const MADE_FROM_THE_KEY: [&str; 2] = ["hostname", "hs_ed25519_public_key"];
 
-/// Returns the address of the key in `service_dir`, and makes a key if there has never been one.
-pub(super) fn keep_or_make(service_dir: &Path, frontends: &[OnionAddress]) -> Result<OnionAddress, String> {
+/// Returns the key in `service_dir`, and makes one if there has never been one.
+pub(super) fn keep_or_make(service_dir: &Path, frontends: &[OnionAddress]) -> Result<IdentityKey, String> {
     let path = service_dir.join(SECRET_KEY);
     let shown = path.display();
     let is_there = |name: &str| service_dir.join(name).symlink_metadata().is_ok();
@@ -27,7 +27,8 @@ pub(super) fn keep_or_make(service_dir: &Path, frontends: &[OnionAddress]) -> Re
         save(&path, &generate_tors_file(&mut rand::rng()), 0o600, Existing::Keep)?;
     }
 
-    let address = IdentityFile::read(&path)?.key.address();
+    let key = IdentityFile::read(&path)?.key;
+    let address = key.address();
     if frontends.contains(&address) {
         return Err(format!(
             "{shown} is the key of the frontend {address}, which belongs on the balancer only; give this backend \
@@ -40,5 +41,5 @@ pub(super) fn keep_or_make(service_dir: &Path, frontends: &[OnionAddress]) -> Re
              restore tor's file, or give this backend a new address with an empty --tor-data"
         ));
     }
-    Ok(address)
+    Ok(key)
 }

@@ -14,8 +14,8 @@ use tracing::{debug, info, warn};
 use super::balancers::Balancers;
 use super::facts::Facts;
 use crate::clock::Clock;
-use crate::crypto::{JoinSecrets, OnionAddress};
-use crate::join::{self, Channel, Hello, Identity, JoinError, Report};
+use crate::crypto::{IdentityKey, JoinSecrets, OnionAddress};
+use crate::join::{self, Channel, Hello, JoinError, Prover, Report};
 
 /// Beyond this the oldest is dropped, so that stalled strangers cannot keep a balancer out.
 const MOST_HANDSHAKES: usize = 64;
@@ -25,14 +25,16 @@ const MOST_WARNINGS_IN_INTERVAL: usize = 32;
 
 pub(super) struct JoinPort {
     pub frontends: Vec<OnionAddress>,
-    pub identity: Identity,
+    pub key: IdentityKey,
+    pub name: String,
     pub secrets: watch::Receiver<JoinSecrets>,
     pub facts: watch::Receiver<Facts>,
     pub balancers: watch::Sender<Balancers>,
     pub clock: Clock,
 }
 
-type Handshake = Result<(Channel<TcpStream>, Hello), JoinError>;
+type Opened = (Channel<TcpStream>, Hello, Prover);
+type Handshake = Result<Opened, JoinError>;
 
 impl JoinPort {
     pub async fn serve(self, listener: TcpListener) {
@@ -48,9 +50,9 @@ impl JoinPort {
                 biased;
                 Some(_) = conversations.join_next() => {}
                 Some(ended) = handshakes.join_next() => match ended {
-                    Ok((peer, Ok((channel, hello)))) if conversations.len() < MOST_BALANCERS => {
+                    Ok((peer, Ok(opened))) if conversations.len() < MOST_BALANCERS => {
                         connections += 1;
-                        conversations.spawn(port.clone().converse(connections, peer, channel, hello));
+                        conversations.spawn(port.clone().converse(connections, peer, opened));
                     }
                     Ok((peer, Ok(_))) => refusals.log(peer, format!("{MOST_BALANCERS} are connected already")),
                     Ok((peer, Err(why))) if why.is_mismatch() => refusals.log(peer, why.to_string()),
@@ -75,15 +77,20 @@ impl JoinPort {
     async fn shake_hands(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) -> (IpAddr, Handshake) {
         _ = stream.set_nodelay(true);
         let secrets = self.secrets.borrow().clone();
-        (peer.ip().to_canonical(), join::accept(stream, &secrets, &self.frontends, &self.identity).await)
+        (
+            peer.ip().to_canonical(),
+            join::accept(stream, &secrets, &self.frontends, &self.key, &self.name).await,
+        )
     }
 
-    async fn converse(self: Arc<Self>, number: u64, peer: IpAddr, channel: Channel<TcpStream>, hello: Hello) {
+    async fn converse(self: Arc<Self>, number: u64, peer: IpAddr, (channel, hello, prover): Opened) {
         info!("the balancer of {} at {peer} has connected", hello.frontend);
         let hear = |Report { standing }| {
             self.balancers.send_modify(|balancers| balancers.report(number, hello.balancer, standing));
+            Ok(())
         };
-        let why = channel.converse(self.secrets.clone(), self.facts.clone(), Facts::announcement, hear).await;
+        let say = |facts: &Facts| prover.attest(facts.announcement());
+        let why = channel.converse(self.secrets.clone(), self.facts.clone(), say, hear).await;
         info!("the connection of the balancer at {peer} has ended: {why}");
         self.balancers.send_modify(|balancers| balancers.disconnected(number, self.clock.now().moment));
     }

@@ -16,7 +16,7 @@ use super::port::{Forward, VirtualPort};
 use super::targets::Targets;
 use super::torrc::{ob_config, torrc};
 use crate::control::{Supervisor, TorFolder};
-use crate::crypto::OnionAddress;
+use crate::crypto::{IdentityKey, OnionAddress};
 use crate::save::{Existing, save};
 use crate::signals::Signals;
 
@@ -38,6 +38,7 @@ pub struct Options {
 /// A backend that has its folder and its key.
 pub struct Backend {
     pub address: OnionAddress,
+    key: IdentityKey,
     options: Options,
     folder: TorFolder,
 }
@@ -49,17 +50,19 @@ impl Backend {
             return Err(format!("--port gives port {} twice; give each port one target", port.number).into());
         }
         let folder = TorFolder::claim(&options.tor_data)?;
-        let address = identity::keep_or_make(folder.path(), &options.frontends)?;
+        let key = identity::keep_or_make(folder.path(), &options.frontends)?;
         write(&folder.path().join("ob_config"), &ob_config(&options.frontends))?;
-        Ok(Self { address, options, folder })
+        Ok(Self { address: key.address(), key, options, folder })
     }
 
     /// Returns `Ok` when asked to stop.
     pub async fn run(self, mut signals: Signals) -> Result<(), Box<dyn Error>> {
-        let Self { address, options, folder } = self;
+        let Self { key, options, folder, .. } = self;
         let mut companion = Companion::new();
         if let Some(join) = options.join {
-            companion.open_join_port(join, address, options.frontends).await?;
+            companion.open_join_port(join, key, options.frontends).await?;
+        } else {
+            drop(key);
         }
         if let Some(listen) = options.listen {
             companion.open_probe_port(listen).await?;

@@ -14,9 +14,9 @@ use super::blinding::{BlindedId, TimePeriod};
 use super::counter::RevisionCounter;
 use super::primitives::sha3;
 
-/// A service's long-term key (`KS_hs_id`). It signs nothing itself, and only derives other keys.
+/// A service's long-term key (`KS_hs_id`). It derives other keys, and signs nothing itself but a backend's join proof.
 pub struct IdentityKey {
-    pair: KeyPair,
+    pub(super) pair: KeyPair,
     pub(super) counter_key: Zeroizing<[u8; 32]>,
 }
 

@@ -10,6 +10,7 @@ mod curve;
 mod delegation;
 mod descriptor_key;
 mod frontend;
+mod join_proof;
 mod join_secret;
 mod keyfile;
 mod keys;
@@ -29,6 +30,7 @@ pub use curve::{is_ed25519_form_of, is_ed25519_key, x25519_as_ed25519};
 pub use delegation::{Calendar, Delegation, DelegationError, MAX_PERIODS};
 pub use descriptor_key::{DescriptorKey, DescriptorVerifier};
 pub use frontend::{FrontendKey, FrontendKeyError};
+pub use join_proof::JoinProof;
 pub use join_secret::{JoinSecret, JoinSecretError, JoinSecrets};
 pub use keyfile::{
     KeyFileError, address_of_misplaced_seed, address_of_public_key, generate_pem, generate_tors_file,

@@ -29,13 +29,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Channel<S> {
     }
 
     /// Keeps saying what `say` makes of `facts`, and passes all that the other side says to `hear`. Returns why that
-    /// has ended, which it also does once `secrets` lack the one that opened the connection.
+    /// has ended, which it also does if `hear` fails, or once `secrets` lack the one that opened the connection.
     pub async fn converse<Facts, Said: Serialize + PartialEq, Heard: DeserializeOwned>(
         self,
         mut secrets: watch::Receiver<JoinSecrets>,
         facts: watch::Receiver<Facts>,
         say: impl Fn(&Facts) -> Said,
-        hear: impl FnMut(Heard),
+        hear: impl FnMut(Heard) -> Result<(), JoinError>,
     ) -> JoinError {
         let Self { stream, noise, secret } = self;
         let (input, output) = tokio::io::split(stream);
@@ -73,7 +73,7 @@ async fn speak<Facts, Said: Serialize + PartialEq>(
 async fn listen<Heard: DeserializeOwned>(
     mut input: impl AsyncRead + Unpin,
     noise: &StatelessTransportState,
-    mut hear: impl FnMut(Heard),
+    mut hear: impl FnMut(Heard) -> Result<(), JoinError>,
 ) -> Result<Infallible, JoinError> {
     let mut nonce = 0;
     loop {
@@ -82,7 +82,7 @@ async fn listen<Heard: DeserializeOwned>(
         let mut message = vec![0; sealed.len()];
         let length = noise.read_message(nonce, &sealed, &mut message)?;
         nonce += 1;
-        hear(serde_json::from_slice(&message[..length])?);
+        hear(serde_json::from_slice(&message[..length])?)?;
     }
 }
 

@@ -26,6 +26,12 @@ pub enum JoinError {
          one with the lower version"
     )]
     WrongVersion { balancer: u32, backend: u32 },
+    #[error("it gives no proof that it has the key of its address; upgrade onionbraid on that backend")]
+    NoProof,
+    #[error(
+        "it gives an address whose key it does not have; find out what runs there, and replace the join secret"
+    )]
+    WrongProof,
     #[error("it has sent something that is not in the join protocol")]
     Malformed,
     #[error("the connection's secret is no longer in the file")]
@@ -35,7 +41,14 @@ pub enum JoinError {
 impl JoinError {
     /// It lasts until the operator changes something.
     pub fn is_mismatch(&self) -> bool {
-        matches!(self, Self::WrongSecret | Self::WrongFrontend(_) | Self::WrongVersion { .. })
+        matches!(
+            self,
+            Self::WrongSecret
+                | Self::WrongFrontend(_)
+                | Self::WrongVersion { .. }
+                | Self::NoProof
+                | Self::WrongProof
+        )
     }
 }
 

@@ -18,7 +18,8 @@ use tokio::time::timeout;
 use super::channel::Channel;
 use super::error::JoinError;
 use super::messages::{Hello, Identity, VERSION, Version, Versioned, Welcome};
-use crate::crypto::{JoinSecret, JoinSecrets, OnionAddress};
+use super::proof::{Claim, Prover};
+use crate::crypto::{IdentityKey, JoinSecret, JoinSecrets, OnionAddress};
 
 const NOISE: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
 const PROLOGUE: &[u8] = b"onionbraid join";
@@ -34,7 +35,7 @@ pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
     mut stream: S,
     secrets: &JoinSecrets,
     hello: Hello,
-) -> Result<(Channel<S>, Identity), JoinError> {
+) -> Result<(Channel<S>, Claim), JoinError> {
     let handshake = async {
         let mut challenge = Challenge::default();
         stream.read_exact(&mut challenge).await?;
@@ -58,10 +59,8 @@ pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
             }
             let Welcome { backend } = serde_json::from_slice(&payload)?;
             let identity = backend.ok_or(JoinError::WrongFrontend(hello.frontend))?;
-            return Ok((
-                Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone()),
-                identity,
-            ));
+            let claim = Claim::new(identity, noise.get_handshake_hash());
+            return Ok((Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone()), claim));
         }
         Err(JoinError::WrongSecret)
     };
@@ -73,8 +72,9 @@ pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
     mut stream: S,
     secrets: &JoinSecrets,
     frontends: &[OnionAddress],
-    identity: &Identity,
-) -> Result<(Channel<S>, Hello), JoinError> {
+    key: &IdentityKey,
+    name: &str,
+) -> Result<(Channel<S>, Hello, Prover), JoinError> {
     let handshake = async {
         let challenge: Challenge = rand::random();
         stream.write_all(&challenge).await?;
@@ -86,10 +86,12 @@ pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
                 let mut noise = start(secret, &challenge, |builder| builder.build_responder())?;
                 let Some(payload) = open(&mut noise, message) else { continue };
                 let verdict = judge(&payload, frontends);
-                let backend = verdict.is_ok().then(|| identity.clone());
+                let backend = verdict.is_ok().then(|| Identity { address: key.address(), name: name.into() });
                 stream.write_all(&seal(&mut noise, Welcome { backend })?).await?;
+                let hello = verdict?;
+                let prover = Prover::new(key, noise.get_handshake_hash());
                 let channel = Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone());
-                return Ok((channel, verdict?));
+                return Ok((channel, hello, prover));
             }
         }
         // The balancer cannot open this, and so knows a wrong secret from a lost connection.

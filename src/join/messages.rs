@@ -40,8 +40,8 @@ pub(super) struct Welcome {
     pub backend: Option<Identity>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Identity {
     #[serde(serialize_with = "write_address", deserialize_with = "read_address")]
     pub address: OnionAddress,
     #[serde(serialize_with = "write_name", deserialize_with = "read_name")]

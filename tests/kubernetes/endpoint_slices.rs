@@ -32,8 +32,7 @@ pub fn every_pod_of_the_service_joins_and_an_outage_changes_nothing(_: &Cluster)
     let service = format!("{}/backends", tenant.namespace);
     scene.install.set(&format!("discover: {{endpoint-slices: {service}, secret-file: join.secret}}"));
     let pods = [0, 1, 2, 3].map(|index: u8| {
-        let address = scene.backends[usize::from(index)].address();
-        ScriptedBackend::start(fleet.address(index), &fleet.secret, address, "pod")
+        ScriptedBackend::start(fleet.address(index), &fleet.secret, u64::from(index) + 1, "pod")
     });
     let pod =
         |index: u8, conditions: Value| json!({"addresses": [Fleet::ip(index)], "conditions": conditions});

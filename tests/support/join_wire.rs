@@ -17,6 +17,8 @@ pub const MESSAGE: usize = 640;
 pub struct Wire {
     pub stream: Arc<TcpStream>,
     noise: Arc<StatelessTransportState>,
+    /// What the backend's proof is a signature of.
+    pub to_sign: Vec<u8>,
     said: u64,
     heard: u64,
 }
@@ -76,8 +78,9 @@ pub fn answer(mut stream: TcpStream, secret: &str, welcome: &Value) -> Option<(W
 
 impl Wire {
     fn new(stream: TcpStream, noise: HandshakeState) -> Self {
+        let to_sign = [b"onionbraid join proof", noise.get_handshake_hash()].concat();
         let noise = Arc::new(noise.into_stateless_transport_mode().unwrap());
-        Self { stream: Arc::new(stream), noise, said: 0, heard: 0 }
+        Self { stream: Arc::new(stream), noise, to_sign, said: 0, heard: 0 }
     }
 
     pub fn frame(&mut self, message: &Value) -> Vec<u8> {

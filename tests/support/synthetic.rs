@@ -170,8 +170,12 @@ pub fn odd_points() -> Vec<OddPoint> {
     ]
 }
 
+pub fn seed(number: u64) -> [u8; 32] {
+    bytes("identity", number)
+}
+
 pub fn identity(number: u64) -> IdentityKey {
-    IdentityKey::from_seed(&bytes("identity", number))
+    IdentityKey::from_seed(&seed(number))
 }
 
 pub fn key(number: u64) -> Arc<FrontendKey> {

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -10,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::crypto::JoinSecrets;
 use crate::discovery::feed::Standings;
-use crate::join::{self, Announcement, Hello, Identity, JoinError, Report};
+use crate::join::{self, Announcement, Hello, JoinError, Proven, Report};
 use crate::time::{Backoff, Jitter};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -24,7 +25,7 @@ pub(super) struct Dialer {
 }
 
 pub(super) enum LinkEvent {
-    Heard(Identity, Announcement),
+    Heard(Proven, Announcement),
     /// An attempt to connect has failed, or the connection has ended.
     Failed(JoinError),
 }
@@ -53,12 +54,19 @@ impl Dialer {
             timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await.map_err(|_| JoinError::Silent)??;
         stream.set_nodelay(true)?;
         let secrets = self.secrets.borrow().clone();
-        let (channel, identity) = join::connect(stream, &secrets, self.hello).await?;
+        let (channel, mut claim) = join::connect(stream, &secrets, self.hello).await?;
 
-        let subject = (self.hello.frontend, identity.address);
-        let report =
-            |standings: &Standings| Report { standing: standings.get(&subject).copied().unwrap_or_default() };
-        let hear = |announcement| tell(LinkEvent::Heard(identity.clone(), announcement));
+        let proven = OnceLock::new();
+        let report = |standings: &Standings| {
+            let standing = proven.get().and_then(|&backend| standings.get(&(self.hello.frontend, backend)));
+            Report { standing: standing.copied().unwrap_or_default() }
+        };
+        let hear = |said| {
+            let (backend, announcement) = claim.check(said)?;
+            _ = proven.set(backend.address());
+            tell(LinkEvent::Heard(backend, announcement));
+            Ok(())
+        };
         Err(channel.converse(self.secrets.clone(), self.standings.clone(), report, hear).await)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::config::{JoinState, Joined, Origin, WantedBackend};
 use crate::crypto::OnionAddress;
-use crate::join::{Announcement, Identity, JoinError};
+use crate::join::{Announcement, JoinError, Proven};
 use crate::time::Moment;
 
 pub(super) const MOST_ADDRESSES: usize = 512;
@@ -52,7 +52,7 @@ enum Link {
 }
 
 struct Member {
-    identity: Identity,
+    identity: Proven,
     joined: Arc<Joined>,
 }
 
@@ -78,13 +78,7 @@ impl Roster {
         }
     }
 
-    pub fn heard(
-        &mut self,
-        address: SocketAddr,
-        identity: Identity,
-        announcement: Announcement,
-        now: Moment,
-    ) {
+    pub fn heard(&mut self, address: SocketAddr, identity: Proven, announcement: Announcement, now: Moment) {
         let Some(peer) = self.peers.get_mut(&address) else { return };
         let since = if let Link::Open { since, .. } = peer.link { since } else { now };
         peer.link = Link::Open { since, last_heard: now };
@@ -157,12 +151,12 @@ impl Roster {
         let members: BTreeMap<OnionAddress, &Member> = peers
             .iter()
             .filter_map(|peer| peer.member.as_ref())
-            .map(|member| (member.identity.address, member))
+            .map(|member| (member.identity.address(), member))
             .collect();
         let backend = |member: &Member| WantedBackend {
-            name: Some(member.identity.name.clone()).filter(|name| !name.is_empty()),
+            name: Some(member.identity.name().clone()).filter(|name| !name.is_empty()),
             origin: Origin::Joined(member.joined.clone()),
-            ..member.identity.address.into()
+            ..member.identity.address().into()
         };
         Some(members.into_values().map(backend).collect())
     }

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use onionbraid::clock;
 use onionbraid::crypto::{JoinSecrets, OnionAddress};
-use onionbraid::join::{self, Announcement, Identity, Report, State};
+use onionbraid::join::{self, Announcement, Report, State};
 use serde_json::json;
 use tokio::sync::watch;
 
 use super::site::{Service, entry, flag};
-use crate::support::synthetic::Backend;
+use crate::support::synthetic::{Backend, identity};
 
 /// It stops answering when it is dropped.
 pub struct Pod {
@@ -40,7 +40,8 @@ impl Pod {
             entry(&site.api.get(&site.own_path(&format!("secrets/{secret_name}"))), "join.secret").unwrap();
         let port = JoinPort {
             frontend: flag(&deployment, "frontend")[0].parse().unwrap(),
-            identity: Identity { address: backend.address(), name: name.as_str().into() },
+            number,
+            name: name.clone(),
             secrets: JoinSecrets::parse(str::from_utf8(&secret).unwrap()).unwrap(),
         };
         let state = watch::Sender::new(State::Ready);
@@ -62,7 +63,8 @@ impl Pod {
 #[derive(Clone)]
 struct JoinPort {
     frontend: OnionAddress,
-    identity: Identity,
+    number: u64,
+    name: String,
     secrets: JoinSecrets,
 }
 
@@ -84,12 +86,14 @@ impl JoinPort {
     }
 
     async fn converse(self, stream: tokio::net::TcpStream, states: watch::Receiver<State>) {
-        let Ok((channel, _)) = join::accept(stream, &self.secrets, &[self.frontend], &self.identity).await
+        let key = identity(self.number);
+        let Ok((channel, _, prover)) =
+            join::accept(stream, &self.secrets, &[self.frontend], &key, &self.name).await
         else {
             return;
         };
         let secrets = watch::Sender::new(self.secrets);
-        let say = |state: &State| Announcement { state: *state, uploads: Vec::new() };
-        channel.converse(secrets.subscribe(), states, say, |_: Report| {}).await;
+        let say = |state: &State| prover.attest(Announcement { state: *state, uploads: Vec::new() });
+        channel.converse(secrets.subscribe(), states, say, |_: Report| Ok(())).await;
     }
 }

@@ -7,6 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::thread::sleep;
 use std::time::Duration;
 
+use data_encoding::BASE64;
+use ed25519_dalek::{Signature, VerifyingKey};
 use onionbraid::crypto::OnionAddress;
 use serde_json::{Value, json};
 
@@ -65,7 +67,7 @@ impl Rig {
 }
 
 #[test]
-fn it_gives_its_address_and_keeps_saying_its_state() {
+fn it_proves_its_address_and_keeps_saying_its_state() {
     let rig = Rig::new();
     let mut hello = rig.hello();
     hello["of_a_later_release"] = json!(true);
@@ -73,7 +75,11 @@ fn it_gives_its_address_and_keeps_saying_its_state() {
     assert_eq!(welcome["version"], 1);
     assert_eq!(welcome["backend"]["address"], rig.member.address.to_string());
     for _ in 0..3 {
-        assert_eq!(wire.hear(), Some(json!({"state": "starting", "uploads": []})));
+        let heard = wire.hear().unwrap();
+        assert_eq!(heard, json!({"state": "starting", "uploads": [], "proof": heard["proof"]}));
+        let proof = BASE64.decode(heard["proof"].as_str().unwrap().as_bytes()).unwrap();
+        let key = VerifyingKey::from_bytes(rig.member.address.as_bytes()).unwrap();
+        key.verify_strict(&wire.to_sign, &Signature::from_slice(&proof).unwrap()).unwrap();
         wire.say(&json!({"standing": "pending", "of_a_later_release": true})).unwrap();
     }
     assert_eq!(rig.member.http.request("GET", "/readyz"), (503, "its tor has yet to publish\n".to_owned()));

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::thread::sleep;
 use std::time::Duration;
 
+use ed25519_dalek::SigningKey;
 use onionbraid::clock;
 use serde_json::json;
 
@@ -13,7 +14,7 @@ use crate::support::name_server::{NAME, NameServer};
 use crate::support::process::Signal;
 use crate::support::scene::Scene;
 use crate::support::scripted_backend::ScriptedBackend;
-use crate::support::synthetic::identity;
+use crate::support::synthetic::{identity, seed};
 use crate::support::wait_until;
 
 /// Only the first `listed` of the backends are under `instances`.
@@ -26,8 +27,8 @@ fn scene_with(backends: u64, listed: usize, name: impl std::fmt::Display) -> (Sc
 }
 
 fn backend(scene: &Scene, fleet: &Fleet, index: u8) -> ScriptedBackend {
-    let address = scene.backends[usize::from(index)].address();
-    ScriptedBackend::start(fleet.address(index), &fleet.secret, address, &format!("host{index}"))
+    assert!(usize::from(index) < scene.backends.len());
+    ScriptedBackend::start(fleet.address(index), &fleet.secret, u64::from(index) + 1, &format!("host{index}"))
 }
 
 fn ips(count: u8) -> impl Iterator<Item = Ipv4Addr> {
@@ -87,12 +88,75 @@ fn a_backend_is_believed_only_as_far_as_its_descriptor_verifies() {
     let claimed = identity(77).address();
     let period = scene.tor.state().view.current_ring().slot.period;
     scene.tor.state().descriptors.insert(claimed.bare(), scene.backends[1].descriptor(period));
-    let joining = ScriptedBackend::start(fleet.address(1), &fleet.secret, claimed, "a\nb\x1b[2J");
+    let joining = ScriptedBackend::start(fleet.address(1), &fleet.secret, 77, "a\nb\x1b[2J");
     let daemon = scene.start();
     wait_until("its descriptor to be refused", 60, || scene.install.states() == "up missing");
     scene.await_only(&[0]);
-    assert_eq!(joining.state().last_report, json!({"standing": "pending"}));
+    assert_eq!(joining.state().last_report["standing"], "pending");
     assert!(!daemon.log().contains('\x1b'));
+}
+
+#[test]
+fn a_peer_that_cannot_prove_an_address_has_no_say_over_it() {
+    const FORGED: &str = "it gives an address whose key it does not have";
+    let (scene, fleet) = scene_with(2, 2, Fleet::ip(0));
+    let daemon = scene.start();
+    scene.await_published();
+    let victim = scene.backends[1].address();
+    let peer = backend(&scene, &fleet, 0);
+    peer.await_standing("accepted");
+    // It has its own key, a proof that the victim has given on another connection, or nothing.
+    let recorded = data_encoding::BASE64.encode(&identity(2).prove(&[0; 32]).0);
+    for (key, said, complaint) in [
+        (Some(SigningKey::from_bytes(&seed(1))), json!({"state": "leaving"}), FORGED),
+        (None, json!({"state": "starting"}), "it gives no proof"),
+        (None, json!({"state": "unwell", "cause": "tor_silent", "proof": recorded}), FORGED),
+    ] {
+        let complaints = daemon.log().matches(complaint).count();
+        let mut state = peer.state();
+        state.welcome["backend"]["address"] = victim.to_string().into();
+        state.key = key;
+        state.announcement = Some(said);
+        state.announcement.as_mut().unwrap()["uploads"] = json!([]);
+        let connections = state.hellos.len();
+        state.hang_up();
+        drop(state);
+        wait_until("it to have said that twice", 30, || peer.state().hellos.len() > connections + 2);
+        let status = status_of(&scene.install, victim);
+        assert_eq!((&status["state"], &status["join"]), (&json!("up"), &json!(null)));
+        daemon.await_log(complaint, complaints + 1, 30);
+        assert_eq!(peer.state().last_report["standing"], "pending");
+        let listing = scene.tor.state().published(&scene.key.address).unwrap();
+        assert!(scene.backends[1].points_in(&listing) > 0);
+    }
+}
+
+/// As in a rolling upgrade, where a balancer may start before any backend gives a proof.
+#[test]
+fn what_is_published_stays_until_a_backend_with_a_proof_is_ready() {
+    let Some(names) = NameServer::start() else { return };
+    let (scene, fleet) = scene_with(2, 0, NAME);
+    let start = || scene.install.spawn(&mut names.daemon(&scene.install, &scene.tor.socket()));
+    let old = backend(&scene, &fleet, 0);
+    names.set(ips(1));
+    let earlier = start();
+    old.await_standing("accepted");
+    drop(earlier);
+
+    old.state().key = None;
+    let uploads = scene.tor.count("+HSPOST");
+    let daemon = start();
+    daemon.await_log("upgrade onionbraid on that backend", 1, 30);
+    let new = backend(&scene, &fleet, 1);
+    new.announce("starting");
+    names.set(ips(2));
+    daemon.await_log("backends are starting", 1, 30);
+    assert_eq!(scene.tor.count("+HSPOST"), uploads);
+    assert_eq!(old.state().last_report["standing"], "pending");
+
+    new.announce("ready");
+    new.await_standing("accepted");
+    scene.await_only(&[1]);
 }
 
 #[test]

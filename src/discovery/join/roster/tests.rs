@@ -13,8 +13,8 @@ fn address(number: u8) -> SocketAddr {
     SocketAddr::from(([10, 0, 0, number], 9037))
 }
 
-fn identity(number: u8) -> Identity {
-    Identity { address: IdentityKey::from_seed(&[number; 32]).address(), name: number.to_string().into() }
+fn identity(number: u8) -> Proven {
+    Proven::holder_of(&IdentityKey::from_seed(&[number; 32]), &number.to_string())
 }
 
 impl Run {
