@@ -104,6 +104,32 @@ pub fn its_rights_on_secrets_and_deployments_stop_at_its_namespace(cluster: &Clu
     }
 }
 
+pub fn its_rights_on_services_stop_at_the_namespaces_that_it_serves(cluster: &Cluster) {
+    let release = Release::new(cluster);
+    let served = [cluster.namespace().namespace, release.tenant.namespace.clone()];
+    release.install(&json!({}));
+    release.install(&json!({"controller": {"namespaces": served}}));
+    for question in ["list services", "patch services --subresource=status", "create events"] {
+        for namespace in &served {
+            wait_until(question, 30, || may(&release, &format!("{question} -n {namespace}")));
+        }
+        wait_until(&format!("it not to {question} elsewhere"), 30, || {
+            !may(&release, &format!("{question} -n default"))
+        });
+    }
+}
+
+pub fn helm_template_opens_every_namespace_only_when_told(cluster: &Cluster) {
+    let release = Release::new(cluster);
+    let output = release.helm("template edge", &json!({})).output().unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("set controller.allNamespaces"));
+    let is_cluster_wide =
+        |controller| release.render(&json!({"controller": controller})).to_string().contains("ClusterRole");
+    assert!(is_cluster_wide(json!({"allNamespaces": true})));
+    assert!(!is_cluster_wide(json!({"namespaces": ["shop"]})));
+}
+
 pub fn a_change_for_the_backends_restarts_it_and_their_owner_stays(cluster: &Cluster) {
     let release = Release::new(cluster);
     let template_with = |controller: Value| {
@@ -125,7 +151,7 @@ pub fn a_change_for_the_backends_restarts_it_and_their_owner_stays(cluster: &Clu
 
 pub fn an_upgrade_neither_forgets_the_namespaces_nor_takes_a_bad_quantity(cluster: &Cluster) {
     let release = Release::new(cluster);
-    release.install(&json!({"controller": {"namespaces": ["shop"]}}));
+    release.install(&json!({"controller": {"namespaces": [cluster.namespace().namespace]}}));
     release.assert_refused(&json!({"replicaCount": 3}), "would let every namespace");
     let with = |resources| json!({"controller": {"allNamespaces": true, "backendTemplate": {"resources": resources}}});
     release.assert_refused(&with(json!({"requests": {"memory": "128MB"}})), "memory");
@@ -141,7 +167,9 @@ pub fn prometheus_takes_the_alert_rules(cluster: &Cluster) {
 
     let release = Release::new(cluster);
     let values = json!({"prometheusRule": {"enabled": true, "labels": {"release": "prometheus"}}});
-    for (values, is_controller) in [(with_key(values.clone()), false), (values, true)] {
+    let mut as_controller = values.clone();
+    as_controller["controller"] = json!({"allNamespaces": true});
+    for (values, is_controller) in [(with_key(values), false), (as_controller, true)] {
         let rule = &release.render(&values)[format!("PrometheusRule/{NAME}")];
         assert_eq!(rule["metadata"]["labels"]["release"], "prometheus");
         let rules = rule["spec"].to_string();

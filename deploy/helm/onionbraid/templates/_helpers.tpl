@@ -56,14 +56,14 @@ app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
 {{- end }}
 
 {{/*
-Takes `root`. It may also take `name` or `suffix`, `isClusterWide`, `labels`, `annotations`, and the selector's suffix
-as `part`.
+Takes `root`. It may also take `name` or `suffix`, `namespace` or `isClusterWide`, `labels`, `annotations`, and the
+selector's suffix as `part`.
 */}}
 {{- define "onionbraid.metadata" -}}
 metadata:
   name: {{ .name | default (print (include "onionbraid.name" .root) (.suffix | default "")) | quote }}
   {{- if not .isClusterWide }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   {{- end }}
   labels: {{- include "onionbraid.labels" (list .root (.part | default "") .labels) | nindent 4 }}
   {{- with merge dict (.annotations | default dict) .root.Values.annotations }}

@@ -1,6 +1,6 @@
-{{- /* Takes `root`, `kind`, `name` and `rules`. */}}
+{{- /* Takes `root`, `kind`, `name` and `rules`, and may take another `namespace` than the release's. */}}
 {{- define "onionbraid.grant" }}
-{{- $metadata := include "onionbraid.metadata" (dict "root" .root "name" .name "isClusterWide" (eq .kind "ClusterRole")) }}
+{{- $metadata := include "onionbraid.metadata" (dict "root" .root "name" .name "namespace" .namespace "isClusterWide" (eq .kind "ClusterRole")) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}
@@ -98,6 +98,11 @@ automountServiceAccountToken: false
 {{- if eq $mode "controller" }}
 {{- /* Releases of one name may stand in several namespaces. */}}
 {{- $unique := printf "%s.%s" $name .Release.Namespace }}
-{{- include "onionbraid.grant" (dict "root" . "kind" "ClusterRole" "name" $unique "rules" (include "onionbraid.rulesForServices" .)) }}
+{{- $rules := include "onionbraid.rulesForServices" . }}
+{{- range .Values.controller.namespaces }}
+{{- include "onionbraid.grant" (dict "root" $ "kind" "Role" "name" $unique "namespace" . "rules" $rules) }}
+{{- else }}
+{{- include "onionbraid.grant" (dict "root" $ "kind" "ClusterRole" "name" $unique "rules" $rules) }}
+{{- end }}
 {{- end }}
 {{- end }}

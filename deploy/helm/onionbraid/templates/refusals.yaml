@@ -15,9 +15,13 @@
 {{- if and $installed (not $wasController) }}
 {{- fail "this release balances a key's address, and without key.existingSecret the controller would replace it; give your values again, or uninstall it first" }}
 {{- end }}
-{{- $wasLimited := dig "data" "namespaces" "" ($wasController | default dict) }}
-{{- if and $wasLimited (not .Values.controller.namespaces) (not .Values.controller.allNamespaces) }}
+{{- if not (or .Values.controller.namespaces .Values.controller.allNamespaces) }}
+{{- if dig "data" "namespaces" "" (lookup "v1" "ConfigMap" .Release.Namespace (print $name "-controller")) }}
 {{- fail "this upgrade would let every namespace have onion addresses; give your values again, or set controller.allNamespaces" }}
+{{- else if not (lookup "v1" "Namespace" "" "kube-system") }}
+{{- /* Under `helm template` every lookup finds nothing, so a forgotten value looks like a first install. */}}
+{{- fail "these values would let every namespace have onion addresses, and the chart cannot see what is installed; give controller.namespaces, or set controller.allNamespaces" }}
+{{- end }}
 {{- else if and .Values.controller.namespaces .Values.controller.allNamespaces }}
 {{- fail "give controller.namespaces or controller.allNamespaces, and not both" }}
 {{- end }}
