@@ -33,6 +33,10 @@ pub struct PodArgs {
     /// Keep the hostname, readiness and backend counts in this ConfigMap
     #[arg(long, value_name = "NAME", requires = "name", value_parser = parse_object_name)]
     status_configmap: Option<String>,
+
+    /// Let the annotation have `via: direct` and `check-address`, with which its writer can probe all that the pod reaches
+    #[arg(long, env = "ONIONBRAID_ALLOW_DIRECT_CHECKS")]
+    allow_direct_checks: bool,
 }
 
 impl PodArgs {
@@ -42,8 +46,13 @@ impl PodArgs {
         use crate::discovery::kubernetes::{self, Pod};
 
         let Some((name, namespace)) = self.name.clone().zip(self.namespace.clone()) else { return Ok(None) };
-        let pod =
-            Pod { name, namespace, key: self.key.clone(), status_config_map: self.status_configmap.clone() };
+        let pod = Pod {
+            name,
+            namespace,
+            key: self.key.clone(),
+            status_config_map: self.status_configmap.clone(),
+            allows_direct_checks: self.allow_direct_checks,
+        };
         let (feed, subject) = kubernetes::start(pod).await?;
         options.observer = Some(crate::report::kubernetes::observer(subject));
         options.places.status_socket.fallback = Some(super::status_socket::IN_POD.into());

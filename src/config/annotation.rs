@@ -12,6 +12,7 @@ use super::schema;
 use super::scope::Scope;
 use super::service::ServiceSettings;
 use super::values::{parse_interval, parse_object_name};
+use super::wanted::{Publicity, Via};
 use super::yaml::{Document, Mapping, Value};
 use crate::crypto::FrontendKey;
 
@@ -25,6 +26,8 @@ pub struct Annotation {
 }
 
 impl Annotation {
+    pub const MAX_SIZE: usize = 32 << 10;
+
     /// Paths in `text` start from `folder`.
     pub fn parse(
         text: &str,
@@ -33,8 +36,8 @@ impl Annotation {
         warnings: &mut Warnings,
     ) -> Result<Self, ConfigError> {
         let name = format!("the annotation {ANNOTATION}");
-        if text.len() > MAX_SIZE {
-            return Err(ConfigError(format!("{name} is over the limit of {} KiB", MAX_SIZE >> 10)));
+        if text.len() > Self::MAX_SIZE {
+            return Err(ConfigError(format!("{name} is over the limit of {} KiB", Self::MAX_SIZE >> 10)));
         }
         let mut document = Document::new(name, text);
         let root = document.parse::<Mapping<schema::Annotation>>()?;
@@ -59,8 +62,28 @@ impl Annotation {
 
     /// Whether a text, however broken, looks meant to restrict the service.
     pub fn may_restrict(text: &str) -> bool {
-        let text = text.to_lowercase();
-        text.contains("authori") || text.contains("clients")
+        let text = text.to_lowercase().replace(['"', '\'', ' '], "").replace('_', "-");
+        let words = ["authori", "clients", "client-auth", "restricted", "private:"];
+        words.iter().any(|word| text.contains(word))
+            || (text.contains("public:") && !text.contains("public:true"))
+    }
+
+    /// Lets nobody in, unless it names clients. Returns whether it has done so.
+    pub fn close(&mut self) -> bool {
+        let names_no_clients = self.options.clients_from.is_none();
+        if names_no_clients {
+            self.options.publicity = Publicity::Denied;
+        }
+        names_no_clients
+    }
+
+    /// Takes out whatever would have the daemon connect to a host of the writer's choice. Returns whether there was any.
+    pub fn remove_direct_checks(&mut self) -> bool {
+        let mut had_any = self.options.health_check.take_if(|check| check.via == Via::Direct).is_some();
+        for named in &mut self.options.by_backend_name {
+            had_any |= named.options.check_address.take().is_some();
+        }
+        had_any
     }
 
     /// The config of a pod: one service, whose backends are those in the status of the object `name`.
@@ -95,5 +118,3 @@ fn parse_backends<'d>(
     }
     Ok(by_name)
 }
-
-const MAX_SIZE: usize = 32 << 10;

@@ -1,3 +1,5 @@
+use std::net::{Ipv4Addr, TcpListener};
+
 use onionbraid::clock;
 use serde_json::json;
 
@@ -109,7 +111,9 @@ pub fn weights_drains_and_checks_go_by_backend_name(cluster: &Cluster) {
     let scene = Scene::new(3);
     let app = App::new("up");
     tenant.set_backends(scene.addresses());
-    let _daemon = start(&tenant, &scene);
+    mount_secret(&scene.install, &scene.key, &[]);
+    let mut pod = tenant.pod("shop-tor-sa", &scene.install, &scene.tor.socket());
+    let _daemon = scene.install.spawn(pod.env("ONIONBRAID_ALLOW_DIRECT_CHECKS", "true"));
     scene.await_published();
     tenant.annotate(&format!(
         "health-check: {{via: direct, interval: 1s}}\nbackends:\n  shop-tor-obb-1: {{weight: 2}}\n  \
@@ -125,6 +129,47 @@ pub fn weights_drains_and_checks_go_by_backend_name(cluster: &Cluster) {
     app.stop();
     tenant.await_event("BackendUnhealthy", "obb-2", 1);
     scene.await_only(&[0]);
+}
+
+pub fn a_direct_check_needs_the_flag_and_the_other_settings_do_not(cluster: &Cluster) {
+    let tenant = cluster.tenant(2);
+    let scene = Scene::new(2);
+    let target = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    target.set_nonblocking(true).unwrap();
+    tenant.set_backends(scene.addresses());
+    tenant.annotate(&format!(
+        "health-check: {{via: direct, interval: 1s}}\nbackends:\n  shop-tor-obb-1: {{check-address: '{}'}}\n  \
+         shop-tor-obb-2: {{drain: true}}",
+        target.local_addr().unwrap()
+    ));
+    let _daemon = start(&tenant, &scene);
+    scene.await_only(&[0]);
+    tenant.await_event("Published", "", 1);
+    assert!(target.accept().is_err(), "it has made a direct check");
+    tenant.await_event("InvalidConfig", "--allow-direct-checks", 1);
+}
+
+pub fn what_looks_meant_to_make_it_private_closes_it(cluster: &Cluster) {
+    for (verb, slip, why) in [
+        ("annotate", "onionbraid.io/config=authorized-clients: .", "onionbraid.io/config is unknown"),
+        ("annotate", "onionbraid/config=authorized-clients: [.", "onionbraid/config, line"),
+        ("label", "onionbraid/config=authorized-clients", "is a label"),
+    ] {
+        let tenant = cluster.tenant(1);
+        let scene = Scene::new(1);
+        let is_public = || scene.tor.is_readable_by_anyone(&scene.key.address);
+        tenant.set_backends(scene.addresses());
+        let _daemon = start(&tenant, &scene);
+        scene.await_published();
+        tenant.kubectl(&[verb, "obs/shop", slip]);
+        wait_until("its descriptors to be replaced", 60, || !is_public());
+        tenant.await_event("InvalidConfig", why, 1);
+        tenant.await_event("InvalidConfig", "closed to everyone", 1);
+
+        tenant.kubectl(&[verb, "obs/shop", &format!("{}-", slip.split_once('=').unwrap().0)]);
+        tenant.annotate("public: true");
+        wait_until("it to open", 60, is_public);
+    }
 }
 
 pub fn a_secret_may_hold_a_delegation_and_clients(cluster: &Cluster) {

@@ -197,7 +197,8 @@ pub fn every_setting_of_the_annotation_takes_effect(cluster: &Cluster) {
          shop-tor-obb-2: {{weight: 3, check-address: 127.0.0.1, client-key: backend-key}}\n  \
          shop-tor-obb-3: {{drain: true, check-address: 127.0.0.1}}"
     ));
-    let daemon = install.spawn(&mut tenant.pod("shop-tor-sa", install, &scene.tor.socket()));
+    let daemon =
+        install.spawn(tenant.pod("shop-tor-sa", install, &scene.tor.socket()).arg("--allow-direct-checks"));
 
     let instances = json!([
         {"name": "shop-tor-obb-1", "state": "up", "weight": 3, "check": "passing"},

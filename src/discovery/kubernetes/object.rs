@@ -1,10 +1,12 @@
 //! What an OnionBalancedService says, and which of the backends in its status are ours.
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use crate::config::ANNOTATION;
+use crate::config::{ANNOTATION, Stray, find_strays};
 
 /// What the API server last said.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +29,7 @@ pub(super) enum ObjectState {
 pub(super) struct Object {
     pub uid: String,
     pub annotation: String,
+    pub strays: Vec<Stray>,
     /// The frontend's, or empty.
     pub hostname: String,
     /// By number.
@@ -59,10 +62,15 @@ impl Object {
         Self {
             uid: object.uid().unwrap_or_default(),
             annotation: object.annotations().get(ANNOTATION).cloned().unwrap_or_default(),
+            strays: find_strays(pairs(object.annotations()), pairs(object.labels()), &[ANNOTATION]),
             hostname: text(&status["hostname"]),
             backends,
         }
     }
+}
+
+fn pairs(mapping: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
+    mapping.iter().map(|(name, value)| (name.as_str(), value.as_str()))
 }
 
 /// Without a sign or leading zeros.

@@ -11,7 +11,7 @@ use super::api::{self, KIND};
 use super::object::{Object, ObjectState, ObjectView};
 use super::status::StatusProvider;
 use super::subject::{Fault, Present, Subject};
-use crate::config::{Annotation, Config, ConfigError, Source, Warnings, parse_address};
+use crate::config::{ANNOTATION, Annotation, Config, ConfigError, Source, Warnings, parse_address};
 use crate::crypto::{FrontendKey, OnionAddress};
 use crate::discovery::api_server::connect;
 use crate::discovery::disk::{Cause, Disk, Failure};
@@ -29,6 +29,7 @@ pub struct Pod {
     pub key: PathBuf,
     /// Wins over the annotation's.
     pub status_config_map: Option<String>,
+    pub allows_direct_checks: bool,
 }
 
 /// Fails if the key is broken now, or there is no cluster to ask. Whatever the API server does is outlasted.
@@ -162,17 +163,45 @@ impl PodConfig {
                 self.resolver.configure(Config::default());
             }
             ObjectState::Present(object) => {
+                let mut may_restrict = object.strays.iter().any(|stray| stray.may_restrict);
+                errors.extend(object.strays.iter().map(|stray| stray.message.clone()));
                 if let Err(failure) = self.adopt(&object.annotation, disk) {
-                    self.fall_back(&object.annotation, failure.cause, disk);
+                    may_restrict |=
+                        failure.cause == Cause::Broken && Annotation::may_restrict(&object.annotation);
+                    self.fall_back(failure.cause, disk);
                     errors.push(failure.message);
                 }
                 if let Some(good) = &self.last_good {
                     warnings.extend(&good.warnings);
-                    self.resolver.configure(good.parsed.config(self.key.clone(), &self.pod.name));
+                    let annotation = self.made_safe(good.parsed.clone(), may_restrict, errors);
+                    self.resolver.configure(annotation.config(self.key.clone(), &self.pod.name));
                 }
             }
         }
         warnings
+    }
+
+    /// The rest of it stays in force, since it may have clients and drains.
+    fn made_safe(
+        &self,
+        mut annotation: Annotation,
+        may_restrict: bool,
+        errors: &mut Vec<String>,
+    ) -> Annotation {
+        if may_restrict && annotation.close() {
+            errors.push(format!(
+                "the service is closed to everyone, since something on its object looks meant to make it private; mend \
+                 that, and write `authorized-clients: .` or `public: true` in the annotation {ANNOTATION}"
+            ));
+        }
+        if !self.pod.allows_direct_checks && annotation.remove_direct_checks() {
+            errors.push(format!(
+                "the annotation {ANNOTATION}: no direct check is made, since it could be aimed at anything that the \
+                 pod reaches; remove `via: direct` and each `check-address`, or give the daemon --allow-direct-checks \
+                 or ONIONBRAID_ALLOW_DIRECT_CHECKS=true"
+            ));
+        }
+        annotation
     }
 
     /// Makes `text` the last good annotation, if it is good.
@@ -184,11 +213,11 @@ impl PodConfig {
         Ok(())
     }
 
-    fn fall_back(&mut self, failed: &str, cause: Cause, disk: &mut Disk) {
+    fn fall_back(&mut self, cause: Cause, disk: &mut Disk) {
         let text = match &self.last_good {
             Some(good) => good.text.clone(),
-            // The defaults are public, and are no stand-in for an annotation that can be read in a moment.
-            None if cause == Cause::Broken && !Annotation::may_restrict(failed) => String::new(),
+            // The defaults are no stand-in for an annotation that can be read in a moment.
+            None if cause == Cause::Broken => String::new(),
             None => return,
         };
         // If this fails too, what was last made of it stays.

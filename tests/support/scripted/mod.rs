@@ -164,6 +164,16 @@ impl ScriptedTor {
         self.state().script = Box::new(script);
     }
 
+    /// Whether any HSDir holds a descriptor of that address that needs no client key.
+    pub fn is_readable_by_anyone(&self, address: &OnionAddress) -> bool {
+        let state = self.state();
+        state.view.rings.iter().any(|ring| {
+            let reader = DescriptorReader::new(address, ring.slot.period);
+            let mut held = state.stores.0.iter().filter(|((blinded, _), _)| blinded == reader.blinded());
+            held.any(|(_, text)| reader.verify(text, clock::wall()).is_ok())
+        })
+    }
+
     pub fn count(&self, command: &str) -> usize {
         self.state().commands.iter().filter(|line| line.starts_with(command)).count()
     }
