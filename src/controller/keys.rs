@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::names::ServiceId;
-use super::objects::{KEY_ENTRY, KeySecret, RESTORE_ANNOTATION};
+use super::objects::{ADDRESS_ANNOTATION, KEY_ENTRY, KeySecret, RESTORE_ANNOTATION};
 use super::reason::{Reason, Verdict};
+use super::record::Record;
 use super::service::Service;
 use super::world::World;
 
@@ -26,20 +27,44 @@ pub enum KeyWrite {
     },
 }
 
-pub fn key_state(service: &Service, world: &World, held: Option<Arc<KeySecret>>) -> KeyState {
+pub fn key_state(
+    service: &Service,
+    world: &World,
+    held: Option<Arc<KeySecret>>,
+    before: Option<&Record>,
+) -> KeyState {
     let id = &service.id;
-    let in_deployment = world.deployment(id).and_then(|deployment| deployment.address);
-    let has_had_key = held.is_some() || service.status.recorded_address().or(in_deployment).is_some();
-    if !has_had_key && world.key_secret(id).is_none() {
-        return KeyState { write: Some(KeyWrite::Create), ..KeyState::default() };
+    let secret = world.key_secret(id);
+    let is_new = secret.is_none() && held.is_none() && before.is_none();
+    match (service.pinned(), secret.and_then(|secret| secret.address())) {
+        (None, _) if is_new => KeyState { write: Some(KeyWrite::Create), ..KeyState::default() },
+        (Some(pinned), _) if is_new => {
+            let alarm = Reason::WaitingForKey.because(format!(
+                "the administrator must put the key of {pinned} into the Secret {}, as {KEY_ENTRY}",
+                id.key_secret()
+            ));
+            KeyState { alarm: Some(alarm), ..KeyState::default() }
+        }
+        (Some(pinned), Some(found)) if found != pinned => {
+            let held = held.filter(|held| held.address() == Some(pinned));
+            let fault = format!(
+                "holds the key of another address than {pinned}, which {ADDRESS_ANNOTATION} asks for"
+            );
+            KeyState { alarm: Some(alarm(Reason::WrongKey, id, &fault, held.is_some())), held, write: None }
+        }
+        _ => existing_key_state(id, world, held),
     }
-    existing_key_state(id, world, held)
 }
 
 /// For a name that has had a key, whether or not a Service has that name now.
 pub fn existing_key_state(id: &ServiceId, world: &World, held: Option<Arc<KeySecret>>) -> KeyState {
     let Some(secret) = world.key_secret(id) else {
-        let alarm = alarm(Reason::KeyMissing, id, "is gone", held.is_some());
+        let mut alarm = alarm(Reason::KeyMissing, id, "is gone", held.is_some());
+        alarm.message += &format!(
+            ". To give the address up instead, delete the Service or its annotation, wait for its backends to go, \
+             and then delete the Secret {}",
+            id.record()
+        );
         return KeyState { held, alarm: Some(alarm), write: None };
     };
     let Err(why) = &secret.key else { return KeyState { held: Some(secret.clone()), ..KeyState::default() } };
@@ -52,7 +77,7 @@ pub fn existing_key_state(id: &ServiceId, world: &World, held: Option<Arc<KeySec
 fn alarm(reason: Reason, id: &ServiceId, fault: &str, is_held: bool) -> Verdict {
     let outlook = if is_held {
         format!(
-            "The controller has the key in its memory, and still publishes with it while the Service asks for an \
+            "The controller has the key in its memory, and still publishes with it while the Service asks for its \
              address, but only until it restarts. The administrator gets it back by annotating a Secret of that name \
              that has no {KEY_ENTRY} with {RESTORE_ANNOTATION}=true"
         )

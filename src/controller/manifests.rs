@@ -6,9 +6,10 @@ use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use super::names::{ServiceId, short_hash};
-use super::objects::{ADDRESS_ANNOTATION, JOIN_ENTRY, JOIN_PORT_NAME};
+use super::objects::{ADDRESS_ANNOTATION, JOIN_ENTRY, JOIN_PORT_NAME, PRIVATE_ANNOTATION};
 use super::options::Options;
-use super::service::Target;
+use super::ports::Target;
+use super::record::Record;
 use super::template::Template;
 use super::world::Owner;
 use crate::config::JOIN_PORT;
@@ -24,9 +25,15 @@ const GRACE_SECONDS: u32 = 120;
 /// A returning visitor's descriptor goes dead once all its backends are replaced, so a rollout takes its time.
 const MIN_READY_SECONDS: u32 = 10;
 
-/// A key's Secret has no owner, so that nothing deletes it.
+/// A key's Secret has no owner and no labels, so that nothing deletes it along with other objects.
 pub fn key_secret<'a>(id: &ServiceId, entries: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Value {
-    secret(metadata(id.key_secret(), id.labels(), None), entries)
+    secret(json!({"name": id.key_secret()}), entries)
+}
+
+/// Neither has a record.
+pub fn record(id: &ServiceId, record: &Record) -> Value {
+    let entries = record.entries();
+    secret(json!({"name": id.record()}), entries.iter().map(|(name, text)| (*name, text.as_bytes())))
 }
 
 pub fn join_secret(id: &ServiceId, text: &str, owner: Option<&Owner>) -> Value {
@@ -47,11 +54,13 @@ fn metadata(name: String, labels: Value, owner: Option<&Owner>) -> Value {
     metadata
 }
 
-/// It has no `replicas`, and nothing of the Service's settings, so that neither rolls the backends.
+/// It has no `replicas`, and of the Service's settings only whether it is private, so that nothing else rolls the
+/// backends. That does, since whoever has read a public descriptor can visit while its introduction points last.
 pub fn deployment(
     id: &ServiceId,
     frontend: OnionAddress,
     target: &Target,
+    is_private: bool,
     owner: Option<&Owner>,
     options: &Options,
 ) -> Value {
@@ -66,6 +75,9 @@ pub fn deployment(
     }
     if let Some(torrc) = &options.backend_torrc {
         pod_metadata["annotations"][TORRC_ANNOTATION] = json!(torrc);
+    }
+    if is_private {
+        pod_metadata["annotations"][PRIVATE_ANNOTATION] = json!("true");
     }
     let mut deployment = json!({
         "apiVersion": "apps/v1",
@@ -135,8 +147,8 @@ fn spread(id: &ServiceId, template: &Template) -> Vec<Value> {
 
 fn container(frontend: OnionAddress, target: &Target, options: &Options) -> Value {
     let mut args = vec!["backend".to_owned(), format!("--frontend={frontend}")];
-    for &port in &target.ports {
-        args.push(format!("--port={port}={}", SocketAddr::new(target.cluster_ip, port)));
+    for (number, &port) in &target.ports.0 {
+        args.push(format!("--port={number}={}", SocketAddr::new(target.cluster_ip, port)));
     }
     args.extend([
         "--tor-data=/var/lib/onionbraid/tor-data".to_owned(),

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::names::{MANAGED_BY, MANAGER};
 use super::objects::{Deployment, Pod, Secret};
 use super::service::Service;
-use super::world::{Collection, Versioned, World};
+use super::world::{Collection, EVERYWHERE, Versioned, World};
 use crate::discovery::kubernetes::{ApiError, bounded};
 use crate::time::{Backoff, Jitter};
 
@@ -24,7 +24,7 @@ use crate::time::{Backoff, Jitter};
 pub trait Mirrored: PartialEq + Sized + Send + Sync + 'static {
     fn resource() -> ApiResource;
     fn parse(object: &Value) -> Option<Self>;
-    fn collection(world: &mut World) -> &mut Collection<Self>;
+    fn collection<'w>(world: &'w mut World, namespace: &str) -> &'w mut Collection<Self>;
 
     fn key(_namespace: &str, name: &str) -> String {
         name.to_owned()
@@ -44,8 +44,9 @@ impl Mirrored for Service {
         Self::parse(object)
     }
 
-    fn collection(world: &mut World) -> &mut Collection<Self> {
-        &mut world.services
+    fn collection<'w>(world: &'w mut World, namespace: &str) -> &'w mut Collection<Self> {
+        let scope = if world.services.contains_key(EVERYWHERE) { EVERYWHERE } else { namespace };
+        world.services.entry(scope.to_owned()).or_default()
     }
 
     fn key(namespace: &str, name: &str) -> String {
@@ -62,7 +63,7 @@ impl Mirrored for Secret {
         Self::parse(object)
     }
 
-    fn collection(world: &mut World) -> &mut Collection<Self> {
+    fn collection<'w>(world: &'w mut World, _: &str) -> &'w mut Collection<Self> {
         &mut world.secrets
     }
 
@@ -81,7 +82,7 @@ impl Mirrored for Deployment {
         Self::parse(object)
     }
 
-    fn collection(world: &mut World) -> &mut Collection<Self> {
+    fn collection<'w>(world: &'w mut World, _: &str) -> &'w mut Collection<Self> {
         &mut world.deployments
     }
 }
@@ -95,7 +96,7 @@ impl Mirrored for Pod {
         Self::parse(object)
     }
 
-    fn collection(world: &mut World) -> &mut Collection<Self> {
+    fn collection<'w>(world: &'w mut World, _: &str) -> &'w mut Collection<Self> {
         &mut world.pods
     }
 
@@ -104,29 +105,51 @@ impl Mirrored for Pod {
     }
 }
 
-/// Follows the objects of one namespace, or of all.
-pub async fn mirror<T: Mirrored>(client: Client, namespace: Option<String>, world: watch::Sender<World>) {
-    let api = match &namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &T::resource()),
-        None => Api::all_with(client, &T::resource()),
+/// Where the objects of one namespace go.
+#[derive(Clone, Copy)]
+struct Shelf<'a> {
+    world: &'a watch::Sender<World>,
+    namespace: &'a str,
+}
+
+impl Shelf<'_> {
+    /// `change` returns whether it is news.
+    fn change<T: Mirrored>(self, change: impl FnOnce(&mut Collection<T>) -> bool) {
+        self.world.send_if_modified(|world| change(T::collection(world, self.namespace)));
+    }
+}
+
+/// Follows the objects of one namespace, or those [`EVERYWHERE`].
+pub async fn mirror<T: Mirrored>(client: Client, namespace: String, world: watch::Sender<World>) {
+    let api = match namespace.as_str() {
+        EVERYWHERE => Api::all_with(client, &T::resource()),
+        namespace => Api::namespaced_with(client, namespace, &T::resource()),
     };
+    let shelf = Shelf { world: &world, namespace: &namespace };
+    let mut denied_since = None;
     let mut failures = 0;
     let mut last_watch = Ok(());
     loop {
         let began = Instant::now();
-        let outcome = match list::<T>(&api, &world).await {
+        let listed = list::<T>(&api, shelf).await;
+        if namespace == EVERYWHERE || !listed.as_ref().is_err_and(|error| error.code() == Some(403)) {
+            denied_since = None;
+        } else if denied_since.get_or_insert(began).elapsed() > LASTING_DENIAL {
+            world.send_modify(|world| world.note_lasting_denial(&namespace));
+        }
+        let outcome = match listed {
             Ok(version) => {
                 // A list does not show that the right to watch has been given.
                 if last_watch.is_ok() {
-                    set_trouble::<T>(&world, None);
+                    set_trouble::<T>(shelf, None);
                 }
-                last_watch = follow::<T>(&api, version, &world).await;
+                last_watch = follow::<T>(&api, version, shelf).await;
                 last_watch.as_ref().copied().map_err(ToString::to_string)
             }
             Err(error) => Err(error.to_string()),
         };
         if let Err(why) = outcome {
-            set_trouble::<T>(&world, Some(format!("cannot follow {}: {why}", T::resource().plural)));
+            set_trouble::<T>(shelf, Some(format!("cannot follow {}: {why}", T::resource().plural)));
         }
         if began.elapsed() > RETRY.longest {
             failures = 0;
@@ -137,21 +160,18 @@ pub async fn mirror<T: Mirrored>(client: Client, namespace: Option<String>, worl
     }
 }
 
-fn set_trouble<T: Mirrored>(world: &watch::Sender<World>, trouble: Option<String>) {
-    world.send_if_modified(|world| {
-        let earlier = std::mem::replace(&mut T::collection(world).trouble, trouble.clone());
+fn set_trouble<T: Mirrored>(shelf: Shelf<'_>, trouble: Option<String>) {
+    shelf.change::<T>(|collection| {
+        let earlier = std::mem::replace(&mut collection.trouble, trouble.clone());
         earlier != trouble
     });
 }
 
 /// Replaces the collection, and returns the version to watch from.
-async fn list<T: Mirrored>(
-    api: &Api<DynamicObject>,
-    world: &watch::Sender<World>,
-) -> Result<String, ApiError> {
+async fn list<T: Mirrored>(api: &Api<DynamicObject>, shelf: Shelf<'_>) -> Result<String, ApiError> {
     let mut before = BTreeMap::new();
-    world.send_if_modified(|world| {
-        before.extend(T::collection(world).objects.iter().map(|(key, entry)| (key.clone(), entry.version)));
+    shelf.change::<T>(|collection| {
+        before.extend(collection.objects.iter().map(|(key, entry)| (key.clone(), entry.version)));
         false
     });
     let mut params = T::selectors().limit(PAGE);
@@ -166,8 +186,7 @@ async fn list<T: Mirrored>(
             break page.metadata.resource_version.unwrap_or_default();
         }
     };
-    world.send_modify(|world| {
-        let collection = T::collection(world);
+    shelf.change::<T>(|collection| {
         collection.position = version.parse().unwrap_or_default();
         // What we have written meanwhile may be too new for the list.
         for (key, entry) in std::mem::take(&mut collection.objects) {
@@ -178,6 +197,8 @@ async fn list<T: Mirrored>(
         }
         collection.objects = listed;
         collection.has_been_listed = true;
+        collection.is_denied = false;
+        true
     });
     Ok(version)
 }
@@ -186,7 +207,7 @@ async fn list<T: Mirrored>(
 async fn follow<T: Mirrored>(
     api: &Api<DynamicObject>,
     mut version: String,
-    world: &watch::Sender<World>,
+    shelf: Shelf<'_>,
 ) -> Result<(), ApiError> {
     let ListParams { label_selector, field_selector, .. } = T::selectors();
     let params = WatchParams { label_selector, field_selector, ..WatchParams::default() };
@@ -199,20 +220,20 @@ async fn follow<T: Mirrored>(
         let mut patience = SETTLING;
         while began.elapsed() < WATCH + SETTLING {
             let Ok(event) = timeout(patience, events.next()).await else {
-                set_trouble::<T>(world, None);
+                set_trouble::<T>(shelf, None);
                 patience = (WATCH + SETTLING).saturating_sub(began.elapsed());
                 continue;
             };
             match event.transpose() {
                 Ok(Some(WatchEvent::Added(object) | WatchEvent::Modified(object))) => {
                     version = object.resource_version().unwrap_or_default();
-                    put::<T>(world, &object);
-                    advance::<T>(world, version_of(&object));
+                    put::<T>(shelf, &object);
+                    advance::<T>(shelf, version_of(&object));
                 }
                 Ok(Some(WatchEvent::Deleted(object))) => {
                     version = object.resource_version().unwrap_or_default();
-                    remove::<T>(world, &key::<T>(&object), version_of(&object));
-                    advance::<T>(world, version_of(&object));
+                    remove::<T>(shelf, &key::<T>(&object), version_of(&object));
+                    advance::<T>(shelf, version_of(&object));
                 }
                 Ok(Some(WatchEvent::Bookmark(bookmark))) => version = bookmark.metadata.resource_version,
                 Ok(Some(WatchEvent::Error(status))) | Err(kube::Error::Api(status)) if status.code == 403 => {
@@ -222,7 +243,7 @@ async fn follow<T: Mirrored>(
                 // The version has expired, or the server is going away. A list settles both.
                 _ => return Ok(()),
             }
-            set_trouble::<T>(world, None);
+            set_trouble::<T>(shelf, None);
         }
         if began.elapsed() >= WATCH + SETTLING {
             return Ok(());
@@ -231,9 +252,9 @@ async fn follow<T: Mirrored>(
     Ok(())
 }
 
-fn advance<T: Mirrored>(world: &watch::Sender<World>, position: u64) {
-    world.send_if_modified(|world| {
-        T::collection(world).position = position;
+fn advance<T: Mirrored>(shelf: Shelf<'_>, position: u64) {
+    shelf.change::<T>(|collection| {
+        collection.position = position;
         false
     });
 }
@@ -241,22 +262,23 @@ fn advance<T: Mirrored>(world: &watch::Sender<World>, position: u64) {
 /// Takes in the answer to a write, so that the next decision need not wait for the watch. If the watch has been
 /// quicker, the object may have been deleted since.
 pub fn note_written<T: Mirrored>(world: &watch::Sender<World>, object: &DynamicObject) {
+    let shelf = Shelf { world, namespace: object.metadata.namespace.as_deref().unwrap_or_default() };
     let mut is_news = false;
-    world.send_if_modified(|world| {
-        is_news = version_of(object) > T::collection(world).position;
+    shelf.change::<T>(|collection| {
+        is_news = version_of(object) > collection.position;
         false
     });
     if is_news {
-        put::<T>(world, object);
+        put::<T>(shelf, object);
     }
 }
 
 /// Takes in an object, unless a later version is known.
-fn put<T: Mirrored>(world: &watch::Sender<World>, object: &DynamicObject) {
+fn put<T: Mirrored>(shelf: Shelf<'_>, object: &DynamicObject) {
     let key = key::<T>(object);
-    let Some(entry) = read::<T>(object) else { return remove::<T>(world, &key, version_of(object)) };
-    world.send_if_modified(|world| {
-        let objects = &mut T::collection(world).objects;
+    let Some(entry) = read::<T>(object) else { return remove::<T>(shelf, &key, version_of(object)) };
+    shelf.change::<T>(|collection| {
+        let objects = &mut collection.objects;
         if objects.get(&key).is_some_and(|known| known.version > entry.version) {
             return false;
         }
@@ -266,9 +288,9 @@ fn put<T: Mirrored>(world: &watch::Sender<World>, object: &DynamicObject) {
 }
 
 /// Forgets an object, unless a version later than `up_to` is known.
-fn remove<T: Mirrored>(world: &watch::Sender<World>, key: &str, up_to: u64) {
-    world.send_if_modified(|world| {
-        let objects = &mut T::collection(world).objects;
+fn remove<T: Mirrored>(shelf: Shelf<'_>, key: &str, up_to: u64) {
+    shelf.change::<T>(|collection| {
+        let objects = &mut collection.objects;
         objects.get(key).is_some_and(|known| known.version <= up_to) && objects.remove(key).is_some()
     });
 }
@@ -286,7 +308,10 @@ fn version_of(object: &DynamicObject) -> u64 {
     object.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default()
 }
 
-const PAGE: u32 = 100;
+/// A page is in memory whole, and one object can have over a megabyte.
+const PAGE: u32 = 20;
+/// An API server that starts refuses for a moment. By this time, each of our other watches has been renewed too.
+const LASTING_DENIAL: Duration = Duration::from_secs(60);
 const WATCH: Duration = Duration::from_secs(30);
 const WATCHES_PER_LIST: usize = 20;
 /// How long the server may take to refuse a watch, or to end one.

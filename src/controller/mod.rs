@@ -10,6 +10,7 @@
 //! Lease writes. `mirror`, `owner`, `lease` and `writes` talk to the API server, and the steps between them only decide.
 
 mod admission;
+mod closure;
 mod doubt;
 mod election;
 mod exposures;
@@ -23,13 +24,16 @@ mod options;
 mod owner;
 mod pacing;
 mod plan;
+mod ports;
 mod reason;
 mod reconciler;
+mod record;
 mod service;
 mod settings;
 mod start;
 mod status;
 mod template;
+mod tenure;
 mod verdict;
 mod world;
 mod writes;

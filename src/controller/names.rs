@@ -10,6 +10,7 @@ use crate::crypto::sha3;
 pub const MANAGER: &str = "onionbraid-controller";
 pub const KEY_PREFIX: &str = "onion-key.";
 pub const JOIN_PREFIX: &str = "onion-join.";
+pub const RECORD_PREFIX: &str = "onion-record.";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAMESPACE_LABEL: &str = "onionbraid/service-namespace";
 const NAME_LABEL: &str = "onionbraid/service-name";
@@ -33,9 +34,19 @@ impl ServiceId {
         })
     }
 
+    /// Takes what follows the prefix of a Secret's name.
+    pub fn from_dotted(text: &str) -> Option<Self> {
+        let (namespace, name) = text.split_once('.')?;
+        Some(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+    }
+
     /// An administrator can work this name out, to put a key there beforehand. The dots keep all names apart.
     pub fn key_secret(&self) -> String {
         format!("{KEY_PREFIX}{}.{}", self.namespace, self.name)
+    }
+
+    pub fn record(&self) -> String {
+        format!("{RECORD_PREFIX}{}.{}", self.namespace, self.name)
     }
 
     pub fn join_secret(&self) -> String {
@@ -103,6 +114,7 @@ mod tests {
     #[test]
     fn the_names_stay_as_they_are() {
         assert_eq!(id("shop", "web").key_secret(), "onion-key.shop.web");
+        assert_eq!(id("shop", "web").record(), "onion-record.shop.web");
         assert_eq!(id("shop", "web").deployment(), "onion-shop-web-inhm2rwo754xcadc");
     }
 }

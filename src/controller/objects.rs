@@ -8,13 +8,17 @@ use data_encoding::BASE64;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
-use super::names::{JOIN_PREFIX, KEY_PREFIX, ServiceId};
+use super::names::{JOIN_PREFIX, KEY_PREFIX, RECORD_PREFIX, ServiceId};
+use super::ports::{PortMap, Target};
+use super::record::Record;
 use crate::crypto::{ClientId, FrontendKey, JoinSecrets, OnionAddress};
 
 pub const KEY_ENTRY: &str = "privateKeyFile";
 pub const JOIN_ENTRY: &str = "join.secret";
-/// On a Deployment: the address that its backends serve.
+/// On a Service: the only address that it takes. On a Deployment: the address that its backends serve.
 pub const ADDRESS_ANNOTATION: &str = "onionbraid/address";
+/// In the pod template of a private Service.
+pub const PRIVATE_ANNOTATION: &str = "onionbraid/private";
 /// On an empty key Secret: the administrator asks for the key that we still hold.
 pub const RESTORE_ANNOTATION: &str = "onionbraid/restore";
 pub const JOIN_PORT_NAME: &str = "join";
@@ -45,6 +49,7 @@ fn entries(secret: &Value) -> Entries {
 pub enum Secret {
     Key(Arc<KeySecret>),
     Join(JoinSecret),
+    Record(ServiceId, Record),
 }
 
 #[derive(PartialEq)]
@@ -54,6 +59,8 @@ pub struct KeySecret {
     /// Or why there is none.
     pub key: Result<Arc<FrontendKey>, String>,
     pub asks_for_restore: bool,
+    /// It has the labels of this Service's other objects, and would be deleted along with them.
+    pub labelled_for: Option<ServiceId>,
 }
 
 #[derive(PartialEq)]
@@ -81,7 +88,20 @@ impl Secret {
             };
             let asks_for_restore =
                 metadata["annotations"][RESTORE_ANNOTATION] == "true" && !entries.contains_key(KEY_ENTRY);
-            return Some(Self::Key(Arc::new(KeySecret { version, entries, key, asks_for_restore })));
+            let labelled_for =
+                ServiceId::from_labels(&metadata["labels"]).filter(|id| id.key_secret() == name);
+            return Some(Self::Key(Arc::new(KeySecret {
+                version,
+                entries,
+                key,
+                asks_for_restore,
+                labelled_for,
+            })));
+        }
+        if let Some(id) = name.strip_prefix(RECORD_PREFIX).and_then(ServiceId::from_dotted) {
+            let entries = entries(object);
+            let entry = |name: &str| entries.get(name).and_then(|bytes| str::from_utf8(bytes).ok());
+            return Some(Self::Record(id, Record::parse(|name| entry(name).unwrap_or_default())));
         }
         if !name.starts_with(JOIN_PREFIX) {
             return None;
@@ -99,6 +119,10 @@ impl Secret {
 }
 
 impl KeySecret {
+    pub fn address(&self) -> Option<OnionAddress> {
+        self.key.as_ref().ok().map(|key| key.address())
+    }
+
     /// Each `.auth` entry's name, with its client or why it has none.
     pub fn clients(&self) -> impl Iterator<Item = (&str, Result<ClientId, String>)> {
         let files = self.entries.iter().filter(|(name, _)| name.ends_with(".auth"));
@@ -113,6 +137,9 @@ pub struct Deployment {
     pub version: String,
     pub made_for: Option<ServiceId>,
     pub address: Option<OnionAddress>,
+    /// What its backends forward to.
+    pub target: Option<Target>,
+    pub is_private: bool,
     pub is_being_deleted: bool,
     /// Nobody has changed its spec, and so its size, since it was made.
     pub is_as_created: bool,
@@ -135,6 +162,8 @@ impl Deployment {
             made_for: ServiceId::from_labels(&metadata["labels"])
                 .filter(|id| metadata["name"] == id.deployment()),
             address: text(&metadata["annotations"][ADDRESS_ANNOTATION]).parse().ok(),
+            target: target_of(&object["spec"]["template"]["spec"]),
+            is_private: object["spec"]["template"]["metadata"]["annotations"][PRIVATE_ANNOTATION] == "true",
             is_being_deleted: !metadata["deletionTimestamp"].is_null(),
             is_as_created: metadata["generation"] == 1,
             replicas: object["spec"]["replicas"].as_u64().unwrap_or_default(),
@@ -152,6 +181,20 @@ impl Deployment {
             }),
         })
     }
+}
+
+fn target_of(pod: &Value) -> Option<Target> {
+    let mut target = None;
+    for argument in
+        items(&pod["containers"]).filter(|it| it["name"] == "backend").flat_map(|it| items(&it["args"]))
+    {
+        let Some(mapping) = argument.as_str()?.strip_prefix("--port=") else { continue };
+        let (number, address) = mapping.split_once('=')?;
+        let address: SocketAddr = address.parse().ok()?;
+        let target = target.get_or_insert(Target { cluster_ip: address.ip(), ports: PortMap::default() });
+        target.ports.0.insert(number.parse().ok()?, address.port());
+    }
+    target
 }
 
 #[derive(Debug, PartialEq)]

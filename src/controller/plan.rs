@@ -12,6 +12,8 @@ use super::manifests::{self, is_fulfilled};
 use super::names::ServiceId;
 use super::objects::{KEY_ENTRY, Secret};
 use super::options::Options;
+use super::record::Record;
+use super::tenure::Tenure;
 use super::world::{Owner, Ownership, World};
 use crate::crypto::{JoinSecrets, generate_pem};
 
@@ -22,6 +24,8 @@ pub enum Write {
     /// These two name the version that they change.
     RestoreKey(Value),
     MendJoinSecret(Value),
+    ApplyRecord(Value),
+    UnlabelKey,
     ApplyDeployment(Value),
     /// Gives a new Deployment of that version its size. From then on the size is not ours.
     FirstScale {
@@ -31,6 +35,8 @@ pub enum Write {
     DeletePods,
     DeleteDeployment,
     DeleteJoinSecret,
+    /// Takes back the status of a Service in a namespace that is no longer served, if our rights still allow that.
+    Release,
     /// The Events are made once the status has been written.
     Status {
         manifest: Value,
@@ -39,17 +45,23 @@ pub enum Write {
 }
 
 impl Write {
+    /// The Lease may have moved to a replica that never had the key. The write names its version, so it undoes nothing.
+    pub fn needs_no_lease(&self) -> bool {
+        matches!(self, Self::RestoreKey(_))
+    }
+
     /// What follows "cannot".
     pub fn purpose(&self) -> &'static str {
         match self {
-            Self::CreateKey(_) | Self::RestoreKey(_) => "write the key's Secret",
+            Self::CreateKey(_) | Self::RestoreKey(_) | Self::UnlabelKey => "write the key's Secret",
+            Self::ApplyRecord(_) => "write the record of the address",
             Self::CreateJoinSecret(_) | Self::MendJoinSecret(_) => "write the join secret",
             Self::ApplyDeployment(_) => "write the backends' Deployment",
             Self::FirstScale { .. } => "scale the backends' Deployment",
             Self::DeletePods => "delete the backends' pods",
             Self::DeleteDeployment => "delete the backends' Deployment",
             Self::DeleteJoinSecret => "delete the join secret",
-            Self::Status { .. } => "write the Service's status",
+            Self::Release | Self::Status { .. } => "write the Service's status",
         }
     }
 }
@@ -62,8 +74,22 @@ pub fn writes_for(
     rng: &mut impl CryptoRng,
 ) -> Result<Vec<Write>, String> {
     let id = &exposure.service.id;
+    // Until the status has our name, another controller may be first.
+    if exposure.tenure == Tenure::Open && world.deployment(id).is_none() {
+        return Ok(Vec::new());
+    }
     let mut writes = Vec::from_iter(exposure.key_write.as_ref().map(|write| key_write(id, write, rng)));
-    let Backends::Wanted { frontend, target } = &exposure.backends else { return Ok(writes) };
+    writes.extend(record_write(id, exposure.record.as_ref(), world));
+    let (frontend, target, is_private) = match &exposure.backends {
+        Backends::Wanted { frontend, target, is_private } if !exposure.has_strayed_backends(world) => {
+            (*frontend, target, *is_private)
+        }
+        Backends::LeftAlone => return Ok(writes),
+        Backends::Wanted { .. } | Backends::Unwanted => {
+            writes.extend(sweep(id, world));
+            return Ok(writes);
+        }
+    };
     let owner = match &world.ownership {
         Ownership::Unowned => None,
         Ownership::Owned(owner) => Some(owner),
@@ -72,7 +98,7 @@ pub fn writes_for(
     };
     writes.extend(join_secret_write(exposure, world, owner, rng));
 
-    let manifest = manifests::deployment(id, *frontend, target, owner, options);
+    let manifest = manifests::deployment(id, frontend, target, is_private, owner, options);
     match world.deployment(id) {
         Some(deployment) if deployment.is_being_deleted => {}
         Some(deployment) if is_fulfilled(&manifest, &deployment.settable) => {}
@@ -98,6 +124,11 @@ pub fn key_write(id: &ServiceId, write: &KeyWrite, rng: &mut impl CryptoRng) -> 
             Write::RestoreKey(at_version(manifests::key_secret(id, entries), version))
         }
     }
+}
+
+pub fn record_write(id: &ServiceId, wanted: Option<&Record>, world: &World) -> Option<Write> {
+    let record = wanted.filter(|wanted| world.record(id) != Some(wanted))?;
+    Some(Write::ApplyRecord(manifests::record(id, record)))
 }
 
 /// The running backends have the secret that we remember, so that is the one to put back.
@@ -129,19 +160,21 @@ fn at_version(mut manifest: Value, version: &str) -> Value {
     manifest
 }
 
-/// The Services that have something of ours besides a key.
+/// The Services that have something with our labels.
 pub fn services_with_objects(world: &World) -> BTreeSet<&ServiceId> {
     let mut ids: BTreeSet<_> = world.pods.iter().map(|pod| &pod.made_for).collect();
     ids.extend(world.deployments.iter().filter_map(|deployment| deployment.made_for.as_ref()));
     for secret in world.secrets.iter() {
-        if let Secret::Join(secret) = secret.as_ref() {
-            ids.extend(&secret.made_for);
+        match secret.as_ref() {
+            Secret::Join(secret) => ids.extend(&secret.made_for),
+            Secret::Key(secret) => ids.extend(&secret.labelled_for),
+            Secret::Record(..) => {}
         }
     }
     ids
 }
 
-/// Removes all that a Service has but its key. The pods go first, since a kubelet does not reliably shorten the long
+/// Removes all that a Service has but its key and its record. The pods go first, since a kubelet does not reliably shorten the long
 /// grace period that they would get by going with their Deployment.
 pub fn sweep(id: &ServiceId, world: &World) -> Vec<Write> {
     let mut writes = Vec::new();

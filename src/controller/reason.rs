@@ -12,6 +12,12 @@ pub enum Reason {
     KeyMissing,
     KeyUnreadable,
     KeyInUse,
+    WaitingForKey,
+    WrongKey,
+    NodePortsOpen,
+    PortsUnnamed,
+    /// It is only counted and logged, since the status is the other controller's.
+    ServedElsewhere,
     InvalidConfig,
     Unsupported,
     OverLimit,
@@ -19,7 +25,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 18] = [
         Self::Published,
         Self::WaitingForBackends,
         Self::Publishing,
@@ -29,6 +35,11 @@ impl Reason {
         Self::KeyMissing,
         Self::KeyUnreadable,
         Self::KeyInUse,
+        Self::WaitingForKey,
+        Self::WrongKey,
+        Self::NodePortsOpen,
+        Self::PortsUnnamed,
+        Self::ServedElsewhere,
         Self::InvalidConfig,
         Self::Unsupported,
         Self::OverLimit,
@@ -46,6 +57,11 @@ impl Reason {
             Self::KeyMissing => "KeyMissing",
             Self::KeyUnreadable => "KeyUnreadable",
             Self::KeyInUse => "KeyInUse",
+            Self::WaitingForKey => "WaitingForKey",
+            Self::WrongKey => "WrongKey",
+            Self::NodePortsOpen => "NodePortsOpen",
+            Self::PortsUnnamed => "PortsUnnamed",
+            Self::ServedElsewhere => "ServedElsewhere",
             Self::InvalidConfig => "InvalidConfig",
             Self::Unsupported => "Unsupported",
             Self::OverLimit => "OverLimit",
@@ -60,7 +76,7 @@ impl Reason {
 
     /// Whether only the administrator can mend it, and the address is at stake.
     pub fn is_alarm(self) -> bool {
-        matches!(self, Self::KeyMissing | Self::KeyUnreadable)
+        matches!(self, Self::KeyMissing | Self::KeyUnreadable | Self::WrongKey)
     }
 
     pub fn because(self, message: impl Into<String>) -> Verdict {

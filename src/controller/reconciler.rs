@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
 use super::doubt::Doubt;
-use super::exposures::{Backends, Exposure, Memory};
+use super::exposures::{Exposure, Memory};
 use super::keys::KeyState;
 use super::names::ServiceId;
 use super::options::Options;
@@ -20,6 +20,7 @@ use super::pacing::{Outcome, Pacing};
 use super::plan::{self, Write};
 use super::reason::{Reason, Verdict};
 use super::status;
+use super::tenure::{Tenure, tenure};
 use super::verdict::Evidence;
 use super::world::World;
 use super::writes::Writer;
@@ -35,6 +36,8 @@ use crate::time::{Jitter, Moment, Now};
 const RECHECK: Duration = Duration::from_secs(2);
 /// Changes that come within this time are dealt with together.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+/// From our claim to a Service until we make its key. Another controller that has a key for it takes over meanwhile.
+const TIME_TO_OBJECT: Duration = Duration::from_secs(2);
 /// How many Services are written at once.
 const MOST_JOBS: usize = 16;
 
@@ -63,6 +66,8 @@ struct Track {
     /// That of the last key.
     address: Option<OnionAddress>,
     logged_near_misses: Vec<String>,
+    /// Since when we would make its key.
+    keyless_since: Option<Moment>,
 }
 
 /// What one pass goes by.
@@ -114,7 +119,15 @@ impl Reconciler {
             self.frontends.send_replace(Frontends { known: None, troubles });
             return RECHECK;
         }
-        let exposures = progress.memory.exposures(world, &self.options.limits);
+        let mut ours = Vec::new();
+        let mut foreign = BTreeMap::new();
+        for service in world.all_services().filter(|service| service.claim.is_some()) {
+            match tenure(service, world, &self.options.namespace) {
+                Ok(tenure) => ours.push((service, tenure)),
+                Err(verdict) => _ = foreign.insert(&service.id, verdict),
+            }
+        }
+        let exposures = progress.memory.exposures(ours, world, &self.options.limits);
         let known = exposures.values().filter_map(|exposure| exposure.frontend.clone()).collect();
         self.frontends.send_replace(Frontends { known: Some(known), troubles });
 
@@ -135,9 +148,7 @@ impl Reconciler {
         let endangered_keys = progress.memory.endangered_keys(world);
         let mut ids = plan::services_with_objects(world);
         ids.extend(endangered_keys.keys());
-        let allowed =
-            world.services.iter().filter(|service| self.options.limits.allows(&service.id.namespace));
-        ids.extend(allowed.map(|service| &service.id));
+        ids.extend(world.all_services().map(|service| &service.id));
         progress.tracks.retain(|id, track| track.pacing.is_busy || ids.contains(id));
 
         let is_writer = self.writer.mandate.is_held();
@@ -145,25 +156,34 @@ impl Reconciler {
         let mut work = Vec::new();
         for &id in &ids {
             let track = progress.tracks.entry(id.clone()).or_default();
-            let writes = match exposures.get(id) {
-                Some(exposure) => view.tend(exposure, track, &mut reasons),
-                None => {
+            let mut writes = match (exposures.get(id), foreign.get(id)) {
+                (Some(exposure), _) => view.tend(exposure, track, &mut reasons),
+                (None, Some(verdict)) => {
+                    reasons.push(verdict.reason);
+                    track.log_verdict(id, verdict);
+                    view.retire(id)
+                }
+                (None, None) => {
                     track.log_near_misses(id, world);
                     let rescue = endangered_keys.get(id).and_then(|key| rescue(id, key, track, &mut reasons));
                     rescue.into_iter().chain(view.dismiss(id)).collect()
                 }
             };
+            if world.key_secret(id).is_some_and(|secret| secret.labelled_for.is_some()) {
+                writes.push(Write::UnlabelKey);
+            }
+            // A view that is out of date could undo what another replica has done.
+            let may_write = is_writer && world.is_current(&id.namespace);
+            writes.retain(|write| may_write || write.needs_no_lease());
+            if !may_write && writes.is_empty() {
+                track.pacing.forget_failure();
+            }
             work.push((id, writes));
         }
         let count = |reason| reasons.iter().filter(|found| **found == reason).count();
         let services = Reason::ALL.map(|reason| (reason.name(), count(reason))).into();
         self.state.send_replace(ControllerState { has_read_cluster: true, is_writer, services });
 
-        // A view that is out of date could undo what another replica has done.
-        if !is_writer || world.trouble().is_some() {
-            progress.tracks.values_mut().for_each(|track| track.pacing.forget_failure());
-            return RECHECK;
-        }
         let waits =
             work.into_iter().filter_map(|(id, writes)| progress.start(id, writes, &view, &self.writer));
         waits.fold(RECHECK, Duration::min)
@@ -231,9 +251,20 @@ impl Track {
         }
     }
 
+    fn hold_back_new_key(&mut self, exposure: &Exposure, writes: &mut Vec<Write>, now: Moment) {
+        let is_creation = |write: &Write| matches!(write, Write::CreateKey(_));
+        let would_create = exposure.tenure == Tenure::Ours && writes.iter().any(is_creation);
+        self.keyless_since = would_create.then(|| self.keyless_since.unwrap_or(now));
+        if self.keyless_since.is_none_or(|since| now < since + TIME_TO_OBJECT) {
+            writes.retain(|write| !is_creation(write));
+        }
+    }
+
     /// For a Service that is not ours, and so gets no status.
     fn log_near_misses(&mut self, id: &ServiceId, world: &World) {
-        let near_misses = world.service(id).map(|service| service.near_misses.clone()).unwrap_or_default();
+        let service = world.service(id).into_iter();
+        let near_misses: Vec<_> =
+            service.flat_map(|service| service.near_misses.iter().chain(service.slips())).cloned().collect();
         if !near_misses.is_empty() && near_misses != self.logged_near_misses {
             warn!("Service {id} gets no onion address: {}", near_misses.join("; "));
         }
@@ -254,10 +285,10 @@ impl View<'_> {
     fn tend(&self, exposure: &Exposure, track: &mut Track, reasons: &mut Vec<Reason>) -> Vec<Write> {
         let id = &exposure.service.id;
         track.log_replaced_key(exposure);
-        let planned = match exposure.backends {
-            Backends::Unwanted => Ok(plan::sweep(id, self.world)),
-            _ => plan::writes_for(exposure, self.world, self.options, &mut rand::rng()),
-        };
+        let mut planned = plan::writes_for(exposure, self.world, self.options, &mut rand::rng());
+        if let Ok(writes) = &mut planned {
+            track.hold_back_new_key(exposure, writes, self.now.moment);
+        }
         let evidence = Evidence {
             exposure,
             deployment: self.world.deployment(id),
@@ -271,18 +302,31 @@ impl View<'_> {
             reasons.push(Reason::Published);
             return planned.unwrap_or_default();
         };
-        let update = status::update(exposure, &verdict, &evidence.faults(&verdict), self.now.wall);
+        let faults = evidence.faults(&verdict);
+        let update =
+            status::update(exposure, &verdict, &faults, self.world, &self.options.namespace, self.now.wall);
         reasons.push(verdict.reason);
         track.log_verdict(id, &verdict);
         planned.unwrap_or_default().into_iter().chain(update).collect()
     }
 
-    /// The writes for a Service that is gone, or is not ours. Its status comes first, since in a namespace that is no
-    /// longer allowed, only our objects show that the status is from us.
+    /// The writes for a Service that is gone, or does not ask us for an address. Its status comes first, since in a
+    /// namespace that is no longer allowed, only our objects show that there is one to take back.
     fn dismiss(&self, id: &ServiceId) -> Vec<Write> {
-        let mut writes = Vec::from_iter(self.world.service(id).and_then(|service| status::clear(service)));
-        writes.extend(plan::sweep(id, self.world));
-        writes
+        let writes = self.retire(id);
+        let status = match self.world.service(id) {
+            Some(service) => status::clear(service, &self.options.namespace),
+            None => {
+                (!self.options.limits.allows(&id.namespace) && !writes.is_empty()).then_some(Write::Release)
+            }
+        };
+        status.into_iter().chain(writes).collect()
+    }
+
+    /// The backends may be all that shows that there has been an address, so it is recorded before they go.
+    fn retire(&self, id: &ServiceId) -> Vec<Write> {
+        let record = plan::record_write(id, self.world.record_or_backends(id).as_ref(), self.world);
+        record.into_iter().chain(plan::sweep(id, self.world)).collect()
     }
 
     fn is_futile(&self, id: &ServiceId, write: &Write, pacing: &Pacing) -> bool {

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::objects::KeySecret;
-use crate::config::{Annotation, ServiceOptions, Warnings, parse_tenant_annotation};
+use crate::config::{ServiceOptions, Warnings, parse_tenant_annotation};
 use crate::descriptor::{Audience, most_clients};
 
 #[derive(Clone, Default)]
 pub struct Settings {
     /// The text that was read last. `None` before the first.
     text: Option<String>,
-    /// `None` if nothing may be published.
-    pub in_force: Option<ServiceOptions>,
+    /// The defaults, until there has been a good text.
+    pub in_force: ServiceOptions,
     /// Why the text is not in force.
     pub error: Option<String>,
     pub warnings: Vec<String>,
@@ -26,16 +26,10 @@ impl Settings {
         let mut warnings = Warnings::default();
         match parse_tenant_annotation(text, &mut warnings) {
             Ok(options) => {
-                self.in_force = Some(options);
+                self.in_force = options;
                 self.error = None;
             }
-            Err(error) => {
-                // The defaults are public.
-                if self.in_force.is_none() && !Annotation::may_restrict(text) {
-                    self.in_force = Some(ServiceOptions::default());
-                }
-                self.error = Some(error.0);
-            }
+            Err(error) => self.error = Some(error.0),
         }
         self.warnings = warnings.into_lines();
     }

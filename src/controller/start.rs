@@ -10,7 +10,7 @@ use super::options::Options;
 use super::owner;
 use super::reconciler::Reconciler;
 use super::service::Service;
-use super::world::{Ownership, World};
+use super::world::{EVERYWHERE, Ownership, World};
 use super::writes::Writer;
 use crate::discovery::Feed;
 use crate::discovery::kubernetes::{connect, feed_of};
@@ -45,10 +45,19 @@ pub async fn start(options: Options) -> Result<Controller, String> {
         world.send_modify(|world| world.ownership = Ownership::NotYetKnown);
         tokio::spawn(owner::follow(client.clone(), namespace.clone(), name.clone(), world.clone()));
     }
-    tokio::spawn(mirror::<Service>(client.clone(), None, world.clone()));
-    tokio::spawn(mirror::<Secret>(client.clone(), Some(namespace.clone()), world.clone()));
-    tokio::spawn(mirror::<Deployment>(client.clone(), Some(namespace.clone()), world.clone()));
-    tokio::spawn(mirror::<Pod>(client.clone(), Some(namespace.clone()), world.clone()));
+    let mut served = options.limits.namespaces.clone();
+    if served.is_empty() {
+        served.insert(EVERYWHERE.to_owned());
+    }
+    world.send_modify(|world| {
+        world.services = served.iter().map(|it| (it.clone(), Default::default())).collect()
+    });
+    for namespace in served {
+        tokio::spawn(mirror::<Service>(client.clone(), namespace, world.clone()));
+    }
+    tokio::spawn(mirror::<Secret>(client.clone(), namespace.clone(), world.clone()));
+    tokio::spawn(mirror::<Deployment>(client.clone(), namespace.clone(), world.clone()));
+    tokio::spawn(mirror::<Pod>(client.clone(), namespace.clone(), world.clone()));
 
     let has_tor = watch::Sender::new(false);
     let (candidate, mandate) =

@@ -8,7 +8,9 @@ use super::exposures::{Backends, Exposure};
 use super::names::MANAGER;
 use super::plan::Write;
 use super::reason::{Reason, Verdict};
-use super::service::{ADDRESS, Claim, Condition, OurStatus, READY, Service, WARNING};
+use super::service::{ADDRESS, CONTROLLER, Claim, Condition, OurStatus, READY, Service, WARNING};
+use super::tenure::{HAS_ADDRESS, NO_ADDRESS_YET, has_address};
+use super::world::World;
 use crate::crypto::OnionAddress;
 use crate::discovery::kubernetes::Fault;
 use crate::report::Printable;
@@ -17,8 +19,15 @@ use crate::time::UnixTime;
 /// A tenant's annotation can give any number of warnings.
 const MOST_FAULTS: usize = 8;
 
-/// `None` if the status says so already.
-pub fn update(exposure: &Exposure, verdict: &Verdict, faults: &[Fault], now: UnixTime) -> Option<Write> {
+/// `None` if the status says so already. `namespace` is our own.
+pub fn update(
+    exposure: &Exposure,
+    verdict: &Verdict,
+    faults: &[Fault],
+    world: &World,
+    namespace: &str,
+    now: UnixTime,
+) -> Option<Write> {
     let service = &exposure.service;
     let before = &service.status;
     let faults = &faults[..faults.len().min(MOST_FAULTS)];
@@ -42,8 +51,15 @@ pub fn update(exposure: &Exposure, verdict: &Verdict, faults: &[Fault], now: Uni
         reason: first.reason,
         message: warnings.join("\n"),
     });
+    let controller = Statement {
+        kind: CONTROLLER,
+        holds: true,
+        reason: if address.is_some() || has_address(service, world) { HAS_ADDRESS } else { NO_ADDRESS_YET },
+        message: namespace.to_owned(),
+    };
     let hostname = address.filter(|_| service.claim == Some(Claim::Class));
     let status = OurStatus {
+        controller: Some(controller.following(before.controller.as_ref(), now)),
         ready: Some(ready.following(before.ready.as_ref(), now)),
         address: shown_address.map(|statement| statement.following(before.address.as_ref(), now)),
         warning: warning.map(|statement| statement.following(before.warning.as_ref(), now)),
@@ -68,9 +84,9 @@ pub fn update(exposure: &Exposure, verdict: &Verdict, faults: &[Fault], now: Uni
 }
 
 /// Takes back all that we have said of a Service that we no longer serve.
-pub fn clear(service: &Service) -> Option<Write> {
+pub fn clear(service: &Service, namespace: &str) -> Option<Write> {
     let nothing = OurStatus::default();
-    (service.status != nothing)
+    (service.status != nothing && !service.status.is_foreign_to(namespace))
         .then(|| Write::Status { manifest: manifest(service, &nothing), events: Vec::new() })
 }
 
@@ -108,16 +124,17 @@ impl Statement {
     }
 }
 
-/// The uid keeps it from a new Service of the same name.
+/// The uid keeps it from a new Service of the same name, and the version from one that another controller has claimed.
 fn manifest(service: &Service, status: &OurStatus) -> Value {
     let conditions: Vec<_> =
-        [&status.ready, &status.address, &status.warning].into_iter().flatten().collect();
+        [&status.ready, &status.address, &status.warning, &status.controller].into_iter().flatten().collect();
     let mut manifest = json!({
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {"name": service.id.name, "namespace": service.id.namespace, "uid": service.uid},
         "status": {},
     });
+    manifest["metadata"]["resourceVersion"] = json!(service.version);
     if !conditions.is_empty() {
         manifest["status"]["conditions"] = json!(conditions);
     }

@@ -5,12 +5,18 @@ use std::sync::Arc;
 
 use super::names::ServiceId;
 use super::objects::{Deployment, JoinSecret, KeySecret, Pod, Secret};
+use super::ports::Choice;
+use super::record::Record;
 use super::service::Service;
+
+/// In place of a namespace.
+pub const EVERYWHERE: &str = "";
 
 #[derive(Default)]
 pub struct World {
-    /// By `NAMESPACE/NAME`. The others are in our own namespace, and go by their names.
-    pub services: Collection<Service>,
+    /// One for each namespace that is served, or only that for [`EVERYWHERE`]. In it they go by `NAMESPACE/NAME`.
+    /// The others are in our own namespace, and go by their names.
+    pub services: BTreeMap<String, Collection<Service>>,
     pub secrets: Collection<Secret>,
     pub deployments: Collection<Deployment>,
     pub pods: Collection<Pod>,
@@ -43,6 +49,8 @@ pub struct Collection<T> {
     pub position: u64,
     /// Why it may be out of date.
     pub trouble: Option<String>,
+    /// We have lost the right to read it, so it counts as empty.
+    pub is_denied: bool,
 }
 
 pub struct Versioned<T> {
@@ -52,28 +60,87 @@ pub struct Versioned<T> {
 }
 
 impl World {
+    /// A namespace that cannot be read holds up no other.
     pub fn has_been_listed(&self) -> bool {
-        self.services.has_been_listed
+        self.services.values().any(|services| services.has_been_listed)
+            && self.services.values().all(|services| services.has_been_listed || services.trouble.is_some())
             && self.secrets.has_been_listed
             && self.deployments.has_been_listed
             && self.pods.has_been_listed
     }
 
     pub fn trouble(&self) -> Option<&String> {
-        let all =
-            [&self.services.trouble, &self.secrets.trouble, &self.deployments.trouble, &self.pods.trouble];
-        all.into_iter().flatten().next()
+        self.services.values().find_map(|services| services.trouble.as_ref()).or(self.own_trouble())
+    }
+
+    fn own_trouble(&self) -> Option<&String> {
+        [&self.secrets.trouble, &self.deployments.trouble, &self.pods.trouble].into_iter().flatten().next()
+    }
+
+    /// Whether all is up to date that bears on the Services of that namespace.
+    pub fn is_current(&self, namespace: &str) -> bool {
+        let is_current =
+            |it: &Collection<Service>| it.is_denied || (it.has_been_listed && it.trouble.is_none());
+        self.own_trouble().is_none() && self.services_around(namespace).is_none_or(is_current)
+    }
+
+    /// Our rights in a namespace go when it is deleted, perhaps before we have seen its Services go. Their backends
+    /// must not stay, since others will get their cluster IPs. If we are refused at home too, the fault is ours.
+    pub fn note_lasting_denial(&mut self, namespace: &str) {
+        if self.own_trouble().is_none()
+            && let Some(services) = self.services.get_mut(namespace)
+        {
+            services.objects.clear();
+            services.has_been_listed = true;
+            services.is_denied = true;
+        }
+    }
+
+    fn services_around(&self, namespace: &str) -> Option<&Collection<Service>> {
+        self.services.get(namespace).or(self.services.get(EVERYWHERE))
+    }
+
+    pub fn all_services(&self) -> impl Iterator<Item = &Arc<Service>> {
+        self.services.values().flat_map(Collection::iter)
     }
 
     pub fn service(&self, id: &ServiceId) -> Option<&Arc<Service>> {
-        self.services.get(&id.to_string())
+        self.services_around(&id.namespace)?.get(&id.to_string())
     }
 
     pub fn key_secret(&self, id: &ServiceId) -> Option<&Arc<KeySecret>> {
-        match self.secrets.get(&id.key_secret())?.as_ref() {
-            Secret::Key(secret) => Some(secret),
-            Secret::Join(_) => None,
+        if let Secret::Key(secret) = self.secrets.get(&id.key_secret())?.as_ref() {
+            Some(secret)
+        } else {
+            None
         }
+    }
+
+    pub fn record(&self, id: &ServiceId) -> Option<&Record> {
+        if let Secret::Record(_, record) = self.secrets.get(&id.record())?.as_ref() {
+            Some(record)
+        } else {
+            None
+        }
+    }
+
+    pub fn recorded_services(&self) -> impl Iterator<Item = &ServiceId> {
+        self.secrets
+            .iter()
+            .filter_map(|secret| if let Secret::Record(id, _) = &**secret { Some(id) } else { None })
+    }
+
+    /// Backends that run show most of what a record would.
+    pub fn record_or_backends(&self, id: &ServiceId) -> Option<Record> {
+        self.record(id).cloned().or_else(|| {
+            let deployment = self.deployment(id)?;
+            let forwarded = deployment.target.as_ref().map(|target| target.ports.clone()).unwrap_or_default();
+            Some(Record {
+                address: Some(deployment.address?),
+                ports: Choice { forwarded, is_fixed: false },
+                is_private: deployment.is_private,
+            })
+        })
     }
 
     pub fn has_usable_key(&self, id: &ServiceId) -> bool {
@@ -81,9 +148,10 @@ impl World {
     }
 
     pub fn join_secret(&self, id: &ServiceId) -> Option<&JoinSecret> {
-        match self.secrets.get(&id.join_secret())?.as_ref() {
-            Secret::Join(secret) => Some(secret),
-            Secret::Key(_) => None,
+        if let Secret::Join(secret) = self.secrets.get(&id.join_secret())?.as_ref() {
+            Some(secret)
+        } else {
+            None
         }
     }
 
@@ -113,6 +181,12 @@ impl<T> Collection<T> {
 // Deriving this would ask the same of `T`.
 impl<T> Default for Collection<T> {
     fn default() -> Self {
-        Self { objects: BTreeMap::new(), has_been_listed: false, position: 0, trouble: None }
+        Self {
+            objects: BTreeMap::new(),
+            has_been_listed: false,
+            position: 0,
+            trouble: None,
+            is_denied: false,
+        }
     }
 }

@@ -14,6 +14,7 @@ use super::objects::{Deployment, Pod, SWEEP_GRACE_SECONDS, Secret};
 use super::pacing::{Applied, Failure, Outcome};
 use super::plan::Write;
 use super::service::Service;
+use super::status;
 use super::world::World;
 use crate::discovery::kubernetes::{ApiError, bounded};
 
@@ -28,20 +29,20 @@ pub struct Writer {
 
 impl Writer {
     /// A failure with our own objects ends the writes to them. The status is written even so, since it may tell of
-    /// that failure, and a status that cannot be written holds nothing up.
+    /// that failure. A status or a record that cannot be written holds nothing up.
     pub async fn write_all(self, id: &ServiceId, writes: Vec<Write>) -> Outcome {
         let mut outcome = Outcome::default();
         let mut has_object_failed = false;
         for write in &writes {
             let is_status = matches!(write, Write::Status { .. });
-            if !self.mandate.is_held() || (has_object_failed && !is_status) {
+            if !(self.mandate.is_held() || write.needs_no_lease()) || (has_object_failed && !is_status) {
                 continue;
             }
             debug!("Service {id}: going to {}", write.purpose());
             match self.write(id, write).await {
                 Ok(applied) => outcome.applied.extend(applied),
                 Err(error) => {
-                    has_object_failed |= !is_status;
+                    has_object_failed |= !is_status && !matches!(write, Write::ApplyRecord(_));
                     outcome.failure.get_or_insert(Failure::of(write, &error));
                 }
             }
@@ -61,6 +62,13 @@ impl Writer {
                 info!("the key of Service {id} is back in the Secret {}", id.key_secret());
             }
             Write::MendJoinSecret(manifest) => _ = self.apply::<Secret>(&id.join_secret(), manifest).await?,
+            Write::ApplyRecord(manifest) => _ = self.apply::<Secret>(&id.record(), manifest).await?,
+            Write::UnlabelKey => self.unlabel_key(id).await?,
+            Write::Release => {
+                if let Err(error) = self.release(id).await {
+                    info!("Service {id} is no longer served, and keeps its last status: {error}");
+                }
+            }
             Write::ApplyDeployment(manifest) => {
                 let written = self.apply::<Deployment>(&id.deployment(), manifest).await?;
                 info!("applied the Deployment {} for Service {id}", id.deployment());
@@ -106,6 +114,40 @@ impl Writer {
         Ok(written)
     }
 
+    async fn unlabel_key(&self, id: &ServiceId) -> Result<(), ApiError> {
+        let mut labels = id.labels();
+        labels.as_object_mut().into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+        let patch = Patch::Merge(json!({"metadata": {"labels": labels}}));
+        let written =
+            bounded(self.own::<Secret>().patch(&id.key_secret(), &PatchParams::default(), &patch)).await?;
+        note_written::<Secret>(&self.world, &written);
+        Ok(())
+    }
+
+    async fn release(&self, id: &ServiceId) -> Result<(), ApiError> {
+        let services = self.beside(id, &Service::resource());
+        let found =
+            bounded(services.list(&ListParams::default().fields(&format!("metadata.name={}", id.name))))
+                .await?;
+        let service = found.items.first().and_then(|object| Service::parse(&json!(object)));
+        if let Some(Write::Status { manifest, .. }) =
+            service.and_then(|it| status::clear(&it, &self.namespace))
+        {
+            self.apply_status(id, &manifest).await?;
+        }
+        Ok(())
+    }
+
+    fn beside(&self, id: &ServiceId, resource: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &id.namespace, resource)
+    }
+
+    async fn apply_status(&self, id: &ServiceId, manifest: &Value) -> Result<DynamicObject, ApiError> {
+        let params = PatchParams::apply(MANAGER).force();
+        let services = self.beside(id, &Service::resource());
+        bounded(services.patch_status(&id.name, &params, &Patch::Apply(manifest))).await
+    }
+
     /// It is no apply, which would have to name the size again each time or lose it.
     async fn scale(&self, id: &ServiceId, version: &str, replicas: u32) -> Result<(), ApiError> {
         let params =
@@ -125,15 +167,11 @@ impl Writer {
         manifest: &Value,
         events: &[Value],
     ) -> Result<Applied, ApiError> {
-        let in_its_namespace =
-            |resource| Api::<DynamicObject>::namespaced_with(self.client.clone(), &id.namespace, &resource);
-        let services = in_its_namespace(Service::resource());
-        let params = PatchParams::apply(MANAGER).force();
-        let written = bounded(services.patch_status(&id.name, &params, &Patch::Apply(manifest))).await?;
+        let written = self.apply_status(id, manifest).await?;
         note_written::<Service>(&self.world, &written);
         for event in events {
             // The conditions say the same, so an Event is not worth a second try.
-            if let Err(error) = create(&in_its_namespace(ApiResource::erase::<Event>(&())), event).await {
+            if let Err(error) = create(&self.beside(id, &ApiResource::erase::<Event>(&())), event).await {
                 warn!("cannot write an Event for Service {id}: {error}");
                 break;
             }

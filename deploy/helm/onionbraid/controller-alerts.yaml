@@ -14,19 +14,19 @@ groups:
         annotations:
           summary: A Service has the reason {{ $labels.reason }}. Restore its key's Secret from a backup, or its address is lost.
       - alert: OnionbraidServiceFailing
-        expr: max by (namespace, job, reason) (onionbraid_controller_services{reason=~"BackendsDown|NotPublished|WriteFailed|KeyInUse"}) > 0
+        expr: max by (namespace, job, reason) (onionbraid_controller_services{reason=~"BackendsDown|NotPublished|WriteFailed|KeyInUse|WrongKey"}) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: A Service has the reason {{ $labels.reason }}. Its condition onionbraid/Ready says more.
       - alert: OnionbraidServicePending
-        expr: max by (namespace, job) (onionbraid_controller_services{reason=~"WaitingForBackends|Publishing"}) > 0
+        expr: max by (namespace, job) (onionbraid_controller_services{reason=~"WaitingForKey|WaitingForBackends|Publishing"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: A Service has waited half an hour for its address. Look at its backends' pods.
+          summary: A Service has waited half an hour for its address. Its condition onionbraid/Ready says for what.
       - alert: OnionbraidServiceRefused
-        expr: max by (namespace, job, reason) (onionbraid_controller_services{reason=~"InvalidConfig|Unsupported|OverLimit"}) > 0
+        expr: max by (namespace, job, reason) (onionbraid_controller_services{reason=~"InvalidConfig|Unsupported|OverLimit|NodePortsOpen|PortsUnnamed"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

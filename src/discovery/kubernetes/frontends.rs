@@ -100,13 +100,19 @@ impl Fleets {
                 .join_troubles
                 .extend(state.join_troubles.iter().map(|trouble| format!("{name}: {trouble}")));
             // A new Service waits for its first backend, so that the balancer does not take its start for an outage.
-            let is_balanced = balanced.contains(&frontend.key.address());
+            // One that is not public cannot wait, since a descriptor may be out that anyone can read.
+            let is_public = frontend.audience == Audience::Everyone;
+            let may_wait = is_public && !balanced.contains(&frontend.key.address());
             if let Some(answer) =
-                state.answer.as_ref().filter(|answer| is_balanced || !answer.backends.is_empty())
+                state.answer.as_ref().filter(|answer| !may_wait || !answer.backends.is_empty())
             {
                 discovered
                     .backends
                     .extend(service.sources.iter().map(|source| (source, &answer.backends[..])));
+            } else if frontend.audience == Audience::nobody()
+                || (!is_public && !state.join_troubles.is_empty())
+            {
+                discovered.overdue.extend(&service.sources);
             }
             if let Some(folder) = &service.options.clients_from {
                 discovered.audiences.insert(folder, &frontend.audience);

@@ -106,6 +106,7 @@ pub fn a_key_that_vanishes_is_an_alarm_and_can_be_restored(cluster: &Cluster) {
     // Only the Service's status is left to show that there has been a key.
     drop(controller);
     site.api.delete(&web.key_path());
+    site.api.delete(&site.own_path(&format!("secrets/{}", web.record_name())));
     site.api.delete(&web.deployment_path());
     let _controller = site.start(&[]);
     web.await_reason("KeyMissing", "Nothing is being published");
@@ -151,7 +152,7 @@ pub fn a_key_in_memory_outlasts_its_service(cluster: &Cluster) {
     await_alarms(0.0);
 
     // That is how an address is given up.
-    site.api.delete(&web.key_path());
+    assert!(follow_manual(&web, &Install::empty(), "delete secret"));
     site.await_renewals(1);
     assert_ne!(web.create().address(), address);
 }

@@ -32,7 +32,7 @@ pub fn many_services(cluster: &Cluster) {
         site.api.list(&site.deployments_path()).iter().filter(sized).count() == count
     });
     let to_objects = began.elapsed();
-    assert_eq!(site.api.list(&site.own_path("secrets")).len(), 2 * count);
+    assert_eq!(site.api.list(&site.own_path("secrets")).len(), 3 * count);
 
     let _pods: Vec<_> = services.iter().flat_map(|service| [Pod::run(service), Pod::run(service)]).collect();
     controller.install.await_confirmed(|service| service["instances"].as_array().unwrap().len() == 2);

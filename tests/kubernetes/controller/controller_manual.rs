@@ -20,7 +20,9 @@ pub fn follow_manual(service: &Service, folder: &Install, text: &str) -> bool {
     let own = &service.site.own;
     let script = block
         .replace("-n onionbraid", &format!("-n {}", own.namespace))
-        .replace("onion-key.shop.web", &service.key_name());
+        .replace("onion-key.shop.web", &service.key_name())
+        .replace("onion-record.shop.web", &service.record_name())
+        .replace("-n shop", &format!("-n {}", service.namespace));
     own.cluster.tool("sh").args(["-c", &script]).current_dir(folder.path("")).status().unwrap().success()
 }
 

@@ -62,7 +62,7 @@ pub fn only_services_that_ask_are_served(cluster: &Cluster) {
     site.assert_at_rest();
     assert!(!controller.process.log().contains("ERROR"), "a Service that is starting is no error");
     assert_eq!(site.api.list(&site.deployments_path()).len(), 2);
-    assert_eq!(site.api.list(&site.own_path("secrets")).len(), 4);
+    assert_eq!(site.api.list(&site.own_path("secrets")).len(), 6);
     for stranger in strangers {
         assert_eq!(stranger.get()["status"], json!({"loadBalancer": {}}), "{}", stranger.name);
     }
@@ -223,5 +223,6 @@ pub fn a_near_miss_is_told_once(cluster: &Cluster) {
     let annotations = json!({"onionbraid/conifg": "name: shop", "onionbraid/expose": "false"});
     let served = site.service("served").create_with(annotations, of_our_class());
     served.await_event("InvalidConfig", "the annotation onionbraid/conifg is unknown");
+    served.annotate("conifg", None);
     served.await_event("InvalidConfig", "does nothing on a Service of the class");
 }

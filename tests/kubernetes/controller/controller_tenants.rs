@@ -2,9 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use onionbraid::clock;
-use onionbraid::crypto::OnionAddress;
-use onionbraid::descriptor::DescriptorReader;
 use serde_json::{Value, json};
 
 use super::pods::Pod;
@@ -25,7 +22,6 @@ pub fn an_annotation_can_name_no_file_and_no_host(cluster: &Cluster) {
         ("key: kubeconfig", "key"),
         ("instances-from: list", "instances-from"),
         ("discover: {dns: localhost, secret-file: kubeconfig}", "discover"),
-        ("authorized-clients: ..", "may name no folder"),
         ("backends: {a: {client-key: kubeconfig}}", "may name no file"),
         ("backends: {a: {check-address: '127.0.0.1:1'}}", "may not have a `check-address`"),
         ("health-check: {via: direct}", "may not have `via: direct`"),
@@ -42,6 +38,9 @@ pub fn an_annotation_can_name_no_file_and_no_host(cluster: &Cluster) {
     site.assert_at_rest();
     assert_eq!(web.deployment()["metadata"]["resourceVersion"], made["metadata"]["resourceVersion"]);
     assert_eq!(web.hostname(), address.to_string());
+
+    web.configure("authorized-clients: ..");
+    web.await_reason("InvalidConfig", "may name no folder");
 }
 
 pub fn a_private_service_is_never_published_in_the_open(cluster: &Cluster) {
@@ -49,10 +48,11 @@ pub fn a_private_service_is_never_published_in_the_open(cluster: &Cluster) {
     let controller = site.start(&[]);
     let misspelt = json!({"onionbraid/config": "authorized-clients: [."});
     let web = site.service("web").create_with(misspelt, of_our_class());
+    web.await_deployment();
     let _pod = Pod::run(&web);
     web.await_reason("InvalidConfig", "meant to make the service private");
     site.assert_at_rest();
-    assert_eq!(site.tor.count("+HSPOST"), 0);
+    assert!(!site.tor.is_readable_by_anyone(&web.address()));
 
     web.configure("authorized-clients: .");
     web.await_reason("NotPublished", "no client is authorized");
@@ -111,8 +111,8 @@ pub fn only_the_administrator_makes_a_private_service_public(cluster: &Cluster) 
     let address = web.address();
     let assert_unpublished = || {
         site.await_renewals(2);
-        assert!(!is_readable_by_anyone(&site, &address), "anyone can read the descriptor");
-        assert!(!controller.install.status().to_string().contains(&address.bare()));
+        assert!(!site.tor.is_readable_by_anyone(&address), "anyone can read the descriptor");
+        assert_eq!(controller.install.status()["services"][0]["authorizedClients"], 0);
     };
 
     web.configure("name: overwritten");
@@ -135,16 +135,9 @@ pub fn only_the_administrator_makes_a_private_service_public(cluster: &Cluster) 
     web.await_reason("InvalidConfig", "has .auth entries");
 
     site.api.patch(&web.key_path(), &json!({"data": {"editor.auth": null}}));
+    web.await_reason("NotPublished", "`public: true`");
+    assert_unpublished();
+    web.configure("public: true");
     web.await_reason("Published", "");
-    wait_until("a public descriptor", PATIENCE, || is_readable_by_anyone(&site, &address));
-}
-
-/// Whether any HSDir holds a descriptor of that address that needs no client key.
-fn is_readable_by_anyone(site: &Site, address: &OnionAddress) -> bool {
-    let tor = site.tor.state();
-    tor.view.rings.iter().any(|ring| {
-        let reader = DescriptorReader::new(address, ring.slot.period);
-        let mut held = tor.stores.0.iter().filter(|((blinded, _), _)| blinded == reader.blinded());
-        held.any(|(_, text)| reader.verify(text, clock::wall()).is_ok())
-    })
+    wait_until("a public descriptor", PATIENCE, || site.tor.is_readable_by_anyone(&address));
 }

@@ -1,10 +1,14 @@
 //! `onionbraid controller`. Each scenario has a controller of its own, which may serve only that scenario's namespaces.
 
 mod api;
+mod controller_addresses;
 mod controller_changes;
 mod controller_keys;
 mod controller_load;
 mod controller_manual;
+mod controller_namespaces;
+mod controller_ports;
+mod controller_privacy;
 mod controller_replicas;
 mod controller_status;
 mod controller_tenants;
@@ -13,6 +17,7 @@ mod site;
 
 use crate::support::Scenario;
 use crate::support::cluster::Cluster;
+use crate::{balanced_service, chart_controller};
 
 pub fn scenarios() -> Vec<Scenario<Cluster>> {
     crate::scenarios![Cluster:
@@ -32,6 +37,20 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_keys::an_unreadable_key_is_never_replaced,
         controller_keys::a_key_that_vanishes_is_an_alarm_and_can_be_restored,
         controller_keys::a_key_in_memory_outlasts_its_service,
+        controller_addresses::a_pinned_address_waits_for_its_key_and_takes_no_other,
+        controller_addresses::a_lost_key_stays_an_alarm_until_the_address_is_given_up,
+        controller_addresses::a_replica_without_the_lease_gives_back_the_key_that_only_it_has,
+        controller_addresses::deleting_by_label_takes_no_key,
+        controller_addresses::of_two_controllers_one_serves_a_service_and_keeps_it,
+        controller_ports::node_ports_and_unnamed_ports_get_no_first_address,
+        controller_ports::a_later_port_or_a_lost_annotation_opens_nothing,
+        controller_ports::what_an_earlier_version_serves_keeps_its_address_and_its_ports,
+        controller_ports::backends_that_forward_to_a_released_cluster_ip_are_stopped_at_once,
+        controller_privacy::a_new_service_that_looks_private_is_never_public,
+        controller_privacy::a_public_service_is_closed_and_opens_only_when_told,
+        controller_privacy::a_service_is_closed_without_its_backends_or_without_its_key,
+        controller_namespaces::large_annotations_elsewhere_take_no_memory,
+        controller_namespaces::a_namespace_that_it_may_not_read_holds_up_no_other_and_loses_its_backends,
         controller_manual::changing_one_entry_of_a_key_secret_keeps_the_others,
         controller_manual::a_backup_restores_every_key_and_a_failed_one_harms_no_other,
         controller_tenants::an_annotation_can_name_no_file_and_no_host,
@@ -41,6 +60,10 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_replicas::both_publish_and_one_writes,
         controller_replicas::a_replica_without_tor_says_so_and_gives_way,
         controller_replicas::an_api_server_that_is_away_changes_nothing_that_is_published,
+        chart_controller::its_rights_on_services_stop_at_the_namespaces_that_it_serves,
+        chart_controller::helm_template_opens_every_namespace_only_when_told,
+        balanced_service::a_direct_check_needs_the_flag_and_the_other_settings_do_not,
+        balanced_service::what_looks_meant_to_make_it_private_closes_it,
         controller_load::many_services,
     ]
 }

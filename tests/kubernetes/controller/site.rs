@@ -196,7 +196,12 @@ impl Service<'_> {
     }
 
     pub fn configure(&self, config: &str) {
-        self.patch(json!({"metadata": {"annotations": {"onionbraid/config": config}}}));
+        self.annotate("config", Some(config));
+    }
+
+    /// Sets or removes the annotation `onionbraid/NAME`.
+    pub fn annotate(&self, name: &str, value: Option<&str>) {
+        self.patch(json!({"metadata": {"annotations": {format!("onionbraid/{name}"): value}}}));
     }
 
     pub fn delete(&self) {
@@ -278,6 +283,10 @@ impl Service<'_> {
         format!("onion-key.{}.{}", self.namespace, self.name)
     }
 
+    pub fn record_name(&self) -> String {
+        format!("onion-record.{}.{}", self.namespace, self.name)
+    }
+
     pub fn key_path(&self) -> String {
         self.site.own_path(&format!("secrets/{}", self.key_name()))
     }
@@ -305,7 +314,7 @@ impl Service<'_> {
         self.site.api.list(&self.site.own_path(&format!("pods?labelSelector={}", self.selector())))
     }
 
-    /// Waits until nothing is left but the key.
+    /// Waits until nothing is left but the key and the record.
     #[track_caller]
     pub fn await_swept(&self) {
         wait_until(&format!("the backends of {} to go", self.name), PATIENCE, || {
