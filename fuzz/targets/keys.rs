@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use onionbraid::crypto::{
-    ClientId, ClientKey, FrontendKey, IdentityKey, address_of_misplaced_seed, address_of_public_key,
+    ClientId, ClientKey, FrontendKey, IdentityKey, address_of_public_key,
     in_usual_form,
 };
 
@@ -14,7 +14,6 @@ fuzz_target!(|bytes: &[u8]| {
         let rewritten = IdentityKey::from_file_bytes(&in_usual_form(bytes).unwrap()).unwrap();
         assert_eq!(rewritten.address(), key.address());
     }
-    _ = address_of_misplaced_seed(bytes);
     _ = address_of_public_key(bytes);
     _ = onionbraid::control::Endpoint::parse(&String::from_utf8_lossy(bytes));
     _ = onionbraid::crypto::JoinSecrets::parse(&String::from_utf8_lossy(bytes));

@@ -4,8 +4,10 @@
 
 use std::path::Path;
 
+use tracing::warn;
+
 use crate::config::read_secret;
-use crate::crypto::{IdentityKey, OnionAddress, generate_tors_file, is_tors_file};
+use crate::crypto::{IdentityKey, OnionAddress, generate_tors_file, is_tors_file, with_new_nonce_prefix};
 use crate::discovery::IdentityFile;
 use crate::save::{Existing, save};
 
@@ -29,17 +31,28 @@ pub(super) fn keep_or_make(service_dir: &Path, frontends: &[OnionAddress]) -> Re
 
     let key = IdentityFile::read(&path)?.key;
     let address = key.address();
-    if frontends.contains(&address) {
+    if frontends.iter().any(|&frontend| frontend == address || key.has_as_second_half(frontend)) {
         return Err(format!(
-            "{shown} is the key of the frontend {address}, which belongs on the balancer only; give this backend \
+            "{shown} is the key of the frontend, which belongs on the balancer only; give this backend \
              a folder of its own with --tor-data"
         ));
     }
-    if !is_tors_file(&read_secret(&path)?) {
+    let file = read_secret(&path)?;
+    if !is_tors_file(&file) {
         return Err(format!(
             "{shown} has the key of {address}, but not in the 96 bytes that tor wrote, so tor would replace it; \
              restore tor's file, or give this backend a new address with an empty --tor-data"
         ));
+    }
+    // tor signs with this key too, and its signatures would give a weak one away.
+    if let Some(weakness) = key.weakness()
+        && let Some(mended) = with_new_nonce_prefix(&file, &mut rand::rng())
+    {
+        save(&path, &mended, 0o600, Existing::Replace)?;
+        warn!(
+            "the key file {shown} was weak: {weakness}. That half is now random, and the address is the same; for \
+             a new one, give this backend an empty --tor-data"
+        );
     }
     Ok(key)
 }

@@ -196,7 +196,7 @@ impl Delegation {
             blinded: delegated.blinded,
             cert: delegated.cert,
             // Replicas of any release must derive the same, or they could not read each other's descriptors.
-            shared_secret: KeyPair::from_seed(&delegated.seed).shared_secret(),
+            shared_secret: KeyPair::from_seed(&delegated.seed).shared_secret(None),
             signing,
         })
     }

@@ -8,7 +8,7 @@ use super::blinding::TimePeriod;
 use super::counter::{CounterKind, RevisionCounter};
 use super::delegation::{Delegation, DelegationError};
 use super::keyfile::KeyFileError;
-use super::keys::IdentityKey;
+use super::keys::{IdentityKey, Weakness};
 use super::period_key::PeriodKey;
 use crate::time::UnixTime;
 
@@ -38,6 +38,13 @@ impl FrontendKey {
         match self {
             Self::Identity(key) => key.address(),
             Self::Delegation(delegation) => delegation.address,
+        }
+    }
+
+    pub fn weakness(&self) -> Option<Weakness> {
+        match self {
+            Self::Identity(key) => key.weakness(),
+            Self::Delegation(_) => None,
         }
     }
 

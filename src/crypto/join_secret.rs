@@ -1,12 +1,12 @@
 //! The secret by which a balancer and its backends know each other.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use data_encoding::HEXLOWER_PERMISSIVE as HEX;
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
+use super::primitives::looks_random;
 use crate::encoding;
 
 /// One secret, or two while one replaces the other.
@@ -55,7 +55,7 @@ impl JoinSecrets {
                 continue;
             }
             let secret = JoinSecret::decode(line.as_bytes()).ok_or(JoinSecretError::Malformed(number))?;
-            if !secret.looks_random() {
+            if !looks_random(&secret.0) {
                 return Err(JoinSecretError::Weak(number));
             }
             if secrets.contains(&secret) {
@@ -88,14 +88,6 @@ impl JoinSecret {
             *bytes = encoding::decode_array(line)?;
         }
         Some(Self(bytes))
-    }
-
-    /// This catches what people make up: encoded words, repeats and counting. It refuses fewer than one random secret
-    /// in a billion.
-    fn looks_random(&self) -> bool {
-        let is_text = self.0.is_ascii();
-        let steps: BTreeSet<_> = self.0.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
-        !is_text && steps.len() >= 17
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use curve25519_dalek::Scalar;
+use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use sha2::{Digest, Sha512};
@@ -12,18 +12,44 @@ use zeroize::Zeroizing;
 use super::address::OnionAddress;
 use super::blinding::{BlindedId, TimePeriod};
 use super::counter::RevisionCounter;
-use super::primitives::sha3;
+use super::primitives::{looks_random, sha3};
 
 /// A service's long-term key (`KS_hs_id`). It derives other keys, and signs nothing itself but a backend's join proof.
 pub struct IdentityKey {
     pub(super) pair: KeyPair,
     pub(super) counter_key: Zeroizing<[u8; 32]>,
+    weakness: Option<Weakness>,
+}
+
+/// How a key file falls short whose second half, the nonce prefix, is not secret. Other programs take a signature's
+/// nonce from that half alone, so anyone can work out the nonce, and from it the key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weakness {
+    /// It has a seed and its public key, as Go and libsodium keep a key, where an expanded key belongs.
+    MisplacedSeed,
+    OwnPublicKey,
+    Filler,
+}
+
+impl fmt::Display for Weakness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let content = match self {
+            Self::MisplacedSeed | Self::OwnPublicKey => "a public key",
+            Self::Filler => "text or a pattern",
+        };
+        write!(
+            f,
+            "its second half is {content}, where a random secret belongs. This version is safe with it, but the key \
+             is exposed if anything else has signed with it, such as tor, onionbalance or an earlier onionbraid, \
+             and only a new address cures that"
+        )
+    }
 }
 
 impl IdentityKey {
     /// From the 32 bytes inside a PKCS#8 file.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self::new(KeyPair::from_seed(seed), seed)
+        Self::new(KeyPair::from_seed(seed), seed, None)
     }
 
     /// From the scalar and nonce prefix inside tor's key file.
@@ -34,19 +60,30 @@ impl IdentityKey {
         secret.hash_prefix.copy_from_slice(&bytes[32..]);
         // tor takes the stored scalar as it is; dalek's own constructor would clamp it.
         secret.scalar = Scalar::from_bytes_mod_order(*scalar);
-        // With a known prefix anyone can work out a signature's nonce, and from that the key.
+        // Zeros are what a damaged disk leaves, and may have reached into the scalar.
         if bool::from(secret.hash_prefix.ct_eq(&[0; 32])) {
             return Err(DegenerateKey::ZeroPrefix);
         }
         if secret.scalar == Scalar::ZERO {
             return Err(DegenerateKey::ZeroScalar);
         }
-        Ok(Self::new(KeyPair::new(secret), bytes))
+        let pair = KeyPair::new(secret);
+        let weakness = weakness_of(&scalar, &pair);
+        Ok(Self::new(pair, bytes, weakness))
     }
 
     /// onionbalance keys its counter with the secret as stored, so the file format matters.
-    fn new(pair: KeyPair, stored: &[u8]) -> Self {
-        Self { pair, counter_key: Zeroizing::new(sha3(&[b"rev-counter-generation", stored])) }
+    fn new(pair: KeyPair, stored: &[u8], weakness: Option<Weakness>) -> Self {
+        Self { pair, counter_key: Zeroizing::new(sha3(&[b"rev-counter-generation", stored])), weakness }
+    }
+
+    pub fn weakness(&self) -> Option<Weakness> {
+        self.weakness
+    }
+
+    /// Whether the second half of the file is the public key of `address`, which a message must then not show.
+    pub fn has_as_second_half(&self, address: OnionAddress) -> bool {
+        self.pair.secret.hash_prefix.ct_eq(address.as_bytes()).into()
     }
 
     pub fn address(&self) -> OnionAddress {
@@ -63,6 +100,18 @@ impl IdentityKey {
     }
 }
 
+fn weakness_of(first_half: &[u8; 32], pair: &KeyPair) -> Option<Weakness> {
+    let second_half = &pair.secret.hash_prefix;
+    let is = |public: &[u8; 32]| bool::from(second_half.ct_eq(public));
+    if is(pair.public()) || is(EdwardsPoint::mul_base_clamped(*first_half).compress().as_bytes()) {
+        Some(Weakness::OwnPublicKey)
+    } else if is(KeyPair::from_seed(first_half).public()) {
+        Some(Weakness::MisplacedSeed)
+    } else {
+        (!looks_random(second_half)).then_some(Weakness::Filler)
+    }
+}
+
 impl fmt::Debug for IdentityKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "IdentityKey({})", self.address())
@@ -73,8 +122,8 @@ impl fmt::Debug for IdentityKey {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DegenerateKey {
     #[error(
-        "its nonce prefix is all zero, so every signature would reveal the key; restore it from a backup, or, if \
-         it has never signed, put 32 random bytes in place of the zeros, which keeps the address"
+        "its nonce prefix is all zero, so it is damaged, or any signature of tor's has revealed it; restore it from a \
+         backup, or, if it has never signed, put 32 random bytes in place of the zeros, which keeps the address"
     )]
     ZeroPrefix,
     #[error("its secret is zero; restore the key from a backup")]
@@ -83,9 +132,6 @@ pub enum DegenerateKey {
 
 /// The identity key as blinded for one period (`KS_hs_blind_id`). It is as precious as the identity key,
 /// which can be computed from it.
-///
-/// Its nonce prefix is the same in every period, so the same bytes signed in two periods would give the key
-/// away. It therefore signs only certificates, which name their signer.
 pub struct BlindedKey(pub(super) KeyPair);
 
 impl BlindedKey {
@@ -128,13 +174,24 @@ impl KeyPair {
         self.public.as_bytes()
     }
 
-    /// A one-way function of the secret, for uses other than signing.
-    pub(super) fn shared_secret(&self) -> Zeroizing<[u8; 32]> {
-        Zeroizing::new(sha3(&[b"onionbraid period secret", &self.secret.hash_prefix, self.public()]))
+    /// A one-way function of the secret, for uses other than signing. Replicas of any release must derive the same
+    /// from a sound key, so only that of a weak one takes in the scalar.
+    pub(super) fn shared_secret(&self, weakness: Option<Weakness>) -> Zeroizing<[u8; 32]> {
+        let source =
+            if weakness.is_some() { self.nonce_key() } else { Zeroizing::new(self.secret.hash_prefix) };
+        Zeroizing::new(sha3(&[b"onionbraid period secret", &*source, self.public()]))
     }
 
+    /// A verifier cannot tell that the nonce is not the one that tor would take.
     pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
-        raw_sign::<Sha512>(&self.secret, message, &self.public).to_bytes()
+        let secret = ExpandedSecretKey { scalar: self.secret.scalar, hash_prefix: *self.nonce_key() };
+        raw_sign::<Sha512>(&secret, message, &self.public).to_bytes()
+    }
+
+    /// It is as secret as the scalar, whatever a file has in place of the prefix.
+    fn nonce_key(&self) -> Zeroizing<[u8; 32]> {
+        let ExpandedSecretKey { scalar, hash_prefix } = &self.secret;
+        Zeroizing::new(sha3(&[b"onionbraid nonce key", scalar.as_bytes(), hash_prefix]))
     }
 }
 
@@ -165,6 +222,60 @@ mod tests {
         bytes
     }
 
+    /// With the nonce of RFC 8032.
+    fn sign_as_tor(pair: &KeyPair, message: &[u8]) -> [u8; 64] {
+        raw_sign::<Sha512>(&pair.secret, message, &pair.public).to_bytes()
+    }
+
+    fn with_second_half(first: &[u8], second: &[u8]) -> IdentityKey {
+        IdentityKey::from_expanded(&[&first[..32], second].concat().try_into().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_second_half_that_is_not_secret_is_found() {
+        let public = *KeyPair::from_seed(&SEED).public();
+        let sound = expand(&SEED);
+        let mut unclamped = sound;
+        unclamped[0] |= 1;
+        let counting = Vec::from_iter(200..232);
+        for (first, second, weakness) in [
+            (&SEED[..], &public[..], Some(Weakness::MisplacedSeed)),
+            (&sound, &public, Some(Weakness::OwnPublicKey)),
+            (&unclamped, &public, Some(Weakness::OwnPublicKey)),
+            (&sound, &[0xff; 32], Some(Weakness::Filler)),
+            (&sound, &counting, Some(Weakness::Filler)),
+            (&sound, &sound[32..48].repeat(2), Some(Weakness::Filler)),
+            (&sound, &EXPANDED[32..], Some(Weakness::Filler)),
+            (&sound, &sound[32..], None),
+            (&sound, &sound[..32], None),
+        ] {
+            assert_eq!(with_second_half(first, second).weakness(), weakness, "{second:?}");
+        }
+    }
+
+    /// Whatever follows from the second half and from public keys is the same for two keys that share those.
+    #[test]
+    fn nothing_secret_follows_from_a_weak_second_half() {
+        let rng = &mut rand::rngs::StdRng::seed_from_u64(1);
+        let keys = [expand(&SEED), EXPANDED].map(|first| with_second_half(&first, &[0xff; 32]));
+        let [one, other] = keys.each_ref().map(|key| key.blind(PERIOD));
+        assert_ne!(one.0.sign(b"m")[..32], other.0.sign(b"m")[..32]);
+        assert_ne!(keys[0].prove(b"m").0[..32], keys[1].prove(b"m").0[..32]);
+        assert_ne!(one.counter_key(), other.counter_key());
+        assert_ne!(keys[0].counter_key, keys[1].counter_key);
+        let guess = sha3(&[b"onionbraid period secret", &other.0.secret.hash_prefix, &one.id().0]);
+        assert_ne!(*keys[0].for_period(PERIOD, crate::time::UnixTime(0), rng).shared_secret, guess);
+    }
+
+    #[test]
+    fn the_period_secret_of_a_sound_key_is_that_of_every_release() {
+        let rng = &mut rand::rngs::StdRng::seed_from_u64(1);
+        let key = IdentityKey::from_expanded(&expand(&SEED)).unwrap();
+        let blinded = key.blind(PERIOD);
+        let released = sha3(&[b"onionbraid period secret", &blinded.0.secret.hash_prefix, &blinded.id().0]);
+        assert_eq!(*key.for_period(PERIOD, crate::time::UnixTime(0), rng).shared_secret, released);
+    }
+
     #[test]
     fn a_descriptor_key_signs_as_dalek_does() {
         let key = DescriptorKey::from_seed(&SEED);
@@ -172,7 +283,7 @@ mod tests {
         assert_eq!(&key.public(), daleks.public());
         for length in (0..=300).chain([50_000]) {
             let message = vec![length as u8; length];
-            assert_eq!(key.sign(&message), daleks.sign(&message));
+            assert_eq!(key.sign(&message), sign_as_tor(&daleks, &message));
         }
     }
 
@@ -200,7 +311,7 @@ mod tests {
         );
         // Worked out apart from this code, from the specification's formulas.
         assert_eq!(
-            blinded.0.sign(b"test"),
+            sign_as_tor(&blinded.0, b"test"),
             hex!(
                 "6ac2d9218f694fe5fa101fb35a0c172e30c43b84cca3cf57fa360adc9b82bbd9"
                 "3916f6a494d9b7f3b83cae31d8db2c57784873cb923d22808a16f9947800f802"
@@ -213,7 +324,7 @@ mod tests {
         let pair = KeyPair::from_seed(&SEED);
         assert_eq!(pair.public(), &hex!("c2247870536a192d142d056abefca68d6193158e7c1a59c1654c954eccaff894"));
         assert_eq!(
-            pair.sign(pair.public()),
+            sign_as_tor(&pair, pair.public()),
             hex!(
                 "d23188eac3773a316d46006fa59c095060be8b1a23582a0dd99002a82a0662bd"
                 "246d8449e172e04c5f46ac0d1404cebe4aabd8a75a1457aa06cae41f3334f104"
@@ -291,6 +402,12 @@ mod tests {
             let long = IdentityKey::from_expanded(&expand(&seed)).unwrap();
             prop_assert_eq!(short.blind(period).0.sign(&message), long.blind(period).0.sign(&message));
             prop_assert_eq!(short.blind(period).id(), long.address().blind(period));
+        }
+
+        #[test]
+        fn a_signature_verifies(seed: [u8; 32], message: Vec<u8>) {
+            let BlindedKey(pair) = IdentityKey::from_seed(&seed).blind(PERIOD);
+            prop_assert!(pair.public.verify_strict(&message, &pair.sign(&message).into()).is_ok());
         }
 
         #[test]

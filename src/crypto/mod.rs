@@ -33,10 +33,10 @@ pub use frontend::{FrontendKey, FrontendKeyError};
 pub use join_proof::JoinProof;
 pub use join_secret::{JoinSecret, JoinSecretError, JoinSecrets};
 pub use keyfile::{
-    KeyFileError, address_of_misplaced_seed, address_of_public_key, generate_pem, generate_tors_file,
-    in_usual_form, is_tors_file,
+    KeyFileError, address_of_public_key, generate_pem, generate_tors_file, in_usual_form, is_tors_file,
+    with_new_nonce_prefix,
 };
-pub use keys::{BlindedKey, DegenerateKey, IdentityKey};
+pub use keys::{BlindedKey, DegenerateKey, IdentityKey, Weakness};
 pub use layer::{Layer, LayerError, LayerSecret};
 pub use parallel_sha3::sha3_of_each;
 pub use period_key::{CERT_LIFETIME, PeriodKey};

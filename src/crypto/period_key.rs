@@ -45,7 +45,7 @@ impl IdentityKey {
             blinded: blinded.id(),
             cert: blinded.certify(&signing, now + CERT_LIFETIME),
             signing,
-            shared_secret: blinded.0.shared_secret(),
+            shared_secret: blinded.0.shared_secret(self.weakness()),
         }
     }
 }

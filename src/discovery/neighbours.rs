@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::disk::{Cause, Disk, Failure};
 use crate::config::{decode_text, parse_address};
-use crate::crypto::{OnionAddress, address_of_misplaced_seed, address_of_public_key};
+use crate::crypto::{IdentityKey, OnionAddress, Weakness, address_of_public_key};
 
 const TORS_KEY: &str = "hs_ed25519_secret_key";
 const TORS_NEIGHBOURS: [&str; 2] = ["hostname", "hs_ed25519_public_key"];
@@ -37,20 +37,22 @@ pub(super) fn compare(
         return Err(refusal(format!("it is Arti's key for one time period; name {ARTIS_KEY}")));
     }
 
-    let of_seed = address_of_misplaced_seed(bytes);
-    if let Some(of_seed) = of_seed {
-        for neighbour in TORS_NEIGHBOURS.map(|name| path.with_file_name(name)) {
-            if stated_address(disk, &neighbour)? == Some(of_seed) {
-                return Err(refusal(format!(
-                    "{} says {of_seed}, but tor's format makes {address} of this file, since it holds a seed where \
-                     an expanded key belongs; {SEED_CURE}",
-                    neighbour.display()
-                )));
-            }
-        }
-    }
-    for neighbour in own_neighbours(&name).into_iter().map(|name| path.with_file_name(name)) {
-        if let Some(stated) = stated_address(disk, &neighbour)?.filter(|stated| *stated != address) {
+    let key = IdentityKey::from_file_bytes(bytes).ok();
+    let own = own_neighbours(&name);
+    let is_seed = key.as_ref().and_then(IdentityKey::weakness) == Some(Weakness::MisplacedSeed);
+    let telling = TORS_NEIGHBOURS.into_iter().filter(|_| is_seed).chain(own.iter().map(String::as_str));
+    for name in telling {
+        let neighbour = path.with_file_name(name);
+        let Some(stated) = stated_address(disk, &neighbour)?.filter(|stated| *stated != address) else {
+            continue;
+        };
+        if key.as_ref().is_some_and(|key| key.has_as_second_half(stated)) {
+            return Err(refusal(format!(
+                "tor's format makes {address} of it, but {} has another address, as happens if the key file holds \
+                 a seed where an expanded key belongs; {SEED_CURE}",
+                neighbour.display()
+            )));
+        } else if own.iter().any(|own| own == name) {
             return Err(refusal(format!(
                 "it is the key of {address}, but {} says {stated}; keep both files, and name the key of {stated}, \
                  or, if {address} is the right address, move that other file away",
@@ -58,12 +60,15 @@ pub(super) fn compare(
             )));
         }
     }
-    Ok(of_seed.map(|of_seed| {
-        format!(
-            "the key file {shown} holds the seed of {of_seed} where an expanded key belongs, so it stands for \
-             {address}, as in tor; if you meant {of_seed}, {SEED_CURE}"
-        )
-    }))
+    let mut warning =
+        key.and_then(|key| key.weakness()).map(|why| format!("the key file {shown} is weak: {why}"));
+    if let Some(warning) = warning.as_mut().filter(|_| is_seed) {
+        *warning += &format!(
+            ". It holds a seed where an expanded key belongs, and stands for {address}, as in tor; for the seed's \
+             own address, {SEED_CURE}"
+        );
+    }
+    Ok(warning)
 }
 
 const SEED_CURE: &str = "name a file that holds only its 64 key bytes, as from `tail -c 64 OLD > NEW` for a file \

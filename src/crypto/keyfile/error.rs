@@ -46,6 +46,11 @@ pub enum KeyFileError {
          the key again from where {stated} was served"
     )]
     Inconsistent { actual: OnionAddress, stated: OnionAddress },
+    #[error(
+        "its secret is the key of {actual}, but the file gives another address, as happens if it holds a seed where \
+         an expanded key belongs; keep it, and name a file that holds only its 64 key bytes"
+    )]
+    MisplacedSeed { actual: OnionAddress },
     #[error(transparent)]
     Degenerate(#[from] DegenerateKey),
     #[error(

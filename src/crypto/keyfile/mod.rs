@@ -13,7 +13,7 @@ use zeroize::Zeroizing;
 
 pub use self::error::KeyFileError;
 use self::forms::TOR_HEADER;
-use self::secret::{Secret, address_of, address_of_seed_and_public};
+use self::secret::{Secret, address_of};
 use super::address::OnionAddress;
 use super::keys::IdentityKey;
 use crate::encoding;
@@ -54,13 +54,11 @@ pub fn in_usual_form(file: &[u8]) -> Result<Zeroizing<Vec<u8>>, KeyFileError> {
     }))
 }
 
-/// If a file has a seed and its public key where an expanded key belongs, the address of that seed. tor makes another
-/// address of such a file, and so do we.
-pub fn address_of_misplaced_seed(file: &[u8]) -> Option<OnionAddress> {
-    match forms::find(file).ok()?.secret {
-        Secret::Seed(_) => None,
-        Secret::Expanded(key) => address_of_seed_and_public(&key),
-    }
+/// tor's file with a random second half, which leaves its address as it is. `None` for any other form.
+pub fn with_new_nonce_prefix(file: &[u8], rng: &mut impl CryptoRng) -> Option<Zeroizing<Vec<u8>>> {
+    let mut file = Zeroizing::new(is_tors_file(file).then(|| file.to_vec())?);
+    rng.fill_bytes(file.last_chunk_mut::<32>()?);
+    Some(file)
 }
 
 /// Reads tor's `hs_ed25519_public_key`, or the line in which OpenSSH and Arti keep a public key.

@@ -36,11 +36,11 @@ impl Found {
             Secret::Seed(seed) => IdentityKey::from_seed(seed),
             Secret::Expanded(bytes) => IdentityKey::from_expanded(bytes)?,
         };
-        match self.stated {
-            Some(stated) if stated != key.address() => {
-                Err(KeyFileError::Inconsistent { actual: key.address(), stated })
-            }
-            _ => Ok(key),
+        let actual = key.address();
+        match self.stated.filter(|stated| *stated != actual) {
+            Some(stated) if key.has_as_second_half(stated) => Err(KeyFileError::MisplacedSeed { actual }),
+            Some(stated) => Err(KeyFileError::Inconsistent { actual, stated }),
+            None => Ok(key),
         }
     }
 }
@@ -57,17 +57,12 @@ impl Secret {
     /// 64 bytes with no label, if they show which of the two layouts they have.
     pub fn from_bare(bytes: &[u8; 64]) -> Option<Self> {
         let first = Zeroizing::new(*bytes.first_chunk()?);
-        if address_of_seed_and_public(bytes).is_some() {
+        // Go and libsodium keep a key as its seed and then its public key.
+        if bytes.ends_with(IdentityKey::from_seed(&first).address().as_bytes()) {
             return Some(Self::Seed(first));
         }
         (clamp_integer(*first) == *first).then(|| Self::Expanded(Zeroizing::new(*bytes)))
     }
-}
-
-/// Go and libsodium keep a key as its seed and then its public key. `None` if `bytes` are not such a pair.
-pub(super) fn address_of_seed_and_public(bytes: &[u8; 64]) -> Option<OnionAddress> {
-    let (seed, public) = bytes.split_first_chunk()?;
-    Some(IdentityKey::from_seed(seed).address()).filter(|address| address.as_bytes() == public)
 }
 
 pub(super) fn address_of(public: &[u8]) -> Option<OnionAddress> {

@@ -53,7 +53,9 @@ fn a_seed_under_tors_header_is_refused_beside_the_seeds_address_and_the_cure_kee
             [("hostname", hostname(secret.address)), (PUBLIC_KEY, tors_public_key(secret.address))]
         {
             let install = folder(&[(name, &file), (neighbour, &bytes)]);
-            assert_refused(&install, name, &[&secret.address.to_string(), &misread, neighbour, "tail -c 64"]);
+            for said in assert_refused(&install, name, &[&misread, neighbour, "tail -c 64"]) {
+                assert!(!said.contains(&secret.address.bare()), "{said}");
+            }
             write_private(&install.path(name), &file[32..]);
             assert_adopted(&install, name, secret.address);
         }
@@ -68,7 +70,48 @@ fn otherwise_such_a_seed_keeps_the_address_that_tor_gives_it_with_a_warning() {
         let install = folder(&[(SECRET_KEY, &file), (beside, misread.as_bytes())]);
         for (code, said) in run_readers(&install, SECRET_KEY) {
             assert_eq!(code, 0, "{said}");
-            assert_says(&said, &["warning", &misread, &secret.address.to_string()]);
+            assert_says(
+                &said,
+                &["warning", &misread, "is exposed if anything else has signed", "tail -c 64"],
+            );
+            assert!(!said.contains(&secret.address.bare()), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_seeds_address_is_not_shown_from_the_keys_own_file_or_from_any_neighbour() {
+    let secret = Secret::new();
+    let (file, misread) = seed_under_tors_header(&secret);
+    let halves = secret.seed_and_public();
+    let reply =
+        format!("ServiceID={}\nPrivateKey=ED25519-V3:{}", secret.address.bare(), BASE64.encode(&halves));
+    let in_arti = openssh("none", ARTI, secret.address.as_bytes(), &halves);
+    for (name, key) in
+        [("shop.hs_ed25519_secret_key", &file[..]), ("key", reply.as_bytes()), ("key", in_arti.as_bytes())]
+    {
+        let install = folder(&[(name, key), ("shop.hostname", &hostname(secret.address))]);
+        for said in assert_refused(&install, name, &[&misread, "64 key bytes"]) {
+            assert!(!said.contains(&secret.address.bare()), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_key_whose_second_half_is_public_keeps_its_address_in_every_form_and_is_called_exposed() {
+    let secret = Secret::new();
+    for second_half in [*secret.address.as_bytes(), [0xaa; 32], *b"any words that fill up 32 bytes."] {
+        let halves = [&secret.expanded[..32], &second_half].concat();
+        for file in [
+            [TOR_HEADER, &halves].concat(),
+            format!("ED25519-V3:{}", BASE64.encode(&halves)).into(),
+            openssh("none", ARTI, secret.address.as_bytes(), &halves).into(),
+            BASE64.encode(&halves).into(),
+        ] {
+            for (code, said) in run_readers(&folder(&[("key", &file)]), "key") {
+                assert_eq!(code, 0, "{said}");
+                assert_says(&said, &[&secret.address.to_string(), "is exposed if anything else has signed"]);
+            }
         }
     }
 }
