@@ -136,32 +136,29 @@ impl Access {
         if !offers(TorAuthMethod::SafeCookie) && !offers(TorAuthMethod::Cookie) {
             return Err(LoginError::NeedsPassword);
         }
-        match self.send_cookie(stream, info).await {
-            Err(error @ (LoginError::Cookie(..) | LoginError::ForeignCookie(_)))
-                if offers(TorAuthMethod::HashedPassword) =>
-            {
-                Err(LoginError::CookieOrPassword(Box::new(error)))
-            }
+        match self.prove_cookie(stream, info).await {
+            Err(
+                error @ (LoginError::Cookie(..) | LoginError::ForeignCookie(_) | LoginError::PlainCookie),
+            ) if offers(TorAuthMethod::HashedPassword) => Err(LoginError::CookieOrPassword(Box::new(error))),
             outcome => outcome,
         }
     }
 
-    async fn send_cookie(&self, stream: &mut Stream, info: &TorPreAuthInfo<'_>) -> Result<(), LoginError> {
+    /// The other end names the file, so its content is never sent.
+    async fn prove_cookie(&self, stream: &mut Stream, info: &TorPreAuthInfo<'_>) -> Result<(), LoginError> {
+        if !info.auth_methods.contains(&TorAuthMethod::SafeCookie) {
+            return Err(LoginError::PlainCookie);
+        }
         let announced = info.cookie_file.as_deref().map(Path::new);
         let path = self.cookie_file.as_deref().or(announced).ok_or(LoginError::NeedsPassword)?;
         let cookie = read_secret(path).map_err(|why| LoginError::Cookie(path.to_owned(), why))?;
-        // The length check also keeps a false tor from having some other file sent to it.
         if cookie.len() != 32 {
             return Err(LoginError::Cookie(
                 path.to_owned(),
                 format!("it has {} bytes, not 32", cookie.len()),
             ));
         }
-        let proof = if info.auth_methods.contains(&TorAuthMethod::SafeCookie) {
-            safe_cookie_proof(stream, &cookie, path).await?
-        } else {
-            cookie
-        };
+        let proof = safe_cookie_proof(stream, &cookie, path).await?;
         send(stream, &TorAuthData::Cookie(Cow::Borrowed(&proof)), "the cookie").await
     }
 }
@@ -189,6 +186,11 @@ pub enum LoginError {
     Cookie(PathBuf, String),
     #[error("the cookie file {0} is not this tor's; point --tor-cookie-file at its control_auth_cookie")]
     ForeignCookie(PathBuf),
+    #[error(
+        "the control port asks to be sent a cookie file, and does not offer SAFECOOKIE, as every tor does; check \
+         that -s, -i and -p lead to tor itself"
+    )]
+    PlainCookie,
     #[error("tor refused {0}; compare it with HashedControlPassword and CookieAuthFile in the torrc")]
     Refused(&'static str),
     #[error(

@@ -107,7 +107,7 @@ fn an_unreadable_cookie() {
     let install = Install::new(&[(&KeyFile::new(KeyFormat::Pem), &[])]);
     install.write("short", "abc");
     for (name, cause) in [("absent", "does not exist"), ("short", "3 bytes, not 32")] {
-        let info = protocol_info(&format!("METHODS=COOKIE COOKIEFILE={:?}", install.path(name)));
+        let info = protocol_info(&format!("METHODS=COOKIE,SAFECOOKIE COOKIEFILE={:?}", install.path(name)));
         tor.script(move |line| line.starts_with("PROTOCOLINFO").then(|| info.clone()));
         assert_refused(&install, &tor.socket(), &[name, cause, "--tor-cookie-file"]);
     }

@@ -172,7 +172,7 @@ fn a_dozing_tor_is_roused_even_with_nothing_to_fetch() {
 }
 
 #[test]
-fn a_plain_cookie_is_sent_only_where_tor_offers_nothing_safer() {
+fn a_file_that_the_control_port_names_is_never_sent_to_it() {
     let scene = Scene::new(1);
     let cookie = scene.install.path("cookie");
     write_private(&cookie, &[0xab; 32]);
@@ -192,9 +192,10 @@ fn a_plain_cookie_is_sent_only_where_tor_offers_nothing_safer() {
     assert!(daemon.log().contains("is not this tor's"));
 
     offer("COOKIE");
-    let _daemon = scene.start();
-    scene.await_published();
-    assert_eq!(scene.tor.count(&format!("AUTHENTICATE {}", "AB".repeat(32))), 1);
+    let mut daemon = scene.start();
+    daemon.await_log("does not offer SAFECOOKIE", 1, 30);
+    assert_eq!(daemon.exit_status().code(), Some(1));
+    assert_eq!(scene.tor.count("AUTHENTICATE"), 0);
 }
 
 #[test]

@@ -6,7 +6,10 @@ use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::process::Command;
 use std::time::Duration;
 
+use data_encoding::HEXUPPER;
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
+use sha2::Sha256;
 
 use super::flags::help_on;
 use super::rigs::{await_status, succeed};
@@ -97,24 +100,49 @@ fn the_control_port_is_tried_after_the_socket() {
 }
 
 #[test]
-fn passwords_and_cookies_reach_tor() {
+fn the_cookie_file_is_the_one_that_is_proved_to_tor() {
+    const COOKIE: &[u8] = b"0123456789abcdef0123456789abcdef";
+    const TORS_NONCE: [u8; 32] = [7; 32];
+    let hash = |direction: &str, challenge: &str| {
+        let nonce = HEXUPPER.decode(challenge.rsplit(' ').next().unwrap().as_bytes()).unwrap();
+        let key = format!("Tor safe cookie authentication {direction} hash");
+        let hmac = Hmac::<Sha256>::new_from_slice(key.as_bytes()).unwrap();
+        HEXUPPER.encode(&hmac.chain_update([COOKIE, &nonce, &TORS_NONCE].concat()).finalize().into_bytes())
+    };
+    for options in ["--tor-cookie-file cookie", "ONIONBRAID_TOR_COOKIE_FILE=cookie"] {
+        let scene = Scene::new(1);
+        write_private(&scene.install.path("cookie"), COOKIE);
+        let (tell, challenges) = std::sync::mpsc::channel();
+        scene.tor.script(move |line| match line.split(' ').next()? {
+            "PROTOCOLINFO" => Some(protocol_info("METHODS=COOKIE,SAFECOOKIE COOKIEFILE=\"absent\"")),
+            "AUTHCHALLENGE" => {
+                _ = tell.send(line.to_owned());
+                let [hash, nonce] = [hash("server-to-controller", line), HEXUPPER.encode(&TORS_NONCE)];
+                Some(format!("250 AUTHCHALLENGE SERVERHASH={hash} SERVERNONCE={nonce}\r\n"))
+            }
+            _ => None,
+        });
+        let _daemon = start(&scene, options);
+        let challenge = challenges.recv_timeout(Duration::from_secs(30)).unwrap();
+        let login = format!("AUTHENTICATE {}", hash("controller-to-server", &challenge));
+        wait_until(&format!("tor to be sent the proof of `{options}`"), 30, || scene.tor.count(&login) > 0);
+    }
+}
+
+#[test]
+fn passwords_reach_tor() {
     const PASSWORD: &str = "METHODS=HASHEDPASSWORD";
-    const COOKIE: &str = "METHODS=COOKIE COOKIEFILE=\"absent\"";
-    const COOKIE_BYTES: &str = "0123456789abcdef0123456789abcdef";
     for (offer, options, secret) in [
         (PASSWORD, "--tor-password-file password", "in a file"),
         (PASSWORD, "ONIONBRAID_TOR_PASSWORD_FILE=password", "in a file"),
         (PASSWORD, "ONIONBRAID_TOR_PASSWORD=direct", "direct"),
         (PASSWORD, "ONIONBRAID_TOR_PASSWORD=direct ONIONBRAID_TOR_PASSWORD_FILE=password", "in a file"),
-        (COOKIE, "--tor-cookie-file cookie", COOKIE_BYTES),
-        (COOKIE, "ONIONBRAID_TOR_COOKIE_FILE=cookie", COOKIE_BYTES),
     ] {
         let scene = Scene::new(1);
         write_private(&scene.install.path("password"), b"in a file\n");
-        write_private(&scene.install.path("cookie"), COOKIE_BYTES.as_bytes());
         scene.tor.script(move |line| line.starts_with("PROTOCOLINFO").then(|| protocol_info(offer)));
         let _daemon = start(&scene, options);
-        let login = format!("AUTHENTICATE {}", data_encoding::HEXUPPER.encode(secret.as_bytes()));
+        let login = format!("AUTHENTICATE {}", HEXUPPER.encode(secret.as_bytes()));
         wait_until(&format!("tor to be sent the secret of `{options}`"), 30, || scene.tor.count(&login) > 0);
     }
 }
