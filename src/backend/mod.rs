@@ -23,3 +23,4 @@ pub use companion::JoinOptions;
 pub use leaving::{LeaveTimes, TIME_TO_FINISH};
 pub use lifecycle::{Backend, Options};
 pub use port::VirtualPort;
+pub use torrc::read_further_settings;

@@ -13,13 +13,13 @@ use super::logging::LogArgs;
 use super::outcome::Outcome;
 use super::output::print;
 use super::runtime::block_on;
-use crate::backend::{Backend, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort};
-use crate::config::{JOIN_PORT, decode_text, parse_address_from, parse_interval, parse_listen, read_file};
+use crate::backend::{
+    Backend, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort, read_further_settings,
+};
+use crate::config::{JOIN_PORT, parse_address_from, parse_interval, parse_listen};
 use crate::crypto::OnionAddress;
 use crate::report::log;
 use crate::signals::Signals;
-
-const LARGEST_TORRC: u64 = 1 << 20;
 
 #[derive(Args)]
 pub struct BackendArgs {
@@ -74,7 +74,12 @@ pub fn run(args: BackendArgs) -> Outcome {
             frontends: args.frontend,
             ports: args.port,
             tor_data: args.tor_data.unwrap_or_else(|| tor_data_or_in(Path::new(""))),
-            further_settings: args.torrc.as_deref().map(read_torrc).transpose()?.unwrap_or_default(),
+            further_settings: args
+                .torrc
+                .as_deref()
+                .map(read_further_settings)
+                .transpose()?
+                .unwrap_or_default(),
             join,
             listen: args.listen,
         })?;
@@ -116,12 +121,4 @@ fn parse_join_listen(text: &str) -> Result<SocketAddr, String> {
     }
     let address = parse_listen(text).ok().filter(|_| text.contains(':'));
     address.ok_or_else(|| format!("write it like 10.0.0.7:{JOIN_PORT}, or :{JOIN_PORT} for every interface"))
-}
-
-/// It is read once. tor exits if it reloads a torrc with a mistake, and we reload tor whenever a target moves.
-fn read_torrc(path: &Path) -> Result<String, String> {
-    match read_file(path, LARGEST_TORRC) {
-        Ok(bytes) => Ok(decode_text(&bytes)),
-        Err(why) => Err(format!("cannot read the torrc {}: {why}", path.display())),
-    }
 }

@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
 use super::login::Access;
+use super::torrc::{Forbidden, read_torrc};
 use crate::time::{Backoff, Jitter};
 
 pub struct OwnTor {
@@ -39,7 +40,15 @@ pub enum ChildError {
     Spawn(io::Error),
     #[error("tor did not start: {0}")]
     Start(String),
+    #[error("{0}")]
+    Torrc(String),
 }
+
+const FORBIDDEN_TO_THE_DAEMON: &[Forbidden] = &[Forbidden {
+    name: "HiddenServiceDir",
+    why: "adds an onion service to the daemon's tor, which would publish that key by itself; remove the service's \
+          lines, and name a frontend's key in the config, or run a backend with `onionbraid backend`",
+}];
 
 impl OwnTor {
     /// The way in to a tor that is running in this folder already.
@@ -50,6 +59,10 @@ impl OwnTor {
 
     /// Returns once its control socket takes connections.
     pub async fn start(&self) -> Result<Supervisor, ChildError> {
+        // tor has words of its own for a file that is missing.
+        if let Some(torrc) = self.torrc.as_deref().filter(|torrc| torrc.exists()) {
+            read_torrc(torrc, FORBIDDEN_TO_THE_DAEMON).map_err(ChildError::Torrc)?;
+        }
         TorFolder::claim(&self.folder)?.start_tor(self.torrc.as_deref()).await
     }
 }

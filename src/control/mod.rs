@@ -16,6 +16,7 @@ mod service_watch;
 mod session;
 mod silence;
 mod throwaway_key;
+mod torrc;
 mod wire;
 
 pub use child::{ChildError, OwnTor, Supervisor, TorFolder, quoted_path};
@@ -27,3 +28,4 @@ pub use login::{Access, Login, LoginError, Stream};
 pub use reconnect::maintain;
 pub use service_watch::{CircuitId, ServiceReport, watch_service};
 pub use session::{Session, TorEvent};
+pub use torrc::{Forbidden, read_torrc};

@@ -79,6 +79,66 @@ fn a_torrc_is_read_as_an_editor_saved_it_and_a_missing_one_is_named() {
 }
 
 #[test]
+fn every_line_that_adds_a_service_or_undoes_a_flag_is_named_with_its_place() {
+    let install = Install::empty();
+    install.write(
+        "extra",
+        "# The old site\nHiddenServiceDir /srv/shop\n\nHiddenServicePort 80 8081\n%include more/*.conf\n",
+    );
+    install.write("more/a.conf", "ContactInfo a \\\n# b\n c\nDataDirectory /var/lib/tor\n");
+    install.write("more/b.conf", "HiddenServiceOnionbalanceInstance 0\n__ReloadTorrcOnSIGHUP 0");
+    let Run { printed, log } = run(&install, &KeyFile::new(KeyFormat::Pem).address, &["--torrc", "extra"]);
+    for complaint in [
+        "extra, line 2: `HiddenServiceDir` adds a second onion service",
+        "extra, line 4: `HiddenServicePort`",
+        "more/a.conf, line 4: `DataDirectory`",
+        "more/b.conf, line 1: `HiddenServiceOnionbalanceInstance`",
+        "more/b.conf, line 2: `__ReloadTorrcOnSIGHUP`",
+    ] {
+        assert!(log.contains(complaint), "{complaint}: {log}");
+    }
+    assert!(printed.is_empty() && !install.path("tor-data").exists());
+
+    install.write("extra", "%include extra");
+    let log = run(&install, &KeyFile::new(KeyFormat::Pem).address, &["--torrc", "extra"]).log;
+    assert!(log.contains("extra, line 1: `%include` goes too deep"), "{log}");
+}
+
+#[test]
+fn the_daemons_tor_is_given_no_onion_service_either() {
+    let install = Install::new(&[(&KeyFile::new(KeyFormat::Pem), &[])]);
+    install.write("extra", "UseBridges 0\nHiddenServiceDir /srv/shop\nHiddenServicePort 80\n");
+    for command in [&[][..], &["check", "--live"]] {
+        let mut daemon = install.command();
+        daemon.env("PATH", "/nonexistent").args(command).args(["--spawn-tor", "--torrc", "extra"]);
+        let mut daemon = install.spawn(&mut daemon);
+        assert_eq!(daemon.exit_status().code(), Some(1));
+        assert!(daemon.log().contains("extra, line 2: `HiddenServiceDir` adds"), "{}", daemon.log());
+    }
+}
+
+#[test]
+fn tor_is_not_given_a_key_that_its_signatures_would_reveal() {
+    let install = Install::empty();
+    let frontend = KeyFile::new(KeyFormat::Pem).address;
+    let key = KeyFile::new(KeyFormat::Tor);
+    install.write(KEY, "");
+    fs::write(install.path(KEY), [&key.bytes[..64], key.address.as_bytes()].concat()).unwrap();
+    let Run { printed, log } = run(&install, &frontend, &[]);
+    assert!(log.contains("is exposed if anything else has signed") && log.contains(NO_TOR), "{log}");
+    assert_eq!(printed, format!("{}\n", key.address));
+    let mended = fs::read(install.path(KEY)).unwrap();
+    assert!(mended.len() == 96 && mended[..64] == key.bytes[..64] && mended[64..] != *key.address.as_bytes());
+    assert!(!run(&install, &frontend, &[]).log.contains("exposed"));
+    assert_eq!(fs::read(install.path(KEY)).unwrap(), mended);
+
+    let seed = rand::random();
+    let frontend = IdentityKey::from_seed(&seed).address();
+    fs::write(install.path(KEY), [&key.bytes[..32], &seed, frontend.as_bytes()].concat()).unwrap();
+    assert!(run(&install, &frontend, &[]).log.contains("the key of the frontend"));
+}
+
+#[test]
 fn a_port_with_two_targets_is_refused() {
     let log = run(&Install::empty(), &KeyFile::new(KeyFormat::Pem).address, &["--port", "80=8443"]).log;
     assert!(log.contains("port 80 twice"), "{log}");
