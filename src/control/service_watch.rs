@@ -40,7 +40,8 @@ pub enum ServiceReport {
         hsdir: RelayId,
         blinded: BlindedId,
     },
-    /// A circuit is on its way to an introduction point.
+    /// A circuit is on its way to an introduction point, and its guard has answered. Until then tor would count its
+    /// closing as that guard's failure, and go on to another guard.
     IntroductionLaunched(CircuitId),
     IntroductionEstablished(CircuitId),
     /// A circuit is on its way to a visitor's rendezvous point.
@@ -140,8 +141,8 @@ fn parse(event: &str) -> Option<ServiceReport> {
             ServiceReport::UploadFailed { hsdir: relay(dir)?, blinded: blinded(id)? }
         }
         ["CIRC", id, "CLOSED" | "FAILED", ..] => ServiceReport::Closed(circuit(id)?),
-        ["CIRC" | "CIRC_MINOR", id, ..] => match field("HS_STATE")? {
-            "HSSI_CONNECTING" => ServiceReport::IntroductionLaunched(circuit(id)?),
+        ["CIRC" | "CIRC_MINOR", id, _, path, ..] => match field("HS_STATE")? {
+            "HSSI_CONNECTING" if path.starts_with('$') => ServiceReport::IntroductionLaunched(circuit(id)?),
             "HSSI_ESTABLISHED" => ServiceReport::IntroductionEstablished(circuit(id)?),
             "HSSR_CONNECTING" => ServiceReport::RendezvousLaunched(circuit(id)?),
             "HSSR_JOINED" => ServiceReport::RendezvousJoined(circuit(id)?),
@@ -162,6 +163,14 @@ mod tests {
     use tokio::io::{AsyncBufReadExt, BufReader};
 
     use super::*;
+
+    #[test]
+    fn an_introduction_circuit_is_told_of_only_once_it_has_a_first_hop() {
+        let fields = "BUILD_FLAGS=IS_INTERNAL PURPOSE=HS_SERVICE_INTRO HS_STATE=HSSI_CONNECTING";
+        assert_eq!(parse(&format!("CIRC 7 LAUNCHED {fields}")), None);
+        let extended = format!("CIRC 7 EXTENDED ${}~a {fields}", RelayId([1; 20]));
+        assert_eq!(parse(&extended), Some(ServiceReport::IntroductionLaunched(CircuitId(7))));
+    }
 
     #[tokio::test]
     async fn only_a_built_circuit_that_we_have_closed_is_retraced() {
