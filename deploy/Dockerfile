@@ -12,7 +12,7 @@ FROM debian:bookworm-slim AS with-tor
 RUN apt-get update \
     && apt-get install -y --no-install-recommends tor \
     && rm -rf /var/lib/apt/lists/* \
-    && install -d -o 1001 -g 1001 -m 700 /var/lib/onionbraid
+    && install -d -o 1001 -g 1001 -m 700 /var/lib/onionbraid /var/lib/onionbraid-guards
 COPY --from=build /rootfs/usr/bin/onionbraid /usr/bin/onionbraid
 ENV HOME=/ ONIONBALANCE_CONFIG=/etc/onionbraid/config.yaml ONIONBRAID_TOR_DATA=/var/lib/onionbraid/tor-data
 VOLUME /var/lib/onionbraid

@@ -27,6 +27,8 @@ pub mod signals;
 
 pub mod control;
 
+pub mod guards;
+
 pub mod join;
 
 pub mod discovery;

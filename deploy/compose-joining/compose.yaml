@@ -23,12 +23,14 @@ services:
     restart: unless-stopped
     networks: [site]
 
-  # Each container keeps its own key and tor's data in the unnamed volume that the image declares.
+  # Each container keeps its own key and tor's data in the unnamed volume that the image declares. Its guards
+  # come from the volume that they share, so that a new container has those of an earlier one.
   backend:
     <<: *onionbraid
     entrypoint: [sh, -c, 'exec onionbraid backend --frontend "$$(cat /etc/onionbraid-join/frontend)" "$$@"', sh]
     command:
       - --port=80=app:8080
+      - --keep-guards=/var/lib/onionbraid-guards
       - --join-listen=:9037
       - --join-secret-file=/etc/onionbraid-join/join.secret
       - --listen=127.0.0.1:9038
@@ -42,6 +44,7 @@ services:
     networks: [site, default]
     volumes:
       - ./join:/etc/onionbraid-join:ro
+      - backend-guards:/var/lib/onionbraid-guards
     # The image has no curl.
     healthcheck:
       test:
@@ -83,6 +86,7 @@ services:
       - ./setup:/setup:ro
       - ./config:/etc/onionbraid
       - ./join:/etc/onionbraid-join
+      - balancer-data:/var/lib/onionbraid
 
 networks:
   # It has no route out, so the application cannot give away this machine's address.
@@ -90,4 +94,5 @@ networks:
     internal: true
 
 volumes:
+  backend-guards:
   balancer-data:

@@ -60,7 +60,7 @@ async fn run_ours(stream: DuplexStream, role: Role, secrets: &JoinSecrets) -> bo
             channel.converse(secrets_in_force.subscribe(), facts.subscribe(), say, |_: Report| Ok(())).await;
         }
         Role::Balancer => {
-            let hello = Hello { frontend: address, balancer: 1 };
+            let hello = Hello { frontend: address, balancer: 1, keeps_guards: true };
             let Ok((channel, mut claim)) = join::connect(stream, secrets, hello).await else { return false };
             // The handshake is new each time, so no input can hold its proof.
             let hear = |said: Attested| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::config::Standing;
+use crate::guards::Guards;
 use crate::time::Moment;
 
 /// A balancer whose connection has ended may be about to make another, or may be restarting. It has not stopped
@@ -17,6 +18,8 @@ pub(super) struct Balancers {
     /// By the balancer, when a connection of it ended that had not released us.
     departed: BTreeMap<u64, Moment>,
     has_been_accepted: bool,
+    /// What one of them has last said that it keeps for this backend.
+    pub kept_guards: Option<Guards>,
 }
 
 struct Connection {
@@ -38,6 +41,10 @@ impl Balancers {
         {
             self.departed.insert(balancer, now);
         }
+    }
+
+    pub fn is_any_connected(&self) -> bool {
+        !self.connections.is_empty()
     }
 
     /// It stays so, since a backend serves just as well while its balancers are away.

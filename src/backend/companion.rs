@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use super::balancers::Balancers;
+use super::borrowing::Borrower;
 use super::facts::Facts;
 use super::join_port::JoinPort;
 use super::leaving::{LeaveTimes, Leaving};
@@ -100,6 +101,10 @@ impl Companion {
         info!("serving /healthz and /readyz on http://{bound}");
         self.probe_port = Some(server);
         Ok(())
+    }
+
+    pub fn borrower(&self) -> Borrower {
+        Borrower { facts: self.facts.clone(), balancers: self.balancers.clone() }
     }
 
     /// Returns what the backend needs in order to leave.

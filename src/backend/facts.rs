@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::uploads::Uploads;
 use crate::config::Ailment;
 use crate::control::{CircuitId, ServiceReport};
+use crate::guards::Guards;
 use crate::join::{Announcement, State};
 use crate::time::Moment;
 
@@ -22,6 +23,8 @@ pub(super) struct Facts {
     /// A virtual port whose target takes no connection.
     pub silent_port: Option<u16>,
     pub is_leaving: bool,
+    /// While an answer is awaited. They are empty if tor has yet to start.
+    pub guards_to_keep: Option<Guards>,
 }
 
 #[derive(Default)]

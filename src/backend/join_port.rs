@@ -15,7 +15,7 @@ use super::balancers::Balancers;
 use super::facts::Facts;
 use crate::clock::Clock;
 use crate::crypto::{IdentityKey, JoinSecrets, OnionAddress};
-use crate::join::{self, Channel, Hello, JoinError, Prover, Report};
+use crate::join::{self, Channel, Hello, JoinError, Prover, Report, WithGuards};
 
 /// Beyond this the oldest is dropped, so that stalled strangers cannot keep a balancer out.
 const MOST_HANDSHAKES: usize = 64;
@@ -85,11 +85,17 @@ impl JoinPort {
 
     async fn converse(self: Arc<Self>, number: u64, peer: IpAddr, (channel, hello, prover): Opened) {
         info!("the balancer of {} at {peer} has connected", hello.frontend);
-        let hear = |Report { standing }| {
-            self.balancers.send_modify(|balancers| balancers.report(number, hello.balancer, standing));
+        let hear = |WithGuards { message: Report { standing }, guards }| {
+            self.balancers.send_modify(|balancers| {
+                balancers.report(number, hello.balancer, standing);
+                balancers.kept_guards = guards.or(balancers.kept_guards.take());
+            });
             Ok(())
         };
-        let say = |facts: &Facts| prover.attest(facts.announcement());
+        let say = |facts: &Facts| WithGuards {
+            message: prover.attest(facts.announcement()),
+            guards: facts.guards_to_keep.clone().filter(|_| hello.keeps_guards),
+        };
         let why = channel.converse(self.secrets.clone(), self.facts.clone(), say, hear).await;
         info!("the connection of the balancer at {peer} has ended: {why}");
         self.balancers.send_modify(|balancers| balancers.disconnected(number, self.clock.now().moment));

@@ -12,6 +12,7 @@ use tracing::{info, warn};
 
 use super::companion::{Companion, JoinOptions};
 use super::identity;
+use super::kept_guards::{GuardStore, KeptGuards};
 use super::port::{Forward, VirtualPort};
 use super::targets::Targets;
 use super::torrc::{ob_config, torrc};
@@ -31,6 +32,8 @@ pub struct Options {
     /// Lines for the end of the torrc.
     pub further_settings: String,
     pub join: Option<JoinOptions>,
+    /// For a backend whose folder does not outlast it.
+    pub guard_store: Option<GuardStore>,
     /// For `/healthz` and `/readyz`.
     pub listen: Option<SocketAddr>,
 }
@@ -72,13 +75,15 @@ impl Backend {
         let targets = Targets::follow(&options.ports);
         // A tor with no target would publish a descriptor, and be sent visitors.
         let start = async {
+            let guards =
+                KeptGuards::restore(options.guard_store, folder.path(), companion.borrower()).await?;
             let forwards = targets.other_than(&[]).await;
             file.write(&forwards)?;
             let tor = folder.start_tor(Some(&file.path())).await?;
             log_changes(&[], &forwards);
-            Ok::<_, Box<dyn Error>>((tor, forwards))
+            Ok::<_, Box<dyn Error>>((tor, forwards, guards))
         };
-        let (mut tor, forwards) = tokio::select! {
+        let (mut tor, forwards, mut guards) = tokio::select! {
             started = start => started?,
             () = asked_to_stop(&mut signals) => return Ok(()),
         };
@@ -93,9 +98,11 @@ impl Backend {
         };
         tokio::select! {
             never = keep_forwarding(&mut tor, &companion, &file, &targets, &forwards) => match never {},
+            never = guards.follow() => match never {},
             () = serve_and_leave => {}
         }
         tor.stop().await;
+        guards.finish().await;
         info!("stopped");
         Ok(())
     }

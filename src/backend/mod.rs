@@ -5,10 +5,12 @@
 //! `join_port` announces them. What the `balancers` report back decides the pace of `leaving`.
 
 mod balancers;
+mod borrowing;
 mod companion;
 mod facts;
 mod identity;
 mod join_port;
+mod kept_guards;
 mod leaving;
 mod lifecycle;
 mod own_tor;
@@ -20,6 +22,7 @@ mod torrc;
 mod uploads;
 
 pub use companion::JoinOptions;
+pub use kept_guards::GuardStore;
 pub use leaving::{LeaveTimes, TIME_TO_FINISH};
 pub use lifecycle::{Backend, Options};
 pub use port::VirtualPort;

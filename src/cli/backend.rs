@@ -14,7 +14,7 @@ use super::outcome::Outcome;
 use super::output::print;
 use super::runtime::block_on;
 use crate::backend::{
-    Backend, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort, read_further_settings,
+    Backend, GuardStore, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort, read_further_settings,
 };
 use crate::config::{JOIN_PORT, parse_address_from, parse_interval, parse_listen};
 use crate::crypto::OnionAddress;
@@ -35,6 +35,14 @@ pub struct BackendArgs {
     /// Where the backend's key and tor's data are kept [default: $STATE_DIRECTORY/tor-data, or ./tor-data]
     #[arg(long, value_name = "FOLDER", env = "ONIONBRAID_TOR_DATA")]
     tor_data: Option<PathBuf>,
+
+    /// Keep tor's guards for the backend that replaces this one, in a folder that the site's backends share
+    #[arg(long, value_name = "FOLDER")]
+    keep_guards: Option<PathBuf>,
+
+    /// In a pod, have the balancer keep tor's guards for the pod that replaces this one
+    #[arg(long, requires = "join_listen", conflicts_with = "keep_guards")]
+    borrow_guards: bool,
 
     /// Further settings for tor and for the onion service
     #[arg(long, value_name = "FILE")]
@@ -81,6 +89,10 @@ pub fn run(args: BackendArgs) -> Outcome {
                 .transpose()?
                 .unwrap_or_default(),
             join,
+            guard_store: args
+                .keep_guards
+                .map(GuardStore::Folder)
+                .or(args.borrow_guards.then_some(GuardStore::Balancers)),
             listen: args.listen,
         })?;
         print(format_args!("{}\n", backend.address));

@@ -11,6 +11,7 @@ mod controller;
 mod daemon;
 mod delegate;
 mod init;
+mod keep_guards;
 mod logging;
 mod operate;
 mod outcome;
@@ -38,6 +39,7 @@ use self::controller::ControllerArgs;
 use self::daemon::DaemonArgs;
 use self::delegate::DelegateArgs;
 use self::init::InitArgs;
+use self::keep_guards::KeepGuardsArgs;
 use self::operate::{DrainArgs, UndrainArgs, WaitArgs, WeightArgs, WithdrawArgs};
 use self::outcome::Outcome;
 use self::output::{complain, print};
@@ -68,6 +70,8 @@ enum Command {
     Backend(BackendArgs),
     /// In Kubernetes, give each Service that asks for it a balanced onion address
     Controller(ControllerArgs),
+    /// In Kubernetes, carry the guards of a pod's tor over to the pod that replaces it
+    KeepGuards(KeepGuardsArgs),
     /// Validate the config and keys, and with --live ask the Tor network too
     Check(CheckArgs),
     /// Show what the running daemon sees; exits 0 if healthy, 1 if not, 3 if it cannot be reached
@@ -102,6 +106,7 @@ pub fn main() -> ExitCode {
         Some(Command::Init(args)) => init::run(args),
         Some(Command::Backend(args)) => backend::run(args),
         Some(Command::Controller(args)) => controller::run(&args),
+        Some(Command::KeepGuards(args)) => keep_guards::run(args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Status(args)) => status::run(&args),
         Some(Command::Drain(args)) => operate::drain(&args),

@@ -239,6 +239,7 @@ impl Remembered {
             audience,
             join_secrets: JoinSecrets::parse(self.join_secret.as_ref()?).ok()?,
             backends: pods.iter().filter_map(|pod| pod.join_address).collect(),
+            guard_secret: exposure.service.id.guard_secret(),
         })
     }
 }

@@ -152,6 +152,7 @@ fn container(frontend: OnionAddress, target: &Target, options: &Options) -> Valu
     }
     args.extend([
         "--tor-data=/var/lib/onionbraid/tor-data".to_owned(),
+        "--borrow-guards".to_owned(),
         format!("--join-listen=[::]:{JOIN_PORT}"),
         format!("--join-secret-file=/etc/onionbraid/join/{JOIN_ENTRY}"),
         format!("--listen=[::]:{HTTP_PORT}"),

@@ -53,6 +53,10 @@ impl ServiceId {
         format!("{JOIN_PREFIX}{}.{}", self.namespace, self.name)
     }
 
+    pub fn guard_secret(&self) -> String {
+        format!("onion-guards.{}.{}", self.namespace, self.name)
+    }
+
     /// It leaves room for the two endings of a pod's name within a host name's 63 characters. The hash has 80 bits,
     /// so that a tenant cannot search for a name that gives another's Deployment.
     pub fn deployment(&self) -> String {

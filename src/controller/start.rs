@@ -66,7 +66,7 @@ pub async fn start(options: Options) -> Result<Controller, String> {
     let lease = Candidacy { stop, task: tokio::spawn(candidate.run(stopped)) };
 
     let frontends = watch::Sender::default();
-    let feed = feed_of(frontends.subscribe());
+    let feed = feed_of(frontends.subscribe(), namespace.clone());
     let (state_sender, state) = watch::channel(ControllerState::default());
     let reconciler = Reconciler {
         options,

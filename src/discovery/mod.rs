@@ -29,6 +29,8 @@ mod disk;
 mod feed;
 pub mod files;
 mod follow;
+#[cfg(feature = "kubernetes")]
+mod guard_secret;
 mod input;
 mod join;
 mod keys;

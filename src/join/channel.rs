@@ -11,21 +11,27 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::error::JoinError;
+use super::messages::Hello;
 use crate::crypto::{JoinSecret, JoinSecrets};
+use crate::guards::Guards;
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: Duration = Duration::from_secs(6);
+/// Apart from guards.
 const LARGEST_MESSAGE: usize = 4096;
+const TAG: usize = 16;
 
 pub struct Channel<S> {
     stream: S,
     noise: StatelessTransportState,
     secret: JoinSecret,
+    largest_message: usize,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Channel<S> {
-    pub(super) fn new(stream: S, noise: StatelessTransportState, secret: JoinSecret) -> Self {
-        Self { stream, noise, secret }
+    pub(super) fn new(stream: S, noise: StatelessTransportState, secret: JoinSecret, hello: Hello) -> Self {
+        let largest_message = LARGEST_MESSAGE + if hello.keeps_guards { Guards::LONGEST } else { 0 };
+        Self { stream, noise, secret, largest_message }
     }
 
     /// Keeps saying what `say` makes of `facts`, and passes all that the other side says to `hear`. Returns why that
@@ -37,11 +43,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Channel<S> {
         say: impl Fn(&Facts) -> Said,
         hear: impl FnMut(Heard) -> Result<(), JoinError>,
     ) -> JoinError {
-        let Self { stream, noise, secret } = self;
+        let Self { stream, noise, secret, largest_message } = self;
         let (input, output) = tokio::io::split(stream);
         let Err(error) = tokio::select! {
             ended = speak(output, &noise, facts, say) => ended,
-            ended = listen(input, &noise, hear) => ended,
+            ended = listen(input, &noise, largest_message, hear) => ended,
             Ok(_) = secrets.wait_for(|secrets| !secrets.all().contains(&secret)) => Err(JoinError::SecretRemoved),
         };
         error
@@ -57,8 +63,9 @@ async fn speak<Facts, Said: Serialize + PartialEq>(
     let mut nonce = 0;
     loop {
         let said = say(&facts.borrow_and_update());
-        let mut sealed = vec![0; LARGEST_MESSAGE];
-        let length = noise.write_message(nonce, &serde_json::to_vec(&said)?, &mut sealed)?;
+        let text = serde_json::to_vec(&said)?;
+        let mut sealed = vec![0; text.len() + TAG];
+        let length = noise.write_message(nonce, &text, &mut sealed)?;
         nonce += 1;
         let frame = [&(length as u16).to_be_bytes(), &sealed[..length]].concat();
         timeout(LONGEST_SILENCE, output.write_all(&frame)).await.map_err(|_| JoinError::Silent)??;
@@ -73,12 +80,14 @@ async fn speak<Facts, Said: Serialize + PartialEq>(
 async fn listen<Heard: DeserializeOwned>(
     mut input: impl AsyncRead + Unpin,
     noise: &StatelessTransportState,
+    largest: usize,
     mut hear: impl FnMut(Heard) -> Result<(), JoinError>,
 ) -> Result<Infallible, JoinError> {
     let mut nonce = 0;
     loop {
-        let sealed =
-            timeout(LONGEST_SILENCE, read_frame(&mut input)).await.map_err(|_| JoinError::Silent)??;
+        let sealed = timeout(LONGEST_SILENCE, read_frame(&mut input, largest))
+            .await
+            .map_err(|_| JoinError::Silent)??;
         let mut message = vec![0; sealed.len()];
         let length = noise.read_message(nonce, &sealed, &mut message)?;
         nonce += 1;
@@ -86,9 +95,9 @@ async fn listen<Heard: DeserializeOwned>(
     }
 }
 
-async fn read_frame(input: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>, JoinError> {
+async fn read_frame(input: &mut (impl AsyncRead + Unpin), largest: usize) -> Result<Vec<u8>, JoinError> {
     let length = usize::from(input.read_u16().await?);
-    if length > LARGEST_MESSAGE {
+    if length > largest {
         return Err(JoinError::Malformed);
     }
     let mut sealed = vec![0; length];

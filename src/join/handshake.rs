@@ -60,7 +60,10 @@ pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
             let Welcome { backend } = serde_json::from_slice(&payload)?;
             let identity = backend.ok_or(JoinError::WrongFrontend(hello.frontend))?;
             let claim = Claim::new(identity, noise.get_handshake_hash());
-            return Ok((Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone()), claim));
+            return Ok((
+                Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone(), hello),
+                claim,
+            ));
         }
         Err(JoinError::WrongSecret)
     };
@@ -90,7 +93,8 @@ pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
                 stream.write_all(&seal(&mut noise, Welcome { backend })?).await?;
                 let hello = verdict?;
                 let prover = Prover::new(key, noise.get_handshake_hash());
-                let channel = Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone());
+                let channel =
+                    Channel::new(stream, noise.into_stateless_transport_mode()?, secret.clone(), hello);
                 return Ok((channel, hello, prover));
             }
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::config::{Ailment, ConfirmedUpload, JoinState, Joined, Standing, clean_name};
 use crate::crypto::{BlindedId, OnionAddress, RelayId};
 use crate::encoding;
+use crate::guards::Guards;
 
 pub(super) const VERSION: u32 = 1;
 
@@ -31,6 +32,9 @@ pub struct Hello {
     pub frontend: OnionAddress,
     /// A random number, by which the backend knows this balancer again after a lost connection.
     pub balancer: u64,
+    /// Only then may messages be [`WithGuards`] that have any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_guards: bool,
 }
 
 /// The backend's part of the handshake.
@@ -70,6 +74,16 @@ pub enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub standing: Standing,
+}
+
+/// A message of either side. A backend adds its guards until a balancer has them, and they are empty if its tor has yet
+/// to start. For as long as it does, the balancer adds those that it keeps for that backend.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct WithGuards<T> {
+    #[serde(flatten)]
+    pub message: T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guards: Option<Guards>,
 }
 
 impl From<Announcement> for Joined {

@@ -12,5 +12,5 @@ mod proof;
 pub use channel::Channel;
 pub use error::JoinError;
 pub use handshake::{accept, connect};
-pub use messages::{Announcement, Hello, Report, State};
+pub use messages::{Announcement, Hello, Report, State, WithGuards};
 pub use proof::{Attested, Claim, Proven, Prover};

@@ -45,7 +45,7 @@ pub fn only_an_image_that_the_user_has_named_is_pulled(cluster: &Cluster) {
         let objects = release.render(&with_every_pod(json!({"image": image})));
         let policies: Vec<_> =
             every_container(&objects).iter().map(|each| &each["imagePullPolicy"]).collect();
-        assert_eq!(policies, [policy; 5]);
+        assert_eq!(policies, [policy; 6]);
     }
 }
 
@@ -66,13 +66,13 @@ pub fn a_digest_pins_only_its_own_image(cluster: &Cluster) {
         (json!({"repository": "r@sha256", "tag": hash}), format!("r@{digest}"), &usual_tor),
         (json!({"repository": format!("r@{digest}")}), format!("r@{digest}"), &usual_tor),
     ] {
-        assert_eq!(images(json!({"image": image})), [&main, tor, tor, &main, tor]);
+        assert_eq!(images(json!({"image": image})), [&main, tor, &main, tor, &main, tor]);
     }
     let found = images(json!({
         "image": {"repository": "r", "tag": "v7"}, "tor": {"image": {"digest": digest}},
         "backendImage": {"repository": "b", "digest": digest},
     }));
-    assert_eq!(found[..3], ["r:v7", &format!("r:v7-tor@{digest}"), &format!("b:v7-tor@{digest}")]);
+    assert_eq!(found[..4], ["r:v7", &format!("r:v7-tor@{digest}"), "r:v7", &format!("b:v7-tor@{digest}")]);
 }
 
 pub fn the_ids_can_be_left_to_the_cluster_and_a_crash_gives_its_reason(cluster: &Cluster) {

@@ -8,6 +8,7 @@ mod balanced_service;
 mod chart;
 mod chart_backends;
 mod chart_controller;
+mod chart_guards;
 mod chart_pod;
 mod chart_release;
 mod chart_values;
@@ -41,6 +42,10 @@ fn main() -> ExitCode {
         chart_controller::a_change_for_the_backends_restarts_it_and_their_owner_stays,
         chart_controller::an_upgrade_neither_forgets_the_namespaces_nor_takes_a_bad_quantity,
         chart_controller::prometheus_takes_the_alert_rules,
+        chart_guards::ten_rollouts_use_the_guards_of_the_first,
+        chart_guards::a_place_is_held_by_one_pod_until_that_has_ended,
+        chart_guards::a_missing_secret_is_waited_for_and_a_damaged_one_is_mended,
+        chart_guards::a_balancer_gets_at_no_other_secret_and_only_its_keepers_have_a_token,
         chart_pod::it_starts_without_backends_and_its_probes_follow_tor,
         chart_pod::paths_in_the_settings_start_from_the_keys_secret,
         chart_pod::the_hook_before_an_upgrade_fails_on_a_malformed_address,

@@ -9,6 +9,7 @@ mod availability;
 mod backend;
 mod deploys;
 mod field_cases;
+mod guards;
 mod health_checks;
 mod joining;
 mod kubernetes_pod;
@@ -41,6 +42,8 @@ fn main() -> ExitCode {
         backend::every_kind_of_target_is_served_under_the_frontends_address,
         backend::a_name_is_waited_for_and_then_followed_with_the_same_points,
         backend::the_address_outlasts_restarts_and_its_tor_does_not,
+        guards::ten_rollouts_over_a_shared_folder_use_the_guards_of_the_first,
+        guards::a_backend_that_is_lent_none_says_so_and_serves_in_the_end,
         joining::every_backend_is_replaced_and_no_visit_fails_or_takes_20_s,
         joining::a_backend_that_fails_is_soon_unlisted_and_comes_back,
         joining::the_limit_or_a_second_signal_ends_the_wait,
@@ -67,8 +70,10 @@ fn main() -> ExitCode {
         onionbalance_takeover::from_onionbalance_and_back_with_a_key_of_tors,
     ];
     if cfg!(feature = "kubernetes") && support::cluster::is_available() {
-        scenarios
-            .extend(scenarios![Network: kubernetes_pod::a_patched_status_leads_a_client_to_the_new_backend]);
+        scenarios.extend(scenarios![Network:
+            kubernetes_pod::a_patched_status_leads_a_client_to_the_new_backend,
+            guards::ten_rollouts_of_pods_use_the_guards_of_the_first,
+        ]);
     }
     let launch = || {
         let network = Network::launch();

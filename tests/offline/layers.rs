@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::in_project;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "time",
     "encoding",
     "crypto",
@@ -19,6 +19,7 @@ const LAYERS: [&str; 20] = [
     "save",
     "signals",
     "control",
+    "guards",
     "join",
     "discovery",
     "health",

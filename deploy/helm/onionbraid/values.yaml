@@ -109,6 +109,7 @@ configCheck:
 
 logLevel: info
 logFormat: text
+# For the daemon, and for each of the containers that keep tor's guards.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 128Mi}
@@ -136,7 +137,8 @@ tor:
     # A Secret with the control password in the entry `password`.
     existingPasswordSecret: ""
 
-# Keeps tor's state, so that a new pod keeps its guards. The pods then form a StatefulSet, with a claim for each.
+# Keeps all of tor's data, so that a new pod starts sooner. The pods then form a StatefulSet, with a claim for each.
+# Without it, only tor's guards are kept, in a Secret.
 persistence:
   enabled: false
   size: 1Gi
@@ -147,7 +149,8 @@ persistence:
 
 serviceAccount:
   create: true
-  # Defaults to the release's full name, or to `default` if none is created.
+  # Defaults to the release's full name, or to `default` if none is created. It gets the release's rights, such as those
+  # on the Secrets with tor's guards, so name one that no other pod uses.
   name: ""
   annotations: {}
 

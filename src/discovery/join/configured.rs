@@ -65,18 +65,23 @@ impl ConfiguredProvider {
     fn start(&self, secrets: JoinSecrets, links: &Links) -> Running {
         let (found, addresses) = watch::channel(Addresses::default());
         let mut follower = JoinSet::new();
-        match self.discover.addresses.clone() {
-            AddressSource::Dns { name, port } => _ = follower.spawn(dns::follow(name, port, found)),
+        let lender = match self.discover.addresses.clone() {
+            AddressSource::Dns { name, port } => {
+                follower.spawn(dns::follow(name, port, found));
+                None
+            }
             #[cfg(feature = "kubernetes")]
             AddressSource::EndpointSlices { namespace, service } => {
+                let lender = super::Lender::new(&namespace, &format!("{service}-guards"));
                 follower.spawn(super::slices::follow(namespace, service, found));
+                Some(lender)
             }
             // Such a config is refused.
             #[cfg(not(feature = "kubernetes"))]
-            AddressSource::EndpointSlices { .. } => {}
-        }
+            AddressSource::EndpointSlices { .. } => None,
+        };
         let secrets = watch::Sender::new(secrets);
-        let provider = JoinProvider::start(self.frontend, addresses, secrets.subscribe(), links);
+        let provider = JoinProvider::start(self.frontend, addresses, secrets.subscribe(), lender, links);
         Running { secrets, provider, trouble: None, _follower: follower }
     }
 }

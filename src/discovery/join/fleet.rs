@@ -10,6 +10,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
 use super::addresses::Addresses;
+use super::lending::Lender;
 use super::link::{Dialer, LinkEvent};
 use super::roster::{MOST_ADDRESSES, Roster};
 use crate::clock::Clock;
@@ -49,7 +50,7 @@ pub(super) async fn follow(
         }))
     };
     loop {
-        let latest = {
+        let mut latest = {
             let now = clock.now().moment;
             let addresses = addresses.borrow();
             let mut roster = lock(&roster);
@@ -65,6 +66,7 @@ pub(super) async fn follow(
             }
             findings_of(&roster, &addresses, now)
         };
+        latest.join_troubles.extend(dialer.lender.as_ref().and_then(Lender::trouble));
         if *findings.borrow() != latest {
             findings.send_replace(latest);
             wake.notify_one();

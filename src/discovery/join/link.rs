@@ -9,9 +9,11 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::lending::Lender;
 use crate::crypto::JoinSecrets;
 use crate::discovery::feed::Standings;
-use crate::join::{self, Announcement, Hello, JoinError, Proven, Report};
+use crate::guards::Guards;
+use crate::join::{self, Announcement, Hello, JoinError, Proven, Report, WithGuards};
 use crate::time::{Backoff, Jitter};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -22,6 +24,7 @@ pub(super) struct Dialer {
     pub hello: Hello,
     pub secrets: watch::Receiver<JoinSecrets>,
     pub standings: watch::Receiver<Standings>,
+    pub lender: Option<Lender>,
 }
 
 pub(super) enum LinkEvent {
@@ -31,7 +34,7 @@ pub(super) enum LinkEvent {
 }
 
 impl Dialer {
-    pub async fn keep_connected(self, address: SocketAddr, tell: impl Fn(LinkEvent)) {
+    pub async fn keep_connected(mut self, address: SocketAddr, tell: impl Fn(LinkEvent)) {
         let mut failures = 0_u32;
         loop {
             let began = Instant::now();
@@ -46,7 +49,7 @@ impl Dialer {
 
     /// Returns why the connection has ended, or why there was none.
     async fn converse(
-        &self,
+        &mut self,
         address: SocketAddr,
         tell: &impl Fn(LinkEvent),
     ) -> Result<Infallible, JoinError> {
@@ -57,16 +60,41 @@ impl Dialer {
         let (channel, mut claim) = join::connect(stream, &secrets, self.hello).await?;
 
         let proven = OnceLock::new();
-        let report = |standings: &Standings| {
+        let (request, answer) = (watch::Sender::default(), watch::Sender::default());
+        let report = |guards: &Option<Guards>| {
+            let standings = self.standings.borrow();
             let standing = proven.get().and_then(|&backend| standings.get(&(self.hello.frontend, backend)));
-            Report { standing: standing.copied().unwrap_or_default() }
+            WithGuards {
+                message: Report { standing: standing.copied().unwrap_or_default() },
+                guards: guards.clone(),
+            }
         };
-        let hear = |said| {
-            let (backend, announcement) = claim.check(said)?;
+        let hear = |WithGuards { message, guards }| {
+            let (backend, announcement) = claim.check(message)?;
             _ = proven.set(backend.address());
+            let latest = guards.map(|own| (backend.name().to_string(), own));
+            if *request.borrow() != latest {
+                request.send_replace(latest);
+            }
             tell(LinkEvent::Heard(backend, announcement));
             Ok(())
         };
-        Err(channel.converse(self.secrets.clone(), self.standings.clone(), report, hear).await)
+        let mut standings = self.standings.clone();
+        let report_new_standings = async {
+            while standings.changed().await.is_ok() {
+                answer.send_modify(|_| {});
+            }
+        };
+        let lend = async {
+            match &mut self.lender {
+                Some(lender) => lender.serve(address.ip(), &request, &answer).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            why = channel.converse(self.secrets.clone(), answer.subscribe(), report, hear) => Err(why),
+            () = report_new_standings => Err(JoinError::Closed),
+            never = lend => match never {},
+        }
     }
 }

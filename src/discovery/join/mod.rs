@@ -10,6 +10,8 @@ mod addresses;
 mod configured;
 mod dns;
 mod fleet;
+#[cfg_attr(not(feature = "kubernetes"), path = "no_lending.rs")]
+mod lending;
 mod link;
 mod provider;
 mod roster;
@@ -18,4 +20,4 @@ mod slices;
 
 pub(super) use configured::ConfiguredProvider;
 #[cfg(feature = "kubernetes")]
-pub(super) use {addresses::Addresses, provider::JoinProvider};
+pub(super) use {addresses::Addresses, lending::Lender, provider::JoinProvider};

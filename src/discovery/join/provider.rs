@@ -5,6 +5,7 @@ use tokio::task::JoinSet;
 
 use super::addresses::Addresses;
 use super::fleet::{self, Findings};
+use super::lending::Lender;
 use super::link::Dialer;
 use crate::crypto::{JoinSecrets, OnionAddress};
 use crate::discovery::disk::Disk;
@@ -23,10 +24,11 @@ impl JoinProvider {
         frontend: OnionAddress,
         addresses: watch::Receiver<Addresses>,
         secrets: watch::Receiver<JoinSecrets>,
+        lender: Option<Lender>,
         links: &Links,
     ) -> Self {
-        let hello = Hello { frontend, balancer: rand::random() };
-        let dialer = Dialer { hello, secrets, standings: links.standings.clone() };
+        let hello = Hello { frontend, balancer: rand::random(), keeps_guards: lender.is_some() };
+        let dialer = Dialer { hello, secrets, lender, standings: links.standings.clone() };
         let (sender, findings) = watch::channel(Findings::default());
         let mut fleet = JoinSet::new();
         fleet.spawn(fleet::follow(dialer, addresses, sender, links.wake.clone()));

@@ -14,7 +14,7 @@ use crate::crypto::{FrontendKey, JoinSecrets, OnionAddress};
 use crate::descriptor::Audience;
 use crate::discovery::disk::Disk;
 use crate::discovery::feed::{Feed, Links, Outlet, Update};
-use crate::discovery::join::{Addresses, JoinProvider};
+use crate::discovery::join::{Addresses, JoinProvider, Lender};
 use crate::discovery::provider::{Provider, ProviderState};
 use crate::discovery::resolver::Resolved;
 
@@ -27,6 +27,8 @@ pub struct Frontend {
     pub join_secrets: JoinSecrets,
     /// Where its backends listen for a balancer.
     pub backends: BTreeSet<SocketAddr>,
+    /// The name of the Secret that keeps their guards.
+    pub guard_secret: String,
 }
 
 #[derive(Default)]
@@ -37,16 +39,20 @@ pub struct Frontends {
     pub troubles: Vec<String>,
 }
 
-pub fn feed_of(frontends: watch::Receiver<Frontends>) -> Feed {
+/// The Secrets and the backends' pods are in `namespace`.
+pub fn feed_of(frontends: watch::Receiver<Frontends>, namespace: String) -> Feed {
     let (feed, outlet) = Feed::new(Update::default());
     let links = feed.links(Arc::new(Notify::new()));
-    tokio::spawn(follow(frontends, links, outlet));
+    tokio::spawn(follow(
+        frontends,
+        Fleets { links, namespace, by_frontend: BTreeMap::new(), wanted: None },
+        outlet,
+    ));
     feed
 }
 
-async fn follow(mut frontends: watch::Receiver<Frontends>, links: Links, outlet: Outlet) {
-    let wake = links.wake.clone();
-    let mut fleets = Fleets { links, by_frontend: BTreeMap::new(), wanted: None };
+async fn follow(mut frontends: watch::Receiver<Frontends>, mut fleets: Fleets, outlet: Outlet) {
+    let wake = fleets.links.wake.clone();
     let mut last = Update::default();
     loop {
         let is_asked = tokio::select! {
@@ -64,6 +70,7 @@ async fn follow(mut frontends: watch::Receiver<Frontends>, links: Links, outlet:
 
 struct Fleets {
     links: Links,
+    namespace: String,
     by_frontend: BTreeMap<OnionAddress, Fleet>,
     wanted: Option<WantedState>,
 }
@@ -72,6 +79,7 @@ struct Fleets {
 struct Fleet {
     addresses: watch::Sender<Addresses>,
     secrets: watch::Sender<JoinSecrets>,
+    guard_secret: String,
     provider: JoinProvider,
     state: ProviderState,
 }
@@ -83,8 +91,11 @@ impl Fleets {
         let mut earlier = std::mem::take(&mut self.by_frontend);
         for frontend in known {
             let address = frontend.key.address();
-            let kept = earlier.remove(&address).filter(|fleet| !fleet.has_lost_every_pod(frontend));
-            let mut fleet = kept.unwrap_or_else(|| Fleet::start(frontend, &self.links));
+            let kept = earlier.remove(&address).filter(|fleet| {
+                // The Secret differs if the key has moved to another Service.
+                fleet.guard_secret == frontend.guard_secret && !fleet.has_lost_every_pod(frontend)
+            });
+            let mut fleet = kept.unwrap_or_else(|| Fleet::start(frontend, &self.namespace, &self.links));
             fleet.refresh(frontend);
             self.by_frontend.insert(address, fleet);
         }
@@ -139,12 +150,19 @@ fn service_config(Frontend { key, options, audience, .. }: &Frontend) -> Service
 }
 
 impl Fleet {
-    fn start(frontend: &Frontend, links: &Links) -> Self {
+    fn start(frontend: &Frontend, namespace: &str, links: &Links) -> Self {
         let addresses = watch::Sender::default();
         let secrets = watch::Sender::new(frontend.join_secrets.clone());
-        let provider =
-            JoinProvider::start(frontend.key.address(), addresses.subscribe(), secrets.subscribe(), links);
-        Self { addresses, secrets, provider, state: ProviderState::default() }
+        let guard_secret = frontend.guard_secret.clone();
+        let lender = Some(Lender::new(namespace, &guard_secret));
+        let provider = JoinProvider::start(
+            frontend.key.address(),
+            addresses.subscribe(),
+            secrets.subscribe(),
+            lender,
+            links,
+        );
+        Self { addresses, secrets, guard_secret, provider, state: ProviderState::default() }
     }
 
     /// A provider that hears none of its backends suspects its own network, and keeps them. Here Kubernetes has said

@@ -9,6 +9,7 @@ mod status;
 mod subject;
 
 pub use super::api_server::{ApiError, bounded, connect};
+pub use super::guard_secret::GuardSecret;
 pub use api::{API_VERSION, KIND};
 pub use frontends::{Frontend, Frontends, feed_of};
 pub use pod::{Pod, start};

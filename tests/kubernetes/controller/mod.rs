@@ -3,6 +3,7 @@
 mod api;
 mod controller_addresses;
 mod controller_changes;
+mod controller_guards;
 mod controller_keys;
 mod controller_load;
 mod controller_manual;
@@ -33,6 +34,7 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_changes::backends_go_with_their_service_and_the_address_comes_back,
         controller_changes::a_recreated_service_does_not_join_the_pods_that_are_ending,
         controller_changes::the_template_reaches_the_pods_and_a_bad_one_is_refused,
+        controller_guards::a_backend_gets_those_of_its_predecessor_and_no_others,
         controller_keys::a_key_or_a_delegation_can_be_put_there_beforehand,
         controller_keys::an_unreadable_key_is_never_replaced,
         controller_keys::a_key_that_vanishes_is_an_alarm_and_can_be_restored,

@@ -134,10 +134,10 @@ impl<'a> Site<'a> {
 
 pub fn own_rules() -> Value {
     json!([
-        rule("", "secrets", "list watch create patch delete"),
+        rule("", "secrets", "get list watch create patch delete"),
         rule("apps", "deployments", "list watch create patch delete"),
         rule("apps", "deployments/scale", "patch"),
-        rule("", "pods", "list watch deletecollection"),
+        rule("", "pods", "get list watch deletecollection"),
         rule("coordination.k8s.io", "leases", "get create update"),
         rule("", "configmaps", "get"),
     ])

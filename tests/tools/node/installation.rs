@@ -30,7 +30,11 @@ impl Installation {
     }
 
     pub fn upgrade_to_image(&self, tag: &str) {
-        run(self.namespace.helm_upgrade(&self.values).arg("--set").arg(format!("image.tag={tag}")));
+        self.upgrade_with(&format!("image.tag={tag}"));
+    }
+
+    pub fn upgrade_with(&self, setting: &str) {
+        run(self.namespace.helm_upgrade(&self.values).args(["--set", setting]));
     }
 
     pub fn uninstall(&self) {

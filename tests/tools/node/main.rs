@@ -6,6 +6,7 @@ mod support;
 mod changes;
 mod chart_repairs;
 mod controller;
+mod guards;
 mod ingress;
 mod installation;
 mod namespace;
@@ -28,6 +29,8 @@ const SCENARIOS: &[Scenario<Network>] = &[
     Scenario { name: "chart-repairs", run: chart_repairs::scenario },
     Scenario { name: "controller", run: controller::scenario },
     Scenario { name: "ingress", run: ingress::scenario },
+    Scenario { name: "chart-guards", run: guards::of_the_chart },
+    Scenario { name: "controller-guards", run: guards::of_the_controller },
 ];
 
 fn main() -> ExitCode {

@@ -69,6 +69,7 @@ spec:
             - --port={{ int .port }}={{ $target }}:{{ .servicePort | default .port | int }}
             {{- end }}
             - --tor-data=/var/lib/onionbraid/tor-data
+            - --borrow-guards
             - --torrc=/etc/onionbraid/tor/torrc
             - --join-listen=[::]:9037
             - --join-secret-file=/run/onionbalance/join/join.secret

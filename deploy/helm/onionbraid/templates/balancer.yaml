@@ -7,6 +7,7 @@
 {{- $sharedClaim := and $persistence.enabled $persistence.existingClaim }}
 {{- $isStatefulSet := and $persistence.enabled (not $persistence.existingClaim) }}
 {{- $hasOwnBackends := (.Values.backends.own).service }}
+{{- $keepsGuards := include "onionbraid.keepsGuardsInSecret" . }}
 
 {{- /* These files are read only at the start. The daemon watches the others. */}}
 {{- $annotations := dict "kubectl.kubernetes.io/default-container" "onionbraid" }}
@@ -50,8 +51,14 @@ spec:
       serviceAccountName: {{ include "onionbraid.serviceAccount" . | quote }}
       automountServiceAccountToken: {{ or (ne $mode "config") (not (empty $hasOwnBackends)) }}
       {{- include "onionbraid.podSettings" (list . .Values) | nindent 6 }}
-      {{- with .Values.extraInitContainers }}
-      initContainers: {{- toYaml . | nindent 8 }}
+      {{- if or .Values.extraInitContainers $keepsGuards }}
+      initContainers:
+        {{- with .Values.extraInitContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if $keepsGuards }}
+        - {{ include "onionbraid.guardsContainer" (list . "restore") | indent 10 | trim }}
+        {{- end }}
       {{- end }}
       containers:
         - {{ include "onionbraid.daemonContainer" . | indent 10 | trim }}
@@ -60,6 +67,9 @@ spec:
         {{- end }}
         {{- with .Values.extraContainers }}
         {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if $keepsGuards }}
+        - {{ include "onionbraid.guardsContainer" (list . "keep") | indent 10 | trim }}
         {{- end }}
       volumes:
         - name: run
@@ -93,6 +103,9 @@ spec:
         {{- end }}
         {{- if $hasOwnBackends }}
         {{- include "onionbraid.joinSecretVolume" . | nindent 8 }}
+        {{- end }}
+        {{- if $keepsGuards }}
+        {{- include "onionbraid.guardsTokenVolume" . | nindent 8 }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
