@@ -28,9 +28,9 @@ imagePullSecrets: []
 
 # Only without `key.existingSecret`.
 controller:
-  # The namespaces whose Services it serves. Empty means all.
+  # The namespaces whose Services it serves, and the only ones where it has rights. They must exist. Empty means all.
   namespaces: []
-  # An upgrade that empties that list is refused unless this is true.
+  # An upgrade that empties that list is refused unless this is true. So is an empty list under `helm template`.
   allNamespaces: false
   # 0 means no limit.
   maxServices: 0
