@@ -13,7 +13,7 @@ use super::scope::Scope;
 use super::service::ServiceSettings;
 use super::values::{parse_interval, parse_object_name};
 use super::wanted::{Publicity, Via};
-use super::yaml::{Document, Mapping, Value};
+use super::yaml::{Document, Mapping, RESTRICTION, Value};
 use crate::crypto::FrontendKey;
 
 pub const ANNOTATION: &str = "onionbraid/config";
@@ -46,6 +46,14 @@ impl Annotation {
         }
         let mut top = Scope::top(&document);
         let settings = top.open(&root, warnings)?;
+        if let Value::Given(mapping) = &root.value
+            && let Some((name, key)) =
+                mapping.keys.unknown.iter().find(|(name, _)| Self::may_restrict(&format!("{name}:")))
+        {
+            let why =
+                format!("`{name}` would have no effect; to restrict the service, write `{RESTRICTION}: .`");
+            return Err(top.error(key.line, why));
+        }
         let mut context = Context { folder, key_files, warnings };
         let mut options = ServiceSettings::from(settings).parse(&top, &mut context)?;
         options.by_backend_name = parse_backends(&top, settings, &mut context)?;

@@ -54,13 +54,14 @@ pub fn a_public_service_is_closed_and_opens_only_when_told(cluster: &Cluster) {
         ("label", json!({"metadata": {"labels": {"onionbraid/private": "true"}}}), "is a label"),
         ("broken", annotation("onionbraid/config", "authorized-clients: [."), "look meant"),
         ("ranges", annotation(RANGES, "10.0.0.0/8"), "loadBalancerSourceRanges"),
+        ("unknown", annotation("onionbraid/config", "private: true"), "`private` would have no effect"),
         ("entry", json!({}), ".auth entries"),
     ];
     let services = cases.each_ref().map(|(name, ..)| site.service(name).create());
     let _pods = services.each_ref().map(Pod::run);
     let templates = services.each_ref().map(|service| service.deployment()["spec"]["template"].clone());
     services.iter().for_each(|service| await_readable(service, true));
-    let entry = &services[5];
+    let entry = &services[6];
     site.api.patch(&entry.key_path(), &json!({"stringData": {"editor.auth": "a client"}}));
     for ((service, (_, change, why)), template) in services.iter().zip(&cases).zip(&templates) {
         service.patch(change.clone());

@@ -18,7 +18,6 @@ mod site;
 
 use crate::support::Scenario;
 use crate::support::cluster::Cluster;
-use crate::{balanced_service, chart_controller};
 
 pub fn scenarios() -> Vec<Scenario<Cluster>> {
     crate::scenarios![Cluster:
@@ -62,10 +61,6 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_replicas::both_publish_and_one_writes,
         controller_replicas::a_replica_without_tor_says_so_and_gives_way,
         controller_replicas::an_api_server_that_is_away_changes_nothing_that_is_published,
-        chart_controller::its_rights_on_services_stop_at_the_namespaces_that_it_serves,
-        chart_controller::helm_template_opens_every_namespace_only_when_told,
-        balanced_service::a_direct_check_needs_the_flag_and_the_other_settings_do_not,
-        balanced_service::what_looks_meant_to_make_it_private_closes_it,
         controller_load::many_services,
     ]
 }
