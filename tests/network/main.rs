@@ -13,6 +13,7 @@ mod guards;
 mod health_checks;
 mod joining;
 mod kubernetes_pod;
+mod kubernetes_privacy;
 mod many_backends;
 mod ob_config;
 mod onionbalance_takeover;
@@ -72,6 +73,8 @@ fn main() -> ExitCode {
     if cfg!(feature = "kubernetes") && support::cluster::is_available() {
         scenarios.extend(scenarios![Network:
             kubernetes_pod::a_patched_status_leads_a_client_to_the_new_backend,
+            kubernetes_privacy::a_stranger_gets_no_page_of_a_closed_service,
+            kubernetes_privacy::a_stranger_gets_no_page_after_a_misspelt_restriction_under_tor_controller,
             guards::ten_rollouts_of_pods_use_the_guards_of_the_first,
         ]);
     }
