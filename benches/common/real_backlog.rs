@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::delay::delaying_proxy;
 use super::observer::Observer;
 use crate::support::daemon::Install;
+use crate::support::delay::delaying_proxy;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
 use crate::support::wait_until;

@@ -15,6 +15,10 @@ use super::port::{Destination, Forward, Target, VirtualPort};
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 const MOST_ADDRESSES_TRIED: usize = 8;
+/// An application that takes no connection for so long is taken to have given up its address.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// tor needs a target for each port, and nothing can listen on this one.
+const NOWHERE: &str = "/dev/null";
 
 pub(super) struct Targets {
     /// One for each virtual port, and `None` until its name has resolved.
@@ -59,14 +63,16 @@ struct Choice {
     has_accepted: bool,
 }
 
-/// A lookup that fails changes nothing, since the application may well be where it was.
+/// While lookups fail, the application may well be where it was. Once it has gone from there, another container may
+/// be given that address, and must not be put on Tor in its place.
 async fn follow_name(host: String, port: u16, found: impl Fn(Destination)) {
     let mut chosen: Option<Choice> = None;
     let mut is_failing = false;
     loop {
         let earlier = chosen.map(|choice| choice.address);
-        match look_up(&host, port, chosen).await {
-            Ok(choice) => {
+        let outcome = look_up(&host, port, chosen).await;
+        match &outcome {
+            &Ok(choice) => {
                 if std::mem::take(&mut is_failing) {
                     info!("{host} resolves now");
                 }
@@ -83,6 +89,13 @@ async fn follow_name(host: String, port: u16, found: impl Fn(Destination)) {
                     None => warn!("cannot resolve {host} ({why}); tor starts once it resolves"),
                 }
             }
+        }
+        if let (Err(_), Some(address)) = (outcome, earlier)
+            && !accepts(address, PATIENCE).await
+        {
+            warn!("{host} has gone from {address}; visitors are refused until the name resolves again");
+            chosen = None;
+            found(Destination::Unix(NOWHERE.into()));
         }
         sleep(LOOKUP_INTERVAL).await;
     }
@@ -104,10 +117,14 @@ async fn look_up(host: &str, port: u16, chosen: Option<Choice>) -> io::Result<Ch
     let preferred = *addresses.first().ok_or_else(|| io::Error::other("it has no address"))?;
     if addresses.len() > 1 {
         for &address in addresses.iter().take(MOST_ADDRESSES_TRIED) {
-            if let Ok(Ok(_)) = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+            if accepts(address, CONNECT_TIMEOUT).await {
                 return Ok(Choice { address, has_accepted: true });
             }
         }
     }
     Ok(Choice { address: preferred, has_accepted: false })
+}
+
+async fn accepts(address: SocketAddr, within: Duration) -> bool {
+    matches!(timeout(within, TcpStream::connect(address)).await, Ok(Ok(_)))
 }

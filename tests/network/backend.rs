@@ -7,7 +7,7 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use onionbraid::crypto::OnionAddress;
 use rustix::process::{Pid, kill_process};
@@ -15,6 +15,7 @@ use rustix::process::{Pid, kill_process};
 use crate::spawned_tor::{child_of, is_running};
 use crate::support::controller::Controller;
 use crate::support::daemon::{Install, binary};
+use crate::support::delay::delaying_proxy;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Tor};
 use crate::support::process::{Process, Signal, free_port};
@@ -111,24 +112,51 @@ pub fn every_kind_of_target_is_served_under_the_frontends_address(network: &Netw
     assert_eq!(client.descriptor(&address).listing.points.len(), 4, "--torrc applies to the service");
 }
 
-/// The backend has a hosts file of its own, in a mount namespace, and asks no name server.
-pub fn a_name_is_waited_for_and_then_followed_with_the_same_points(network: &Network) {
+/// A command that has a hosts file of its own, in a mount namespace, and asks no name server.
+fn with_own_hosts(install: &Install) -> Option<Command> {
     const NAMESPACE: [&str; 2] = ["--map-root-user", "--mount"];
     const WITH_OWN_HOSTS: &str =
         r#"mount --bind hosts /etc/hosts && mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$@""#;
     if !Command::new("unshare").args(NAMESPACE).arg("true").status().is_ok_and(|status| status.success()) {
         eprintln!("SKIPPING: this user may not make a mount namespace");
-        return;
+        return None;
     }
-    let machine = Machine::new(network);
-    let install = &machine.install;
-    let port = free_port();
-    serve_at("127.0.0.2", port, "first");
-    serve_at("127.0.0.4", port, "second");
     install.write("nsswitch.conf", "hosts: files\n");
     install.write("hosts", "");
     let mut command = install.command_for(Path::new("unshare"));
     command.env("RESOLV_MULTI", "on").args(NAMESPACE).args(["sh", "-c", WITH_OWN_HOSTS, "sh"]).arg(binary());
+    Some(command)
+}
+
+pub fn an_address_that_has_lost_its_name_and_its_application_is_not_forwarded_to(network: &Network) {
+    let machine = Machine::new(network);
+    let Some(command) = with_own_hosts(&machine.install) else { return };
+    let app = web::App::new("page");
+    machine.install.write("hosts", "127.0.0.1 app\n");
+    let backend = machine.start(command, &["--port", &format!("80=app:{}", app.port)]);
+    let address = printed_address(&backend).to_string();
+    let client = network.client();
+    let is_served = || web::visit(client.socks_port(), &address).is_ok();
+    backend.await_log("is ready", 1, 400);
+    wait_until("the page", 180, is_served);
+
+    machine.install.write("hosts", "");
+    app.stop();
+    backend.await_log("forwarding port 80", 2, 60);
+    // It stands for whatever is next given that address.
+    app.start();
+    wait_until("tor to have reloaded", 30, || !is_served());
+    machine.install.write("hosts", "127.0.0.1 app\n");
+    wait_until("the page", 180, is_served);
+}
+
+pub fn a_name_is_waited_for_and_then_followed_with_the_same_points(network: &Network) {
+    let machine = Machine::new(network);
+    let install = &machine.install;
+    let Some(command) = with_own_hosts(install) else { return };
+    let port = free_port();
+    serve_at("127.0.0.2", port, "first");
+    serve_at("127.0.0.4", port, "second");
     let backend = machine.start(command, &["--port", &format!("80=app:{port}")]);
 
     let address = printed_address(&backend);
@@ -194,4 +222,23 @@ pub fn the_address_outlasts_restarts_and_its_tor_does_not(network: &Network) {
         wait_until("tor to end", 10, || !is_running(tor));
     }
     assert_eq!(addresses, [addresses[0]; 3]);
+}
+
+pub fn a_graceful_stop_on_a_slow_link_costs_no_guard(network: &Network) {
+    let machine = Machine::new(network);
+    let install = &machine.install;
+    let link = format!("HTTPSProxy 127.0.0.1:{}", delaying_proxy(Duration::from_millis(25)));
+    install.write("torrc", &format!("{}{link}\nLog [guard,circ]info file tor.log\n", network.torrc()));
+    let count = |words| fs::read_to_string(install.path("tor.log")).unwrap().matches(words).count();
+    let costs = || [count("Recorded failure for"), count("as a confirmed guard")];
+    for _ in 0..3 {
+        let mut backend = machine.start(install.command(), &["--port", "80"]);
+        backend.await_log("is ready", 1, 400);
+        let before = costs();
+        backend.signal(Signal::TERM);
+        assert!(backend.exit_status().success());
+        println!("backend: guard failures and confirmations {before:?}, then {:?}", costs());
+        assert!(before[1] > 0, "tor's log tells of its guards");
+        assert_eq!(costs()[0], before[0], "tor has counted a guard as failed");
+    }
 }

@@ -21,6 +21,7 @@ mod replicas;
 mod restarts;
 mod restricted_discovery;
 mod spawned_tor;
+mod torrc;
 
 use std::process::ExitCode;
 
@@ -45,6 +46,9 @@ fn main() -> ExitCode {
         backend::the_address_outlasts_restarts_and_its_tor_does_not,
         guards::ten_rollouts_over_a_shared_folder_use_the_guards_of_the_first,
         guards::a_backend_that_is_lent_none_says_so_and_serves_in_the_end,
+        backend::an_address_that_has_lost_its_name_and_its_application_is_not_forwarded_to,
+        backend::a_graceful_stop_on_a_slow_link_costs_no_guard,
+        torrc::a_line_is_refused_if_tor_would_change_the_service_for_it_and_else_means_the_same,
         joining::every_backend_is_replaced_and_no_visit_fails_or_takes_20_s,
         joining::a_backend_that_fails_is_soon_unlisted_and_comes_back,
         joining::the_limit_or_a_second_signal_ends_the_wait,

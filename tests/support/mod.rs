@@ -8,6 +8,7 @@ pub mod circuits;
 pub mod cluster;
 pub mod controller;
 pub mod daemon;
+pub mod delay;
 pub mod guards;
 pub mod join_wire;
 pub mod joining;

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use onionbraid::crypto::OnionAddress;
 
 use crate::Effort;
-use crate::common::delay::delaying_proxy;
 use crate::common::median;
 use crate::common::observer::Observer;
 use crate::results::{Row, Unit};
 use crate::support::daemon::{Install, binary};
+use crate::support::delay::delaying_proxy;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::{Network, Tor};
 use crate::support::{wait_for, wait_until, web};

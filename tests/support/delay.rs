@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use crate::support::web;
+use super::web;
 
 /// An HTTP CONNECT proxy to loopback ports that holds every byte back. Returns its port.
 pub fn delaying_proxy(each_way: Duration) -> u16 {
