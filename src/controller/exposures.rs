@@ -197,6 +197,7 @@ impl Remembered {
         exposure.report(key.alarm);
         exposure.report(closure);
         exposure.faults.extend(faults_of(service, &choice.forwarded));
+        exposure.faults.extend(self.key.as_ref().and_then(|held| weak_key(held, id)));
         let invalid = self.settings.error.iter().chain(&warnings).chain(service.slips());
         exposure.faults.extend(invalid.chain(&service.near_misses).map(invalid_config));
 
@@ -244,8 +245,16 @@ impl Remembered {
     }
 }
 
-fn invalid_config(message: &String) -> Fault {
-    Fault { reason: Reason::InvalidConfig.name(), message: message.clone() }
+fn weak_key(secret: &KeySecret, id: &ServiceId) -> Option<Fault> {
+    let why = secret.key.as_ref().ok()?.weakness()?;
+    Some(Fault {
+        reason: "KeyWeak",
+        message: format!("the key in the Secret {} is weak: {why}", id.key_secret()),
+    })
+}
+
+fn invalid_config(message: impl Into<String>) -> Fault {
+    Fault { reason: Reason::InvalidConfig.name(), message: message.into() }
 }
 
 fn faults_of(service: &Service, forwarded: &ports::PortMap) -> Vec<Fault> {

@@ -13,7 +13,8 @@ use crate::support::wait_until;
 
 pub fn a_key_or_a_delegation_can_be_put_there_beforehand(cluster: &Cluster) {
     let site = Site::new(cluster);
-    let tors = KeyFile::new(KeyFormat::Tor);
+    let mut tors = KeyFile::new(KeyFormat::Tor);
+    tors.bytes[64..].copy_from_slice(tors.address.as_bytes());
     let offline = KeyFile::new(KeyFormat::Pem);
     let delegation = Install::new(&[(&offline, &[])]).delegate(&offline, &["--days", "3"]);
     let _controller = site.start(&[]);
@@ -29,6 +30,7 @@ pub fn a_key_or_a_delegation_can_be_put_there_beforehand(cluster: &Cluster) {
         assert_eq!(site.api.get(&service.key_path()), secret);
     }
     site.service("delegated").await_event("DelegationEnding", "onionbraid delegate");
+    site.service("moved").await_event("KeyWeak", "is exposed if anything else has signed");
 
     let copy = site.service("a-copy");
     copy.put_key(&tors.bytes);
