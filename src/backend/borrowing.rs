@@ -23,7 +23,7 @@ impl Borrower {
         self.ask(&Guards::default(), PATIENCE).await
     }
 
-    /// Any one balancer's answer will do, since they share the store.
+    /// Any one balancer's answer will do, since they share the store. A question without an answer stays open.
     async fn ask(&self, own: &Guards, patience: Duration) -> Result<Guards, String> {
         self.balancers.send_modify(|balancers| balancers.kept_guards = None);
         self.facts.send_modify(|facts| facts.guards_to_keep = Some(own.clone()));
@@ -31,10 +31,10 @@ impl Borrower {
         let mut balancers = self.balancers.subscribe();
         let answered = balancers.wait_for(|balancers| balancers.kept_guards.as_ref().is_some_and(is_answer));
         let answer = timeout(patience, answered).await.ok().and_then(|found| found.ok()?.kept_guards.clone());
+        let guards =
+            answer.ok_or("no balancer has answered; see its log, and check that it runs in Kubernetes")?;
         self.facts.send_modify(|facts| facts.guards_to_keep = None);
-        answer.ok_or_else(|| {
-            "no balancer has answered; see its log, and check that it runs in Kubernetes".to_owned()
-        })
+        Ok(guards)
     }
 }
 

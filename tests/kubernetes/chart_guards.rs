@@ -11,7 +11,7 @@ use crate::chart_release::{NAME, Release, named, pod_of, with_key};
 use crate::support::cluster::Cluster;
 use crate::support::daemon::Install;
 use crate::support::guards::{new_sample, relays_in};
-use crate::support::process::{Process, Signal};
+use crate::support::process::{Process, Signal, run};
 
 const SECRET: &str = "edge-onionbraid-guards";
 
@@ -57,12 +57,13 @@ impl<'a> Installed<'a> {
     /// Returns the guards that its tor has, once they are kept.
     fn start_tor(&self, pod: &mut Pod) -> Vec<String> {
         assert!(pod.container.exit_status().success());
-        if !pod.files.path("data/state").exists() {
+        let state = pod.files.path("data/state");
+        if fs::read(&state).unwrap_or_default().is_empty() {
             pod.files.write("data/state", &new_sample());
         }
         pod.container = self.run(&pod.files, &pod.name, named(&self.spec["containers"], "keep-guards"));
         pod.container.await_log("guards are kept", 1, 90);
-        relays_in(&fs::read_to_string(pod.files.path("data/state")).unwrap())
+        relays_in(&fs::read_to_string(state).unwrap())
     }
 
     fn start(&self, name: &str) -> (Pod, Vec<String>) {
@@ -83,7 +84,7 @@ pub fn ten_rollouts_use_the_guards_of_the_first(cluster: &Cluster) {
         } else if number == 7 {
             let mut helm = cluster.tool("helm");
             let namespace = &chart.release.tenant.namespace;
-            crate::support::process::run(helm.args(["uninstall", "edge", "--namespace", namespace]));
+            run(helm.args(["uninstall", "edge", "--namespace", namespace]));
             chart.release.install(&values);
             chart.release.kubeconfig(&chart.release.files);
         }

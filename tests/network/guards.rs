@@ -92,7 +92,12 @@ pub fn ten_rollouts_over_a_shared_folder_use_the_guards_of_the_first(network: &N
 
     let sound = fs::read_to_string(volume.join("0")).unwrap();
     let lines: Vec<_> = sound.lines().collect();
-    fs::write(volume.join("0"), format!("{}\nDormant \"\\\n{}", lines[..3].join("\n"), &lines[3][..30]))
+    let stranger = format!("rsa_id={}", "AB".repeat(20));
+    let senseless = format!(
+        "Dormant \"\\\nGuard in=bridges {stranger}\nGuard in=restricted {stranger} bridge_addr=127.0.0.1:0\n\
+         Guard in=default {stranger} sampled_on=9999-99-99T99:99:99 sampled_idx=9999 confirmed_idx=0"
+    );
+    fs::write(volume.join("0"), format!("{}\n{senseless}\n{}", lines[..3].join("\n"), &lines[3][..30]))
         .unwrap();
     let ((process, _machine), guards) = start(0);
     process.await_log("is damaged", 1, 30);

@@ -6,10 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use onionbraid::crypto::{IdentityKey, OnionAddress};
 
 use crate::support::daemon::Install;
+use crate::support::guards::new_sample;
 use crate::support::keys::{KeyFile, KeyFormat};
 
 const KEY: &str = "tor-data/hs_ed25519_secret_key";
 const NO_TOR: &str = "install the package `tor`";
+const KEEP_GUARDS: [&str; 2] = ["--keep-guards", "kept"];
 
 struct Run {
     printed: String,
@@ -142,4 +144,31 @@ fn tor_is_not_given_a_key_that_its_signatures_would_reveal() {
 fn a_port_with_two_targets_is_refused() {
     let log = run(&Install::empty(), &KeyFile::new(KeyFormat::Pem).address, &["--port", "80=8443"]).log;
     assert!(log.contains("port 80 twice"), "{log}");
+}
+
+#[test]
+fn a_restarted_backend_gives_up_the_guards_that_another_has_taken_over() {
+    let install = Install::empty();
+    let frontend = KeyFile::new(KeyFormat::Pem).address;
+    let [first, second] = [new_sample(), new_sample()];
+    install.write("kept/0", &first);
+    install.write("kept/1", &second);
+    install.write("tor-data/state", &format!("{first}Dormant 0\n"));
+    let locks = ["kept/0.lock", "kept/1.lock"].map(|name| fs::File::create(install.path(name)).unwrap());
+    for (lock, expected) in locks.iter().zip([second.as_str(), ""]) {
+        lock.lock().unwrap();
+        run(&install, &frontend, &KEEP_GUARDS);
+        assert_eq!(
+            fs::read_to_string(install.path("tor-data/state")).unwrap(),
+            format!("Dormant 0\n{expected}")
+        );
+    }
+}
+
+#[test]
+fn no_tor_is_started_if_the_folder_for_guards_cannot_be_used() {
+    let install = Install::empty();
+    install.write("kept", "");
+    let log = run(&install, &KeyFile::new(KeyFormat::Pem).address, &KEEP_GUARDS).log;
+    assert!(log.contains("cannot keep guards in kept") && !log.contains(NO_TOR), "{log}");
 }

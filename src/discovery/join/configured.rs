@@ -72,7 +72,7 @@ impl ConfiguredProvider {
             }
             #[cfg(feature = "kubernetes")]
             AddressSource::EndpointSlices { namespace, service } => {
-                let lender = super::Lender::new(&namespace, &format!("{service}-guards"));
+                let lender = super::lending::Lender::new(&namespace, &format!("{service}-guards"));
                 follower.spawn(super::slices::follow(namespace, service, found));
                 Some(lender)
             }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::IpAddr;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -17,8 +18,8 @@ const PAUSE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Lender {
     secret: GuardSecret,
-    /// Why the latest request of any backend has failed.
-    trouble: watch::Sender<Option<String>>,
+    /// Why a request of any backend has last failed. It lapses with that request.
+    trouble: watch::Sender<Weak<String>>,
     not_before: Instant,
 }
 
@@ -32,7 +33,7 @@ impl Lender {
     }
 
     pub fn trouble(&self) -> Option<String> {
-        self.trouble.borrow().clone()
+        self.trouble.borrow().upgrade().as_deref().cloned()
     }
 
     /// Keeps `answer` at what the backend's place holds for as long as there is a request, and otherwise at `None`.
@@ -58,14 +59,19 @@ impl Lender {
 
     async fn fulfil(&mut self, ip: IpAddr, (pod, own): Request) -> Guards {
         let mut place = self.secret.place_of(&pod, Some(ip));
+        let mut _trouble;
         loop {
             sleep_until(self.not_before).await;
             self.not_before = Instant::now() + PAUSE;
-            let outcome = place.exchange(&own).await;
-            self.trouble.send_replace(outcome.as_ref().err().map(|why| format!("backends' guards: {why}")));
-            if let Ok(Some(guards)) = outcome {
-                return guards;
-            }
+            _trouble = match place.exchange(&own).await {
+                Ok(Some(guards)) => return guards,
+                Ok(None) => None,
+                Err(why) => {
+                    let trouble = Arc::new(format!("a backend's guards cannot be kept: {why}"));
+                    self.trouble.send_replace(Arc::downgrade(&trouble));
+                    Some(trouble)
+                }
+            };
         }
     }
 }

@@ -58,6 +58,10 @@ pub fn a_backend_gets_those_of_its_predecessor_and_no_others(cluster: &Cluster) 
     say(&impostor, "");
     controller.process.await_log("not that of a pod at its address", 1, PATIENCE);
     assert_eq!(impostor.state().last_report.get("guards"), None);
+    let is_shown = || controller.install.status().to_string().contains("guards cannot be kept");
+    assert!(is_shown());
+    drop(impostor);
+    wait_until("the fault to lapse", PATIENCE, || !is_shown());
 
     site.own.remove_pod("pod-1");
     assert_eq!(ask(&run_pod(&news, 4, "pod-4"), ""), "");

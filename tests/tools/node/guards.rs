@@ -16,6 +16,10 @@ use crate::support::process::run;
 use crate::support::wait_for;
 use crate::visitors::Visitors;
 
+/// Among so many closings of points, one is likely to cost this visitor three of these. The private network's own
+/// timeout is 15 s, where a client of the public one learns about 2 s.
+const RETURNING_VISITOR: &str = "CircuitBuildTimeout 4";
+
 pub fn of_the_chart(network: &Network) {
     let shop = Namespace::create("chart-guards");
     let key = KeyFile::new(KeyFormat::Tor);
@@ -27,10 +31,15 @@ pub fn of_the_chart(network: &Network) {
     run(&mut shop.helm_upgrade(&values));
     let workloads = ["deployment/onionbraid", "deployment/onionbraid-backend"];
     let workloads = workloads.map(|name| Deployment::of(&shop, &shop.get(name)));
-    roll_ten_times(&shop, workloads, Visitors::arrive(network, key.address), |round| {
-        values["annotations"] = json!({"round": round.to_string()});
-        run(&mut shop.helm_upgrade(&values));
-    });
+    roll_ten_times(
+        &shop,
+        workloads,
+        Visitors::arrive_with(network, key.address, RETURNING_VISITOR),
+        |round| {
+            values["annotations"] = json!({"round": round.to_string()});
+            run(&mut shop.helm_upgrade(&values));
+        },
+    );
 }
 
 pub fn of_the_controller(network: &Network) {
@@ -38,7 +47,7 @@ pub fn of_the_controller(network: &Network) {
     let shop = Namespace::create("shop");
     shop.start_application();
     shop.apply(&with_the_class(web_service()));
-    let visitors = Visitors::arrive(network, await_address(&shop, "service/web"));
+    let visitors = Visitors::arrive_with(network, await_address(&shop, "service/web"), RETURNING_VISITOR);
     roll_ten_times(
         &controller.namespace,
         [controller.replicas(), controller.backends()],

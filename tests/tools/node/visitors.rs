@@ -22,9 +22,15 @@ pub struct Visitors<'a> {
 impl<'a> Visitors<'a> {
     /// The first visit must succeed too.
     pub fn arrive(network: &'a Network, address: OnionAddress) -> Self {
+        Self::arrive_with(network, address, "")
+    }
+
+    /// `torrc` is for the returning visitor.
+    pub fn arrive_with(network: &'a Network, address: OnionAddress, torrc: &str) -> Self {
         let log = format!("/var/log/visitor-{}.log", address.bare());
-        let returning = network
-            .client_with(&format!("SafeLogging 0\nLogTimeGranularity 1\nLog [rend,app,circ]info file {log}"));
+        let returning = network.client_with(&format!(
+            "SafeLogging 0\nLogTimeGranularity 1\nLog [rend,app,circ]info file {log}\n{torrc}"
+        ));
         let visitors = Self { network, address, returning, misses: Vec::new() };
         assert_eq!(visitors.visit(&visitors.returning).page.err(), None, "the first visit");
         visitors
