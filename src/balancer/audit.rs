@@ -17,6 +17,7 @@ use super::publication::Publication;
 use super::requests::{Fetch, Priority};
 use super::selection::ServiceBackends;
 use crate::crypto::RelayId;
+use crate::descriptor::ServedDescriptor;
 use crate::time::{Moment, Now};
 
 const INTERVAL: Duration = Duration::from_mins(10);
@@ -137,20 +138,20 @@ pub(super) fn judge(
     plan: &Plan,
     backends: ServiceBackends<'_>,
     fetch: &Fetch,
-    text: Option<&[u8]>,
+    served: Option<ServedDescriptor>,
     now: Now,
 ) -> Finding {
     let Some(confirmed) = publication.audited_revision(fetch.hsdir) else {
         // A new upload is on its way there.
         return Finding::InOrder;
     };
-    let Some(served) = text.and_then(|text| publication.read_served(fetch.hsdir, text, now.wall)) else {
-        return Finding::Lost;
-    };
+    let Some(served) = served else { return Finding::Lost };
     publication.note_revision(served.revision);
     let finding = match (served.revision.cmp(&confirmed), served.listing) {
         (Ordering::Less, _) => Finding::Lost,
         (Ordering::Equal, _) => Finding::InOrder,
+        (Ordering::Greater, None) if backends.service.audience.is_nobody() => Finding::Foreign,
+        (Ordering::Greater, Some(_)) if backends.service.audience.is_nobody() => Finding::InOrder,
         (Ordering::Greater, theirs) if backends.service.is_withdrawn => {
             if theirs.is_some_and(|theirs| theirs.points.is_empty()) {
                 Finding::InOrder

@@ -1,10 +1,14 @@
 //! What can be amiss with a service. A condition holds now, and is worked out from the service's state whenever
 //! it is asked for. The status, its exit code, the metrics and Kubernetes Events all follow from conditions.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use super::failure::Obstacle;
 use super::ob_config::state::ObConfigObstacle;
 use super::plan::Remedy;
 use crate::config::Named;
+use crate::crypto::OnionAddress;
 use crate::time::UnixTime;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +53,12 @@ pub enum ServiceCondition {
     },
     /// It is restricted, to nobody.
     NoClients,
+    /// It has been private, and the settings now neither name its clients nor declare it public.
+    Closed(Secrecy),
+    /// It is withdrawn or has a backend drained, as what was published says and the overrides file does not.
+    OverridesLost,
+    /// This backend, and perhaps others, is left out since it serves both a public and a private service.
+    SharedBackend(OnionAddress),
     /// It is restricted, and some of its backends are not.
     PublicBackends,
     /// The delegation runs out within this many days.
@@ -76,6 +86,15 @@ pub enum ServiceCondition {
     },
 }
 
+/// What shows that a service is private.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Secrecy {
+    HadClients,
+    Published,
+    /// Nothing was published, and this client's file lies beside its key.
+    StrayClient(Arc<Path>),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     /// Worth knowing. The daemon still counts as healthy.
@@ -100,6 +119,9 @@ impl ServiceCondition {
             | Self::AllStale
             | Self::ChecksImpossible(_)
             | Self::NoClients
+            | Self::Closed(_)
+            | Self::OverridesLost
+            | Self::SharedBackend(_)
             | Self::DelegationEnding { .. }
             | Self::DelegationOver { .. }
             | Self::DelegationForOtherPeriods { .. }

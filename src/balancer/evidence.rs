@@ -31,7 +31,7 @@ fn outage(service: &Service, backends: ServiceBackends<'_>, now: Now) -> Option<
     if service.wanted.is_withdrawn {
         return Some(Outage::Withdrawn);
     }
-    if service.wanted.audience.clients().is_some_and(<[_]>::is_empty) {
+    if service.wanted.audience.is_nobody() {
         return Some(Outage::NoClients);
     }
     let is_known_not_to_work = |each: ServiceBackend<'_>| match each.status.state() {

@@ -67,6 +67,8 @@ pub enum ClientKeyFailure {
     ForeignKey,
     /// tor took the key, but its cache holds some other descriptor, or none.
     NothingDecrypted,
+    /// The service is private, and others can use that tor.
+    SharedTor,
     Refused,
 }
 
@@ -218,6 +220,8 @@ pub enum Obstacle {
     /// tor has no SOCKS listener that we can connect to, and opens none.
     NoSocksListener,
     ClientKeyRefused,
+    /// Others can use tor's listeners, so it does not get a backend's client key.
+    SharedTor,
     /// The path cannot be put into a request.
     BadPath,
     /// This process or machine is out of file descriptors, memory or ports.

@@ -12,12 +12,12 @@ use super::known_descriptor::STALE_AFTER;
 use super::phase::InheritedState;
 use super::plan::Published;
 use super::requests::Fetch;
-use super::selection::{ServiceBackends, has_active_backend};
+use super::selection::ServiceBackends;
 use super::service_backend::ServiceBackend;
 use super::status::BackendState;
 use crate::config::WantedService;
 use crate::crypto::{BlindedId, OnionAddress};
-use crate::descriptor::{Listing, ServedDescriptor};
+use crate::descriptor::Listing;
 use crate::directory::Ring;
 use crate::time::Moment;
 
@@ -43,17 +43,16 @@ pub(super) struct Inherited {
 }
 
 impl Inheritance {
-    /// Starts the lookup, or starts it again if the period has changed.
+    /// Starts the lookup, or starts it again if the period or its HSDirs have changed.
     pub fn seek(&mut self, service: &WantedService, blinded: BlindedId, ring: &Ring, cx: &mut Context) {
         let is_due = match self {
-            Self::NotSought => has_active_backend(service),
-            Self::Sought(lookup) => lookup.blinded != blinded,
+            Self::NotSought => true,
+            Self::Sought(lookup) => lookup.blinded != blinded || lookup.hsdirs != ring.fetch_set(&blinded),
             Self::Found(_) | Self::Spent => false,
         };
         if is_due && !ring.is_empty() {
             let lookup = InheritedLookup::start(service, blinded, ring.fetch_set(&blinded), cx);
             *self = Self::Sought(Box::new(lookup));
-            self.conclude_if_over(service, cx.now.moment);
         }
     }
 
@@ -68,30 +67,8 @@ impl Inheritance {
         }
     }
 
-    pub fn hsdir_answered(
-        &mut self,
-        service: &WantedService,
-        fetch: &Fetch,
-        served: Option<ServedDescriptor>,
-        now: Moment,
-    ) {
-        if let Some(lookup) = self.lookup_of(fetch) {
-            lookup.hsdir_answered(served);
-        }
-        self.conclude_if_over(service, now);
-    }
-
-    pub fn hsdir_was_silent(&mut self, backends: ServiceBackends<'_>, fetch: &Fetch, now: Moment) {
-        if let Some(lookup) = self.lookup_of(fetch) {
-            if !backends.active().any(|each| each.backend.has_answer) {
-                lookup.doubt_the_network(now);
-            }
-            lookup.hsdir_was_silent(fetch.hsdir, now);
-        }
-        self.conclude_if_over(backends.service, now);
-    }
-
-    fn lookup_of(&mut self, fetch: &Fetch) -> Option<&mut InheritedLookup> {
+    /// `None` unless that fetch is part of a lookup under way.
+    pub fn lookup_of(&mut self, fetch: &Fetch) -> Option<&mut InheritedLookup> {
         let Self::Sought(lookup) = self else { return None };
         (lookup.blinded == fetch.blinded).then_some(lookup)
     }
@@ -103,12 +80,8 @@ impl Inheritance {
         }
     }
 
-    fn conclude_if_over(&mut self, service: &WantedService, now: Moment) {
-        let Self::Sought(lookup) = self else { return };
-        if !lookup.is_over() {
-            return;
-        }
-        let listings = lookup.newest_listings();
+    /// Ends the lookup, with what it has found.
+    pub fn conclude(&mut self, service: &WantedService, listings: Vec<Listing>, now: Moment) {
         let points = listings.iter().flat_map(|listing| &listing.points);
         let active = service.backends.iter().filter(|backend| backend.is_active());
         *self = Self::Found(Box::new(Inherited {
@@ -122,6 +95,10 @@ impl Inheritance {
     /// Takes note of the backends that have answered, or are no longer wanted.
     pub fn follow(&mut self, backends: ServiceBackends<'_>, now: Moment) {
         let Self::Found(inherited) = self else { return };
+        // Any point that is unclaimed may be one of theirs.
+        if !backends.service.barred.is_empty() {
+            inherited.unclaimed.clear();
+        }
         let listings = backends.all().filter_map(|each| each.backend.listing());
         for point in listings.flat_map(|listing| &listing.points) {
             inherited.unclaimed.remove(&point.auth_key);

@@ -14,23 +14,23 @@ use crate::time::Moment;
 
 /// Two HSDirs that agree speak for the rest. One alone may have missed the last upload.
 const ANSWERS_THAT_AGREE: usize = 2;
+/// An HSDir that has restarted or is new has nothing, and a private service must not pass for a new one by that.
+const ANSWERS_OF_NOTHING: usize = 4;
 const WAIT_BEFORE_NEXT_HSDIR: Duration = Duration::from_secs(8);
-/// While none of them answers, they are all asked again: for this long, once tor has reached some other HSDir.
-const LONGEST_SILENCE: Duration = Duration::from_mins(10);
 /// What a revision counter gains in a minute. The distinct descriptors of one round are no further apart.
 const ONE_ROUND: u64 = 60 * 32_768;
 
 pub(super) struct InheritedLookup {
     pub blinded: BlindedId,
-    /// The last time at which nothing showed that tor can reach the network.
-    last_in_doubt: Moment,
+    /// Those that clients ask, in their order.
+    pub hsdirs: Vec<RelayId>,
     last_fetch: Moment,
     unasked: VecDeque<RelayId>,
     open: usize,
     /// Those that have left a fetch unanswered.
     silent: Vec<RelayId>,
-    /// `None` for an HSDir that holds nothing which we can read.
-    answers: Vec<Option<(u64, Listing)>>,
+    /// `None` for an HSDir that holds nothing.
+    answers: Vec<Option<ServedDescriptor>>,
     /// With unequal weights a light backend may be in only one of several descriptors that are otherwise alike.
     has_unequal_weights: bool,
 }
@@ -39,15 +39,16 @@ impl InheritedLookup {
     pub fn start(
         service: &WantedService,
         blinded: BlindedId,
-        mut hsdirs: Vec<RelayId>,
+        hsdirs: Vec<RelayId>,
         cx: &mut Context,
     ) -> Self {
-        hsdirs.shuffle(&mut cx.rng);
+        let mut unasked = hsdirs.clone();
+        unasked.shuffle(&mut cx.rng);
         Self {
             blinded,
-            last_in_doubt: cx.now.moment,
             last_fetch: cx.now.moment,
-            unasked: hsdirs.into(),
+            hsdirs,
+            unasked: unasked.into(),
             open: 0,
             silent: Vec::new(),
             answers: Vec::new(),
@@ -56,14 +57,25 @@ impl InheritedLookup {
     }
 
     fn answers_needed(&self) -> usize {
-        let listing_of = |index: usize| self.answers[index].as_ref().map(|(_, listing)| listing);
+        let listing_of = |index: usize| self.answers[index].as_ref().map(|served| &served.listing);
         let do_answers_differ = (1..self.answers.len()).any(|index| listing_of(index) != listing_of(0));
-        let is_anything_published = self.answers.iter().any(Option::is_some);
+        let is_anything_published = self.newest().is_some();
         if do_answers_differ || (self.has_unequal_weights && is_anything_published) {
             usize::MAX
+        } else if self.has_found_nothing() {
+            ANSWERS_OF_NOTHING
         } else {
             ANSWERS_THAT_AGREE
         }
+    }
+
+    fn has_found_nothing(&self) -> bool {
+        !self.answers.is_empty() && self.newest().is_none()
+    }
+
+    /// Silence does not show that a service is public, so it takes a descriptor or an answer from half of them.
+    fn knows_too_little(&self) -> bool {
+        self.newest().is_none() && 2 * self.answers.len() < self.hsdirs.len()
     }
 
     pub fn is_over(&self) -> bool {
@@ -74,10 +86,12 @@ impl InheritedLookup {
         if self.is_over() || self.unasked.is_empty() {
             return None;
         }
-        let are_enough_open = self.answers.len() + self.open >= self.answers_needed();
+        // Visitors may be finding nothing either, so one slow HSDir must not hold the start up.
+        let spare = usize::from(self.has_found_nothing());
+        let are_enough_open = self.answers.len() + self.open >= self.answers_needed().saturating_add(spare);
         // tor may refuse every fetch at once.
         let is_second_try = self.unasked.front().is_some_and(|hsdir| self.silent.contains(hsdir));
-        Some(if are_enough_open || is_second_try {
+        Some(if are_enough_open || (is_second_try && self.knows_too_little()) {
             self.last_fetch + WAIT_BEFORE_NEXT_HSDIR
         } else {
             self.last_fetch
@@ -93,32 +107,32 @@ impl InheritedLookup {
 
     pub fn hsdir_answered(&mut self, served: Option<ServedDescriptor>) {
         self.open = self.open.saturating_sub(1);
-        self.answers.push(served.and_then(|served| Some((served.revision, served.listing?))));
+        self.answers.push(served);
     }
 
-    pub fn doubt_the_network(&mut self, now: Moment) {
-        self.last_in_doubt = now;
-    }
-
-    pub fn hsdir_was_silent(&mut self, hsdir: RelayId, now: Moment) {
+    pub fn hsdir_was_silent(&mut self, hsdir: RelayId) {
         self.open = self.open.saturating_sub(1);
         let is_first_try = !self.silent.contains(&hsdir);
-        let is_all_silence = self.answers.is_empty() && now < self.last_in_doubt + LONGEST_SILENCE;
         if is_first_try {
             self.silent.push(hsdir);
         }
-        if is_first_try || is_all_silence {
+        if is_first_try || self.knows_too_little() {
             self.unasked.push_back(hsdir);
         }
     }
 
+    pub fn newest(&self) -> Option<&ServedDescriptor> {
+        self.answers.iter().flatten().max_by_key(|served| served.revision)
+    }
+
     /// What the newest round of uploads listed: one listing for each distinct descriptor.
     pub fn newest_listings(&self) -> Vec<Listing> {
-        let found = || self.answers.iter().flatten();
-        let newest = found().map(|(revision, _)| *revision).max().unwrap_or_default();
+        let newest = self.newest().map(|served| served.revision).unwrap_or_default();
+        let of_newest_round =
+            self.answers.iter().flatten().filter(|served| newest - served.revision <= ONE_ROUND);
         let mut listings = Vec::new();
-        for (revision, listing) in found() {
-            if newest - revision <= ONE_ROUND && !listings.contains(listing) {
+        for listing in of_newest_round.filter_map(|served| served.listing.as_ref()) {
+            if !listings.contains(listing) {
                 listings.push(listing.clone());
             }
         }

@@ -8,7 +8,8 @@
 //! 3. `selection` takes the backends that their status says to list, and `plan` spreads their introduction points
 //!    over the frontend's descriptors.
 //! 4. `service` makes a new plan when its `phase` says so, and hands it to one `publication` for each time period.
-//!    After a start it builds on its `inheritance`, which is what the HSDirs held already.
+//!    After a start it builds on its `inheritance`, which is what the HSDirs held already. `precautions`
+//!    keeps closed what was closed there.
 //! 5. `publication` uploads it, and `hsdir` records what each responsible HSDir has confirmed.
 //! 6. `audit` checks now and then that the HSDirs still serve it.
 //! 7. `evidence` draws from all this whether a new visitor can get a page, and `outstanding` what a
@@ -48,6 +49,7 @@ mod outstanding;
 mod pace;
 mod phase;
 mod plan;
+mod precautions;
 mod protocol;
 mod publication;
 mod reachability;
@@ -67,7 +69,7 @@ mod survey;
 mod timers;
 mod upload_attempt;
 
-pub use condition::{ServiceCondition, Severity};
+pub use condition::{Secrecy, ServiceCondition, Severity};
 pub use event::{BackendEvent, Backlog, Event, ServiceEvent, UploadReason};
 pub use failure::{
     BodyEnd, ClientKeyFailure, FetchFailure, MissingText, NotHttp, Obstacle, ProbeFailure, UploadFailure,

@@ -3,6 +3,7 @@
 use super::backends::Backends;
 use super::health::{Health, HealthChecks};
 use super::ob_config::Subject;
+use super::phase::InheritedState;
 use super::service::Service;
 use super::status::{DescriptorState, HealthState};
 
@@ -14,6 +15,10 @@ pub(super) fn of<'a>(
 ) -> Vec<Subject<'a>> {
     let frontend = service.wanted.key.address();
     let mut subjects = Vec::new();
+    // What is published may yet show that the service is private.
+    if service.inheritance.state() == InheritedState::BeingFetched {
+        return subjects;
+    }
     for wanted in &service.wanted.backends {
         let is_passing =
             checks.health(frontend, wanted.address).map(Health::state) == Some(HealthState::Passing);

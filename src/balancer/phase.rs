@@ -16,7 +16,7 @@ pub(super) enum Phase {
     AwaitingBackends {
         until: Option<Moment>,
     },
-    /// The wait is over with some backends still unknown, so what is published has to be read first.
+    /// That wait is over, and what is published has yet to be read.
     AwaitingInherited,
     Publishing {
         reselect_at: Option<Moment>,
@@ -76,8 +76,6 @@ impl Phase {
             }
             *self = Self::AwaitingInherited;
         }
-        let are_all_known =
-            backends.are_all_settled() && backends.active().all(|each| each.backend.has_answer);
-        are_all_known || inherited != InheritedState::BeingFetched
+        inherited != InheritedState::BeingFetched
     }
 }

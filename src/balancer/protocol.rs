@@ -13,7 +13,7 @@ use super::failure::{ClientKeyFailure, FetchFailure, ProbeFailure, UploadFailure
 use super::plan::DescriptorContent;
 use crate::config::{CheckAddress, HealthCheck};
 use crate::crypto::{BlindedId, ClientId, ClientKey, OnionAddress, RelayId};
-use crate::descriptor::{DescriptorSigner, Listing};
+use crate::descriptor::{Audience, DescriptorSigner, Listing};
 use crate::directory::NetworkView;
 
 /// What tor or a probe has reported. Addresses are unchecked keys, since tor also reports on the requests of other
@@ -70,6 +70,8 @@ pub enum Action {
     AddClientKey {
         address: OnionAddress,
         key: Arc<ClientKey>,
+        /// Whom the site is for. The key opens it to all who can use that tor.
+        site: Audience,
     },
     /// Take it away again if tor still has it, and with it the descriptor in tor's cache.
     RemoveClientKey {

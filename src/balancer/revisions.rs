@@ -18,9 +18,22 @@ impl Revisions {
         Self { counter, highest: 0 }
     }
 
+    pub fn highest(&self) -> u64 {
+        self.highest
+    }
+
     /// An HSDir holds a descriptor that is signed with our key and has this revision.
     pub fn note(&mut self, revision: u64) {
         self.highest = self.highest.max(revision);
+    }
+
+    /// Goes past whatever a publisher with that counter has signed until now. The step is random, so that the next
+    /// revision is not one of that counter's values, by which HSDirs could recognize the service.
+    pub fn overtake(&mut self, mut theirs: RevisionCounter, slot: &Slot, now: UnixTime, rng: &mut impl Rng) {
+        let by_clock = theirs.at(now.since(slot.counter_origin).as_secs());
+        if by_clock >= self.highest {
+            self.note(by_clock + rng.random_range(0..1 << 16));
+        }
     }
 
     /// Higher than any before, although the counter stands still within a second and goes back if the clock does.

@@ -39,14 +39,14 @@ pub(super) enum Selection {
     NoPoints,
     /// Not even one point fits under the consensus's size limit.
     TooLarge { limit: usize },
-    /// Its plan lists nothing, and replaces what HSDirs hold.
-    Withdrawn(Arc<Plan>),
+    /// It is withdrawn, or for nobody. Its plan lists nothing, and replaces what HSDirs hold.
+    Empty(Arc<Plan>),
 }
 
 impl Selection {
     pub fn plan(&self) -> Option<&Arc<Plan>> {
         match self {
-            Self::Points { plan, .. } | Self::Withdrawn(plan) => Some(plan),
+            Self::Points { plan, .. } | Self::Empty(plan) => Some(plan),
             _ => None,
         }
     }
@@ -191,7 +191,7 @@ impl<'a> ServiceBackends<'a> {
         listings.any(|listing| listing.points.iter().any(|point| theirs.points.contains(point)))
     }
 
-    /// The conditions that concern who is listed, and who can read it.
+    /// The conditions that concern who is listed.
     pub fn conditions(self, selection: &Selection) -> Vec<ServiceCondition> {
         let mut conditions = Vec::new();
         let backends = self.active().filter(|each| each.ob_config == ObConfigState::Failed).count();
@@ -201,10 +201,7 @@ impl<'a> ServiceBackends<'a> {
         conditions.extend(obstacles.min().map(ServiceCondition::ChecksImpossible));
         conditions.extend(self.lists_a_backup(selection).then_some(ServiceCondition::OnBackups));
         conditions.extend(self.share_condition(selection));
-        if let Some(clients) = self.service.audience.clients() {
-            if clients.is_empty() {
-                conditions.push(ServiceCondition::NoClients);
-            }
+        if self.service.audience.clients().is_some_and(|clients| !clients.is_empty()) {
             let mut descriptors = self.all().filter_map(|each| each.backend.known.as_ref());
             if descriptors.any(|known| !known.descriptor.restricted) {
                 conditions.push(ServiceCondition::PublicBackends);
@@ -231,7 +228,7 @@ impl<'a> ServiceBackends<'a> {
             });
         }
         match selection {
-            Selection::NotMade | Selection::Withdrawn(_) => None,
+            Selection::NotMade | Selection::Empty(_) => None,
             Selection::TooLarge { limit } => Some(ServiceCondition::TooLarge { limit: *limit }),
             Selection::NoPoints => self.are_all_looked_up().then_some(ServiceCondition::NothingToList),
             Selection::Points { .. } => match self.class_to_list()?.state {

@@ -3,13 +3,15 @@
 use super::condition::ServiceCondition;
 use super::evidence;
 use super::known_descriptor::KnownDescriptor;
-use super::plan::Plan;
+use super::ob_config::ObConfigState;
+use super::plan::{Allotment, Plan};
 use super::reachability::{Doubt, Reachability};
 use super::selection::ServiceBackends;
 use super::service::Service;
 use super::service_backend::{BackendTables, ServiceBackend};
 use super::snapshot::{BackendSnapshot, DescriptorSnapshot, ServiceSnapshot, TorStatus};
-use super::status::BackendState;
+use super::status::{BackendState, BackendStatus, DescriptorState, HealthState};
+use crate::config::WantedBackend;
 use crate::time::Now;
 
 /// `current_period` is the number of the period that clients ask for, if the consensus is usable.
@@ -37,6 +39,10 @@ pub(super) fn take(
     };
     let mut backend_snapshots = Vec::with_capacity(wanted.backends.len());
     backend_snapshots.extend(backends.all().map(|each| of_backend(&each, plan, now)));
+    let asked = service.precautions.asked.backends.iter().enumerate();
+    for (place, barred) in asked.filter(|(_, backend)| wanted.barred.contains(&backend.address)) {
+        backend_snapshots.insert(place.min(backend_snapshots.len()), of_barred(barred));
+    }
     let mut snapshot = ServiceSnapshot {
         frontend: wanted.frontend(),
         ready: is_findable && is_readable && may_sign,
@@ -50,7 +56,7 @@ pub(super) fn take(
         delegation_runs_out,
         is_withdrawn: wanted.is_withdrawn,
         outstanding: service.outstanding(backends, now),
-        conditions: backends.conditions(&service.selection),
+        conditions: service.conditions(backends),
     };
     snapshot.conditions.extend(service.delegation_condition(now.wall));
     snapshot
@@ -83,7 +89,30 @@ fn of_backend(each: &ServiceBackend<'_>, plan: Option<&Plan>, now: Now) -> Backe
         health: each.health.cloned(),
         ob_config: each.ob_config,
         join: each.wanted.join_state(),
+        is_barred: false,
         allotment: plan.and_then(|plan| plan.listed.get(&each.wanted.address)).copied().unwrap_or_default(),
+    }
+}
+
+/// It is neither fetched nor checked.
+fn of_barred(backend: &WantedBackend) -> BackendSnapshot {
+    BackendSnapshot {
+        named: backend.named(),
+        status: BackendStatus {
+            descriptor: DescriptorState::Missing,
+            health: HealthState::Unchecked,
+            admin: backend.effective_admin(),
+            tier: backend.tier,
+        },
+        failure: None,
+        descriptor: None,
+        weight: backend.weight,
+        overridden: backend.overridden.clone(),
+        health: None,
+        ob_config: ObConfigState::Unchecked,
+        join: backend.join_state(),
+        is_barred: true,
+        allotment: Allotment::default(),
     }
 }
 

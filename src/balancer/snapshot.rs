@@ -110,6 +110,8 @@ pub struct BackendSnapshot {
     pub allotment: Allotment,
     /// `None` unless it has joined.
     pub join: Option<JoinState>,
+    /// It serves both a public and a private service.
+    pub is_barred: bool,
 }
 
 impl BackendSnapshot {

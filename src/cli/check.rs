@@ -1,5 +1,6 @@
 //! `onionbraid check`: the files, and with `--live` the network.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -18,7 +19,7 @@ use super::package;
 use super::runtime::block_on;
 use crate::balancer::ServiceCondition;
 use crate::clock;
-use crate::config::{Tier, WantedService, WantedState};
+use crate::config::{ConfigError, Tier, WantedService, WantedState};
 use crate::control::{ChildError, OwnTor};
 use crate::directory::NetworkKind;
 use crate::discovery;
@@ -88,6 +89,10 @@ pub fn run(args: &CheckArgs) -> Outcome {
     if settings.services.iter().any(|service| is_unwatched(service)) {
         print(COST_OF_NO_HEALTH_CHECK);
     }
+    if let Some(&backend) = settings.services.iter().flat_map(|service| &service.barred).next() {
+        return Err(ConfigError::serves_both(backend).into());
+    }
+    tell_of_links(&settings);
     if geteuid().is_root()
         && package::is_config(&args.config.path)
         && let Some(why) = package::objection_of_service()
@@ -108,6 +113,24 @@ pub fn run(args: &CheckArgs) -> Outcome {
         }
         judge_warnings(args, loaded.warnings.len() + findings.warnings)
     })
+}
+
+/// This is no warning either, since the sites may be known to belong together.
+fn tell_of_links(settings: &WantedState) {
+    let mut first_users = BTreeMap::new();
+    for service in &settings.services {
+        let listed = service.backends.iter().map(|backend| backend.address.to_string());
+        let sources = listed.chain(service.discover.iter().map(|discover| discover.addresses.to_string()));
+        let firsts: Vec<_> = sources.map(|source| *first_users.entry(source).or_insert(service)).collect();
+        if let Some(first) = firsts.iter().find(|first| first.key.address() != service.key.address()) {
+            print(format_args!(
+                "The services {} and {} share a backend. Their descriptors list the same introduction points, which \
+                 links the two sites for anyone who can visit both.\n",
+                Printable(first.frontend()),
+                Printable(service.frontend())
+            ));
+        }
+    }
 }
 
 fn judge_warnings(args: &CheckArgs, warnings: usize) -> Outcome {

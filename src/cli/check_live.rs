@@ -14,7 +14,7 @@ use crate::clock::{self, Clock};
 use crate::config::{AdminState, WantedBackend, WantedService, WantedState};
 use crate::control::{Access, Client, Follower, Session, TorEvent};
 use crate::crypto::{RelayId, TimePeriod};
-use crate::descriptor::{Descriptor, DescriptorReader, DescriptorSigner, IntroPoint};
+use crate::descriptor::{Audience, Descriptor, DescriptorReader, DescriptorSigner, IntroPoint};
 use crate::directory::{NetworkKind, NetworkView, Ring};
 use crate::report::Printable;
 use crate::report::table::{BAD, DOUBTFUL, GOOD};
@@ -148,9 +148,15 @@ impl Checker<'_> {
             let points = self.judge_backend(wanted, &survey.take_answers(wanted.address));
             backends.push(CheckedBackend { wanted, points, is_listed: false });
         }
-        self.judge_frontend(service, &survey.take_answers(frontend), &asked_by_clients, &mut backends);
+        let answers = survey.take_answers(frontend);
+        self.judge_frontend(service, &answers, &asked_by_clients, &mut backends);
         backends.retain(|backend| !backend.points.is_empty());
-        self.check_ob_configs(service, &backends).await;
+        // The site may be private although the config does not say so.
+        let mut service = service.clone();
+        if answers.values().any(|answer| answer.as_ref().is_err_and(FetchFailure::is_about_access)) {
+            Arc::make_mut(&mut service).audience = Audience::nobody();
+        }
+        self.check_ob_configs(&service, &backends).await;
     }
 
     async fn check_ob_configs(&mut self, service: &Arc<WantedService>, backends: &[CheckedBackend<'_>]) {

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use crate::balancer::{Action, ObConfigSurvey};
 use crate::clock::Clock;
 use crate::control::{Client, TorEvent};
-use crate::health::Prober;
+use crate::health::{Loopback, Prober};
 
 /// Drives the survey to its end, and leaves tor as it was.
 pub(super) async fn carry_out(
@@ -16,14 +16,14 @@ pub(super) async fn carry_out(
 ) {
     let had_socks_port = has_socks_port(tor).await;
     let (sender, mut results) = mpsc::channel(64);
-    let mut prober = Prober::new(sender);
+    let mut prober = Prober::new(sender, Loopback::Shared);
     prober.use_tor(tor.clone());
     loop {
         while let Some(action) = survey.poll(clock.now()) {
             match action {
                 Action::Upload(upload) => tor.upload(&upload.sign()),
                 Action::Fetch { address, hsdir } => tor.fetch(address, hsdir),
-                Action::AddClientKey { address, key } => prober.add_client_key(address, key),
+                Action::AddClientKey { address, key, site } => prober.add_client_key(address, key, site),
                 Action::Visit(visit) => prober.visit(visit),
                 Action::RemoveClientKey { address, key } => tor.remove_throwaway_key(&address, &key).await,
                 Action::Probe(_) | Action::Report(_) => {}

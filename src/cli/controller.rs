@@ -126,6 +126,7 @@ mod in_cluster {
         let options = daemon::Options {
             tor,
             assumed_network: args.tor.assumed_network(),
+            loopback: crate::health::Loopback::Shared,
             places: Places {
                 status_socket: Layered {
                     forced: path_variable(SOCKET_VARIABLE),

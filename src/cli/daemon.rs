@@ -17,6 +17,7 @@ use super::variables::path_variable;
 use crate::config::{ConfigError, parse_listen};
 use crate::daemon::{self, Layered, Options, Places, Tor};
 use crate::discovery;
+use crate::health::Loopback;
 use crate::report::log;
 use crate::signals::Signals;
 
@@ -93,6 +94,7 @@ fn options(args: &DaemonArgs) -> Result<Options, String> {
         },
         tor,
         assumed_network: args.tor.assumed_network(),
+        loopback: Loopback::Shared,
         observer: None,
         controller: None,
     })

@@ -31,6 +31,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
+use rustix::process::{Resource, Rlimit, setrlimit};
 
 use self::backend::BackendArgs;
 use self::check::CheckArgs;
@@ -98,6 +99,8 @@ enum Command {
 
 pub fn main() -> ExitCode {
     exit_on_panic();
+    // A core dump would hold every key, and the tor that we start inherits this.
+    _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
 
     let matches = variables::with_tidy_variables(Cli::command()).get_matches_from(arguments());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

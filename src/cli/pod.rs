@@ -55,6 +55,8 @@ impl PodArgs {
         };
         let (feed, subject) = kubernetes::start(pod).await?;
         options.observer = Some(crate::report::kubernetes::observer(subject));
+        // tor-controller's tor shares no files with us, so its SOCKS listener cannot be a Unix socket.
+        options.loopback = crate::health::Loopback::OfPod;
         options.places.status_socket.fallback = Some(super::status_socket::IN_POD.into());
         options.places.listen.fallback = Some(every_interface(9036));
         Ok(Some(feed))

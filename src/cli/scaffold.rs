@@ -1,6 +1,7 @@
 //! The files that `init` writes. None is ever overwritten, and each appears whole or not at all.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use zeroize::Zeroizing;
 use super::args::read_identity_key;
 use super::package;
 use crate::config::{AddressSource, JOIN_PORT, parse_dns, read_secret};
-use crate::crypto::{IdentityKey, JoinSecrets, OnionAddress, generate_pem};
+use crate::crypto::{ClientId, IdentityKey, JoinSecrets, OnionAddress, generate_pem};
 use crate::save::{Existing, save};
 
 /// Everything that `init` has been asked to write.
@@ -35,17 +36,27 @@ pub struct NewService {
 pub struct KeyFile {
     bytes: Zeroizing<Vec<u8>>,
     address: OnionAddress,
+    /// Those that lay beside it, by the names of their files.
+    clients: Vec<(OsString, ClientId)>,
 }
 
 impl KeyFile {
     pub fn generate() -> Self {
         let bytes = Zeroizing::new(generate_pem(&mut rand::rng()).as_bytes().to_vec());
-        Self { address: IdentityKey::from_file_bytes(&bytes).expect("it was just made").address(), bytes }
+        Self {
+            address: IdentityKey::from_file_bytes(&bytes).expect("it was just made").address(),
+            bytes,
+            clients: Vec::new(),
+        }
     }
 
     pub fn adopt(path: &Path) -> Result<Self, String> {
         let file = read_identity_key(path)?;
-        Ok(Self { address: file.key.address(), bytes: file.usual_form })
+        Ok(Self { address: file.key.address(), clients: file.clients()?, bytes: file.usual_form })
+    }
+
+    fn clients_folder(&self) -> String {
+        format!("{}.clients", self.address.bare())
     }
 
     fn file_name(&self) -> String {
@@ -109,6 +120,10 @@ impl Scaffold {
         for (index, service) in self.services.iter().enumerate() {
             let path = self.folder.join(service.key.file_name());
             files.push(NewFile { path, bytes: service.key.bytes.clone(), mode: 0o600 });
+            for (name, client) in &service.key.clients {
+                let path = self.folder.join(service.key.clients_folder()).join(name);
+                files.push(NewFile::public(path, client.file_text()));
+            }
             for number in 1..=service.backends.len() {
                 let folder = self.backend_folder(index, number);
                 files.push(NewFile::public(folder.join("torrc"), self.torrc(service, number)));
@@ -141,6 +156,9 @@ impl Scaffold {
                 "key": service.key.file_name(),
                 "revision-counter": "tor",
             });
+            if !service.key.clients.is_empty() {
+                settings["authorized-clients"] = json!(service.key.clients_folder());
+            }
             if let Some(name) = &self.discover {
                 settings["discover"] = json!({ "dns": name, "secret-file": JOIN_SECRET });
             }
@@ -203,9 +221,18 @@ impl Scaffold {
                 key.address,
                 self.folder.join(key.file_name()).display()
             );
+            if !key.clients.is_empty() {
+                let folder = self.folder.join(key.clients_folder());
+                _ = writeln!(
+                    text,
+                    "Private: only the {} clients in {} get in",
+                    key.clients.len(),
+                    folder.display()
+                );
+            }
         }
         let mut steps = vec![
-            "Back up the key. Whoever has it owns the address, and without it the address is lost."
+            "Back up the key, with the rest of its folder. Whoever has it owns the address, and without it the address is lost."
                 .to_owned(),
         ];
         if self.services.iter().any(|service| !service.backends.is_empty()) {

@@ -10,6 +10,7 @@ use super::instance::{Context, parse_instances};
 use super::overrides::OverridesLocation;
 use super::parsed::{Config, ServiceConfig, Source};
 use super::problems::{ConfigError, Warnings};
+use super::resolve::serving_both;
 use super::schema;
 use super::scope::Scope;
 use super::service::ServiceSettings;
@@ -53,6 +54,12 @@ pub fn parse_config(
         }
         config.services.push(service);
     }
+    let members = config.services.iter().map(|service| {
+        (service.options.is_private(), service.instances.iter().map(|instance| instance.backend.address))
+    });
+    if let Some(&backend) = serving_both(members).first() {
+        return Err(ConfigError(format!("{}: {}", path.display(), ConfigError::serves_both(backend))));
+    }
     if config.services.is_empty() {
         warnings.push(format!("{} lists no services, so there is nothing to publish", path.display()));
     }
@@ -65,12 +72,16 @@ fn parse_service<'d>(
     context: &mut Context<'_>,
 ) -> Result<ServiceConfig, ConfigError> {
     let service = scope.open(setting, context.warnings)?;
-    let read_key = |text: &str| context.key_files.frontend_key(&context.folder.join(text), context.warnings);
-    let Some(key) = scope.value("key", &service.key, read_key)? else {
+    let read_key = |text: &str| {
+        let path = context.folder.join(text);
+        Ok((context.key_files.frontend_key(&path, context.warnings)?, path))
+    };
+    let Some((key, key_path)) = scope.value("key", &service.key, read_key)? else {
         return Err(scope.missing("key", &service.key, "give the path of the frontend's secret key"));
     };
     let frontend = key.address();
-    let options = ServiceSettings::from(service).parse(scope, context)?;
+    let mut options = ServiceSettings::from(service).parse(scope, context)?;
+    options.key_path = Some(key_path);
     let list = scope.value("instances-from", &service.instances_from, |text| {
         Ok(Source::List { frontend, path: context.folder.join(text).into() })
     })?;

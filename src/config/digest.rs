@@ -31,6 +31,7 @@ fn hash_service(service: &WantedService, hasher: &mut DefaultHasher) {
         key,
         name,
         backends,
+        barred: _,
         discover,
         max_points,
         health_check,
@@ -38,6 +39,8 @@ fn hash_service(service: &WantedService, hasher: &mut DefaultHasher) {
         publicity,
         counter_kind,
         is_withdrawn,
+        stray_client: _,
+        may_lack_overrides: _,
     } = service;
     let delegated_until = key.delegation().map(|delegation| delegation.runs_out.0);
     (key.address(), delegated_until, name, max_points, health_check, counter_kind, is_withdrawn).hash(hasher);

@@ -15,14 +15,17 @@ pub const OVERRIDE_WEIGHTS: RangeInclusive<u32> = 1..=1000;
 const DEFAULT_NAME: &str = "overrides.yaml";
 /// The key whose value is the format's version. It also tells the file from another program's.
 const VERSION_KEY: &str = "onionbraid-overrides";
-const VERSION: u32 = 1;
-const HEADING: &str = "# Written by onionbraid's commands drain, undrain, weight and withdraw.\n\
-    # Deleting this file undoes them all.\n";
+const VERSION: u32 = 2;
+/// Its files do not say where they end.
+const FIRST_VERSION: u32 = 1;
+const HEADING: &str = "# Written by onionbraid's commands drain, undrain, weight and withdraw.\n";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Overrides {
     /// By the frontend's address.
     pub services: BTreeMap<OnionAddress, ServiceOverrides>,
+    /// They come from a file that shows that none is missing.
+    pub is_whole: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,34 +75,36 @@ pub enum OverridesError {
          `overrides` in the config"
     )]
     Foreign,
-    #[error(
-        "it has format {0}, and this onionbraid reads format {VERSION}; upgrade onionbraid, or delete the file"
-    )]
+    #[error("it has format {0}, and this onionbraid reads up to format {VERSION}; upgrade onionbraid")]
     OtherVersion(u32),
-    #[error("{0}; mend that, or delete the file to undo every override")]
+    #[error("{0}; mend or restore it, or delete it and repeat the commands that wrote it")]
     Damaged(String),
 }
 
 impl Overrides {
-    /// An empty file overrides nothing, so that one can be made beforehand with the right owner.
     pub fn parse(text: &str) -> Result<Self, OverridesError> {
-        if text.trim().is_empty() {
-            return Ok(Self::default());
-        }
+        let cut_short = || Err(OverridesError::Damaged("it is empty or has been cut short".to_owned()));
         // A crash can leave either.
-        if HEADING.starts_with(text) || text.starts_with('\0') {
-            return Err(OverridesError::Damaged("its contents have been lost".to_owned()));
+        if HEADING.starts_with(text.trim()) || text.starts_with('\0') {
+            return cut_short();
         }
         if !text.contains(VERSION_KEY) && !text.starts_with(HEADING) {
             return Err(OverridesError::Foreign);
         }
         let Header { version } = deserialize(text)?;
-        if version != VERSION {
+        if !(FIRST_VERSION..=VERSION).contains(&version) {
             return Err(OverridesError::OtherVersion(version));
         }
+        let file = deserialize::<File>(text)?;
+        // The commands write no key without a value, and end each line.
+        let ends_early =
+            !text.contains("services") || text.trim_end().ends_with(':') || !text.ends_with('\n');
+        if !file.end && (version > FIRST_VERSION || (text.starts_with(HEADING) && ends_early)) {
+            return cut_short();
+        }
 
-        let mut overrides = Self::default();
-        for (frontend, entry) in deserialize::<File>(text)?.services {
+        let mut overrides = Self { is_whole: file.end, ..Self::default() };
+        for (frontend, entry) in file.services {
             let service = overrides.services.entry(address(&frontend)?).or_default();
             service.is_withdrawn |= entry.withdrawn;
             for (backend, settings) in entry.backends {
@@ -121,7 +126,7 @@ impl Overrides {
 
     /// Entries that override nothing are left out.
     pub fn to_text(&self) -> Result<String, serde_yaml::Error> {
-        let mut file = File { version: VERSION, services: BTreeMap::new() };
+        let mut file = File { version: VERSION, services: BTreeMap::new(), end: true };
         for (frontend, service) in &self.services {
             let in_use = service.backends.iter().filter(|(_, it)| **it != BackendOverrides::default());
             let backends: BTreeMap<_, _> = in_use.map(|(address, it)| (address.to_string(), *it)).collect();
@@ -148,6 +153,9 @@ struct File {
     version: u32,
     #[serde(default)]
     services: BTreeMap<String, ServiceEntry>,
+    /// It is written last, so a file that is cut short lacks it.
+    #[serde(default)]
+    end: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -42,9 +42,19 @@ pub struct ServiceOptions {
     /// The folder of authorized clients.
     pub clients_from: Option<PathBuf>,
     pub publicity: Publicity,
+    /// Where the key was read, so that discovery can look beside it.
+    pub key_path: Option<PathBuf>,
+    /// What it has found there: a client's file, in a folder that no service names.
+    pub stray_client: Option<Arc<Path>>,
     pub counter_kind: CounterKind,
     /// For backends whose source gives only a name and an address.
     pub by_backend_name: Vec<NamedOptions>,
+}
+
+impl ServiceOptions {
+    pub fn is_private(&self) -> bool {
+        self.clients_from.is_some() || self.publicity == Publicity::Denied
+    }
 }
 
 /// Where backends are discovered. Each has a provider in `discovery`.

@@ -1,9 +1,20 @@
 //! What is wrong with the settings, in words for the operator.
 
+use crate::crypto::OnionAddress;
+
 /// One sentence that names the file, the place in it, what is wrong and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub String);
+
+impl ConfigError {
+    pub fn serves_both(backend: OnionAddress) -> Self {
+        Self(format!(
+            "the backend {backend} serves both a public and a private service, so a visitor of the first could read \
+             the second; give the private service backends of its own"
+        ))
+    }
+}
 
 /// What was odd but stopped nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

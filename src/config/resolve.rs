@@ -5,13 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::joined::{JoinState, Origin};
-use super::overrides::{BackendOverrides, Overrides};
+use super::overrides::Overrides;
 use super::parsed::{Candidate, Config, ServiceConfig, Source};
 use super::problems::Warnings;
-use super::wanted::{
-    AdminState, Generation, Overridden, Publicity, Via, WantedBackend, WantedService, WantedState,
-};
-use crate::crypto::{CounterKind, OnionAddress};
+use super::wanted::{Generation, Publicity, Via, WantedBackend, WantedService, WantedState};
+use crate::crypto::OnionAddress;
 use crate::descriptor::{Audience, MAX_POINTS};
 
 /// The last good answer for each source and each folder of clients. What is not known yet is absent.
@@ -41,19 +39,21 @@ pub fn resolve(
         .map(|service| (service.key.address(), service))
         .collect();
 
-    let mut services = Vec::with_capacity(config.services.len());
+    let mut resolved = Vec::with_capacity(config.services.len());
     for service_config in &config.services {
         let before = previous_services.get(&service_config.key.address()).copied();
-        let Some(mut service) =
-            resolve_service(service_config, discovered, before.map(Arc::as_ref), warnings)
-        else {
-            continue;
-        };
+        resolved.extend(resolve_service(service_config, discovered, before.map(Arc::as_ref), warnings));
+    }
+    bar_shared_backends(&mut resolved);
+
+    let mut services = Vec::with_capacity(resolved.len());
+    for mut service in resolved {
         apply_overrides(overrides, &mut service);
+        service.may_lack_overrides = config.overrides.is_some() && !overrides.is_whole;
         warn_of_unchecked(&service, warnings);
-        warn_of_missing_counter_keys(&service, warnings);
-        match before {
-            Some(before) if **before == service => services.push(before.clone()),
+        warn_of_stray_client(&service, warnings);
+        match previous_services.get(&service.key.address()) {
+            Some(&before) if **before == service => services.push(before.clone()),
             _ => services.push(Arc::new(service)),
         }
     }
@@ -98,6 +98,7 @@ fn resolve_service(
         key: config.key.clone(),
         name: config.options.name.clone(),
         backends,
+        barred: Vec::new(),
         discover: config.sources.iter().find_map(Source::discover).cloned(),
         max_points: config.options.max_points.unwrap_or(MAX_POINTS),
         health_check: config.options.health_check.clone(),
@@ -105,6 +106,8 @@ fn resolve_service(
         publicity: config.options.publicity,
         counter_kind: config.options.counter_kind,
         is_withdrawn: false,
+        stray_client: config.options.stray_client.clone(),
+        may_lack_overrides: false,
     })
 }
 
@@ -112,28 +115,30 @@ fn apply_overrides(overrides: &Overrides, service: &mut WantedService) {
     let frontend = service.key.address();
     service.is_withdrawn = overrides.services.get(&frontend).is_some_and(|it| it.is_withdrawn);
     for backend in &mut service.backends {
-        // It may have been kept from the previous wanted state.
-        if let Some(earlier) = backend.overridden.take() {
-            backend.weight = earlier.weight_in_files;
-            backend.admin = earlier.admin_in_files;
-        }
-        let by = overrides.backend(frontend, backend.address);
-        if by == BackendOverrides::default() {
-            continue;
-        }
-        backend.overridden =
-            Some(Arc::new(Overridden { by, weight_in_files: backend.weight, admin_in_files: backend.admin }));
-        backend.weight = by.weight.unwrap_or(backend.weight);
-        match by.drain {
-            Some(true) => backend.admin = AdminState::Drained,
-            Some(false) => {
-                backend.admin = AdminState::Active;
-                // The files may have drained it with `weight: 0`.
-                backend.weight = backend.weight.max(1);
-            }
-            None => {}
-        }
+        backend.set_overrides(overrides.backend(frontend, backend.address));
     }
+}
+
+/// A backend does not learn under which address a visitor came. So one who comes under a public address can ask the
+/// application for a private site, by its `Host` header.
+fn bar_shared_backends(services: &mut [WantedService]) {
+    let shared = serving_both(services.iter().map(|service| {
+        (service.audience.clients().is_some(), service.backends.iter().map(|backend| backend.address))
+    }));
+    for service in services {
+        let addresses = service.backends.iter().map(|backend| backend.address);
+        service.barred = addresses.filter(|address| shared.contains(address)).collect();
+    }
+}
+
+/// Takes, for each service, whether it is private and the addresses of its backends.
+pub(super) fn serving_both<B: Iterator<Item = OnionAddress>>(
+    services: impl Iterator<Item = (bool, B)> + Clone,
+) -> BTreeSet<OnionAddress> {
+    let backends_of =
+        |private| services.clone().filter(move |(is, _)| *is == private).flat_map(|(_, all)| all);
+    let of_private: BTreeSet<_> = backends_of(true).collect();
+    backends_of(false).filter(|backend| of_private.contains(backend)).collect()
 }
 
 /// The config's own backends and then those of each source. Of two with one address, the first counts, though
@@ -221,14 +226,13 @@ fn warn_of_unchecked(service: &WantedService, warnings: &mut Warnings) {
     }
 }
 
-/// It is no error, since a site that HSDirs can recognize is better than one that is down.
-fn warn_of_missing_counter_keys(service: &WantedService, warnings: &mut Warnings) {
-    let Some(delegation) = service.key.delegation() else { return };
-    if service.counter_kind == CounterKind::Tor && !delegation.has_tors_counter_keys() {
+fn warn_of_stray_client(service: &WantedService, warnings: &mut Warnings) {
+    if let Some(file) = service.stray_client.as_ref().filter(|_| service.audience == Audience::Everyone) {
         warnings.push(format!(
-            "service {}: `revision-counter: tor` has no effect, since the delegation is in format 1, which lacks \
-             the keys for it; make a new one with this version's `onionbraid delegate`",
-            service.frontend()
+            "service {} may be meant to be private, since {} lies beside its key, so it is open only if a start \
+             finds it published as public; give it `authorized-clients` or `public: true`",
+            service.frontend(),
+            file.display()
         ));
     }
 }

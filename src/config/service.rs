@@ -97,7 +97,7 @@ impl<'d> ServiceSettings<'d> {
             clients_from,
             publicity,
             counter_kind,
-            by_backend_name: Vec::new(),
+            ..ServiceOptions::default()
         })
     }
 }

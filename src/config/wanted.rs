@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,15 +53,21 @@ pub struct WantedService {
     pub name: Option<Arc<str>>,
     /// No address twice, and never the service's own.
     pub backends: Vec<WantedBackend>,
+    /// Those that must not be listed, since they serve both a public and a private service.
+    pub barred: Vec<OnionAddress>,
     /// Where the config has it look for backends that join.
     pub discover: Option<Arc<Discover>>,
     pub max_points: usize,
     pub health_check: Option<Arc<HealthCheck>>,
     pub audience: Audience,
     pub publicity: Publicity,
+    /// A client's file beside its key, in a folder that no service names.
+    pub stray_client: Option<Arc<Path>>,
     pub counter_kind: CounterKind,
     /// Its descriptors are to list nothing.
     pub is_withdrawn: bool,
+    /// The overrides file is missing, or does not show that it is whole.
+    pub may_lack_overrides: bool,
 }
 
 impl WantedService {
@@ -70,6 +76,7 @@ impl WantedService {
             key,
             name: None,
             backends,
+            barred: Vec::new(),
             discover: None,
             max_points: MAX_POINTS,
             health_check: None,
@@ -77,7 +84,16 @@ impl WantedService {
             publicity: Publicity::Unstated,
             counter_kind: CounterKind::default(),
             is_withdrawn: false,
+            stray_client: None,
+            may_lack_overrides: false,
         }
+    }
+
+    /// What the overrides keep from visitors: the service itself if it is withdrawn, and then its drained backends.
+    pub fn withheld(&self) -> Vec<OnionAddress> {
+        let drained = self.backends.iter().filter(|backend| backend.overrides().drain == Some(true));
+        let itself = self.is_withdrawn.then(|| self.key.address());
+        itself.into_iter().chain(drained.map(|backend| backend.address)).collect()
     }
 
     pub fn frontend(&self) -> Named {
@@ -117,6 +133,33 @@ pub struct Overridden {
 }
 
 impl WantedBackend {
+    pub fn overrides(&self) -> BackendOverrides {
+        self.overridden.as_ref().map(|overridden| overridden.by).unwrap_or_default()
+    }
+
+    /// They take the place of any that it had.
+    pub fn set_overrides(&mut self, by: BackendOverrides) {
+        if let Some(earlier) = self.overridden.take() {
+            self.weight = earlier.weight_in_files;
+            self.admin = earlier.admin_in_files;
+        }
+        if by == BackendOverrides::default() {
+            return;
+        }
+        self.overridden =
+            Some(Arc::new(Overridden { by, weight_in_files: self.weight, admin_in_files: self.admin }));
+        self.weight = by.weight.unwrap_or(self.weight);
+        match by.drain {
+            Some(true) => self.admin = AdminState::Drained,
+            Some(false) => {
+                self.admin = AdminState::Active;
+                // The files may have drained it with `weight: 0`.
+                self.weight = self.weight.max(1);
+            }
+            None => {}
+        }
+    }
+
     /// Its weight, or zero while it is drained.
     pub fn effective_weight(&self) -> u32 {
         match self.admin {

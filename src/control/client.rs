@@ -71,13 +71,13 @@ impl Client {
         }
     }
 
-    /// Call this only if tor has no SOCKS listener, since it replaces every `SocksPort`.
-    pub async fn open_socks_port(&self) -> Result<(), SessionError> {
+    /// Call this only if tor has no SOCKS listener but ours, since `line` replaces every `SocksPort`.
+    pub async fn open_socks_port(&self, line: &str) -> Result<(), SessionError> {
         // That option closes listeners that are configured all the same.
         if self.value("GETCONF DisableNetwork").await?.as_deref() == Some("1") {
             return Err(SessionError::NetworkDisabled);
         }
-        self.expect_ok("SETCONF", "SocksPort=auto").await
+        self.expect_ok("SETCONF", &format!("SocksPort=\"{}\"", line.as_bytes().escape_ascii())).await
     }
 
     /// Undoes [`Self::open_socks_port`]. Connections that are open stay so.

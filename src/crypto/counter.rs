@@ -11,10 +11,19 @@ type Keystream = ctr::Ctr64BE<aes::Aes256>;
 pub enum CounterKind {
     /// One key for all time periods. The counters of every period then come from one sparse set of values, by which
     /// HSDirs can recognize the service.
-    #[default]
     Onionbalance,
     /// A key for each time period.
+    #[default]
     Tor,
+}
+
+impl CounterKind {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Onionbalance => Self::Tor,
+            Self::Tor => Self::Onionbalance,
+        }
+    }
 }
 
 /// Turns seconds into a number that grows with them but does not show the publisher's clock

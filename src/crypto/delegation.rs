@@ -169,13 +169,16 @@ impl Delegation {
         Ok(Self { address, period_minutes, runs_out, counter_key, checksum, periods })
     }
 
-    /// A file in format 1 has none.
-    pub fn has_tors_counter_keys(&self) -> bool {
-        self.periods.first().is_some_and(|delegated| delegated.tors_counter_key.is_some())
-    }
-
-    pub(super) fn tors_counter_key(&self, period: TimePeriod) -> Option<Zeroizing<[u8; 32]>> {
-        self.find(period)?.tors_counter_key.clone()
+    /// A file in format 1 lacks tor's key. One that differs for each period hides the service from HSDirs as well.
+    pub(super) fn counter_key_for(&self, period: TimePeriod) -> Zeroizing<[u8; 32]> {
+        let tors = self.find(period).and_then(|delegated| delegated.tors_counter_key.clone());
+        tors.unwrap_or_else(|| {
+            Zeroizing::new(sha3(&[
+                b"onionbraid counter key",
+                &*self.counter_key,
+                &period.number.to_be_bytes(),
+            ]))
+        })
     }
 
     fn find(&self, period: TimePeriod) -> Option<&DelegatedPeriod> {

@@ -63,14 +63,14 @@ impl FrontendKey {
         }
     }
 
-    /// A delegation without [tor's keys](Delegation::has_tors_counter_keys) can only count as onionbalance does.
     pub fn counter_of_kind(&self, kind: CounterKind, period: TimePeriod) -> RevisionCounter {
-        let tors_key = match (kind, self) {
-            (CounterKind::Onionbalance, _) => None,
-            (CounterKind::Tor, Self::Identity(key)) => Some(key.blind(period).counter_key()),
-            (CounterKind::Tor, Self::Delegation(delegation)) => delegation.tors_counter_key(period),
-        };
-        tors_key.map_or_else(|| self.revision_counter(), |key| RevisionCounter::new(&key))
+        match (kind, self) {
+            (CounterKind::Onionbalance, _) => self.revision_counter(),
+            (CounterKind::Tor, Self::Identity(key)) => RevisionCounter::new(&key.blind(period).counter_key()),
+            (CounterKind::Tor, Self::Delegation(delegation)) => {
+                RevisionCounter::new(&delegation.counter_key_for(period))
+            }
+        }
     }
 
     /// `None` if a delegation does not cover `period`, or has run out.

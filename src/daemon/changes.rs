@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use crate::config::{JoinState, WantedBackend, WantedService, WantedState};
+use crate::config::{JoinState, Publicity, WantedBackend, WantedService, WantedState};
 use crate::crypto::OnionAddress;
 use crate::report::words::{join_words, weight_words};
 
@@ -72,9 +72,14 @@ fn log_service(old: &WantedService, new: &WantedService) {
         info!("service {frontend}: is no longer withdrawn");
     }
     if new.audience != old.audience {
-        let readers =
-            new.audience.clients().map_or("everyone".to_owned(), |clients| clients.len().to_string());
-        info!("service {frontend}: its readers have changed (now: {readers})");
+        match new.audience.clients() {
+            Some(clients) => info!("service {frontend}: its readers have changed (now: {})", clients.len()),
+            // Without that word, the balancer closes it and says so.
+            None if new.publicity == Publicity::Declared => {
+                info!("service {frontend}: its readers have changed (now: everyone)");
+            }
+            None => {}
+        }
     }
     if new.key != old.key
         && let Some(delegation) = new.key.delegation()

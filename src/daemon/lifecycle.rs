@@ -11,6 +11,7 @@ use super::systemd::Systemd;
 use crate::control::{self, Access, OwnTor};
 use crate::directory::NetworkKind;
 use crate::discovery::Feed;
+use crate::health::Loopback;
 use crate::report::{ControllerState, Observer};
 use crate::signals::Signals;
 
@@ -18,6 +19,7 @@ pub struct Options {
     pub tor: Tor,
     pub assumed_network: NetworkKind,
     pub places: Places,
+    pub loopback: Loopback,
     pub observer: Option<Observer>,
     pub controller: Option<watch::Receiver<ControllerState>>,
 }
@@ -51,7 +53,7 @@ pub async fn run(options: Options, feed: Feed, mut signals: Signals) -> Result<(
         () = signals.stop.recv() => Ok(()),
         gave_up = &mut connection => Err(gave_up?.into()),
         never = supervise_own_tor => match never {},
-        Err(error) = main_loop::run(options.places, options.observer, &systemd, sources) => Err(error.into()),
+        Err(error) = main_loop::run(options.places, options.observer, options.loopback, &systemd, sources) => Err(error.into()),
     };
     connection.abort();
     systemd.stop().await;

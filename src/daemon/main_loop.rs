@@ -18,7 +18,7 @@ use crate::config::{Digest, Generation, Standing, WantedState};
 use crate::control::{Client, TorEvent};
 use crate::crypto::OnionAddress;
 use crate::discovery::{Feed, Standings, Update};
-use crate::health::Prober;
+use crate::health::{Loopback, Prober};
 use crate::report::metrics::Metrics;
 use crate::report::{Change, ControllerState, Observer, OpenFiles, Question, Report, Reporter, log};
 
@@ -37,6 +37,7 @@ pub(super) struct Sources {
 pub(super) async fn run(
     places: Places,
     observer: Option<Observer>,
+    loopback: Loopback,
     systemd: &Systemd,
     Sources { mut feed, mut tor_events, mut hangup, controller }: Sources,
 ) -> Result<Infallible, String> {
@@ -50,7 +51,7 @@ pub(super) async fn run(
         balancer: Balancer::new(&nothing_yet, clock.now(), rand::make_rng()),
         clock,
         tor: None,
-        prober: Prober::new(probe_sender),
+        prober: Prober::new(probe_sender, loopback),
         observer: observer.map(|start| {
             let (sender, changes) = mpsc::channel(256);
             start(reporter.clone(), changes);
@@ -157,7 +158,9 @@ impl Daemon<'_> {
             }
             (Action::Probe(probe), _) => self.prober.start(probe),
             (Action::Visit(visit), _) => self.prober.visit(visit),
-            (Action::AddClientKey { address, key }, _) => self.prober.add_client_key(address, key),
+            (Action::AddClientKey { address, key, site }, _) => {
+                self.prober.add_client_key(address, key, site)
+            }
             (Action::RemoveClientKey { address, key }, _) => self.prober.remove_client_key(address, key),
             (Action::Fetch { address, hsdir }, Some(tor)) => tor.fetch(address, hsdir),
             // Handing this to another thread costs a tenth more CPU. It fits in a time slice, except that a restricted

@@ -18,6 +18,10 @@ impl Audience {
         Self::Clients(Arc::default())
     }
 
+    pub fn is_nobody(&self) -> bool {
+        self.clients().is_some_and(<[_]>::is_empty)
+    }
+
     pub fn clients(&self) -> Option<&[ClientId]> {
         match self {
             Self::Everyone => None,

@@ -12,6 +12,7 @@ use super::error::DescriptorError;
 use super::items::{CERT_LABEL, MESSAGE_LABEL, room_for_block, write, write_block};
 use super::limits::{LIFETIME, MAX_POINTS};
 use super::listing::Listing;
+use super::marks::Marks;
 use super::point::{IntroPoint, PointCerts};
 use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use crate::crypto::{
@@ -35,22 +36,27 @@ pub struct DescriptorSigner {
     made: UnixTime,
     audience: Audience,
     cookie: Option<Cookie>,
+    /// The addresses to leave a [mark](Marks) for, as far as there are decoy lines.
+    marked: Vec<OnionAddress>,
     client_auth: Arc<OnceLock<ClientAuth>>,
     point_certs: Mutex<BTreeMap<CertifiedKeys, Box<PointCerts>>>,
 }
 
 /// A descriptor for our service and time period that an HSDir has served, whoever published it.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct ServedDescriptor {
     pub revision: u64,
-    /// `None` if it is for other clients than ours, or has the revision that the caller knew already.
+    /// `None` if it is for other clients than ours.
     pub listing: Option<Listing>,
+    /// Not everyone can read it.
+    pub is_restricted: bool,
+    pub marks: Option<Marks>,
 }
 
 /// The middle layer's `desc-auth-ephemeral-key`, and the `auth-client` lines that go with it.
 struct ClientAuth {
     ephemeral_key: [u8; 32],
-    /// Those of the authorized clients.
+    /// Those of the authorized clients, and the marks.
     real_lines: Box<[ClientLine]>,
     /// The decoys and the order follow from it. It is a twentieth of their size.
     seed: [u8; 32],
@@ -88,6 +94,7 @@ impl DescriptorSigner {
             key,
             made: now,
             audience,
+            marked: Vec::new(),
             client_auth: Arc::default(),
             point_certs: Mutex::default(),
         }
@@ -108,6 +115,15 @@ impl DescriptorSigner {
         is_same_hour && rounds_up_alike
     }
 
+    pub fn marked(&self) -> &[OnionAddress] {
+        &self.marked
+    }
+
+    /// Other marks get a whole new set of client lines, so that no line stands out by having changed.
+    pub fn with_marks(self, marked: Vec<OnionAddress>) -> Self {
+        if marked == self.marked { self } else { Self { marked, client_auth: Arc::default(), ..self } }
+    }
+
     /// A signer with the same keys and client lines, whose certificates are dated from `now`. `None` if `frontend`
     /// [cannot renew](FrontendKey::renew) the signing key.
     pub fn renewed(&self, frontend: &FrontendKey, now: UnixTime) -> Option<Self> {
@@ -117,6 +133,7 @@ impl DescriptorSigner {
             made: now,
             audience: self.audience.clone(),
             cookie: self.cookie.clone(),
+            marked: self.marked.clone(),
             client_auth: self.client_auth.clone(),
             point_certs: Mutex::default(),
         })
@@ -168,7 +185,7 @@ impl DescriptorSigner {
     }
 
     /// Verifies a descriptor that someone has signed for this service and period. One with the `known` revision is
-    /// not decrypted.
+    /// not decrypted, and shows nothing else.
     pub fn read_back(
         &self,
         text: &[u8],
@@ -177,13 +194,18 @@ impl DescriptorSigner {
     ) -> Result<ServedDescriptor, DescriptorError> {
         let reader = self.reader();
         SignatureChecker::batched(|checker| {
-            let outer = reader.verify_outer(text, now, checker)?;
+            let mut outer = reader.verify_outer(text, now, checker)?;
             let revision = outer.revision;
+            let unread = ServedDescriptor { revision, listing: None, is_restricted: false, marks: None };
             if known == Some(revision) {
-                return Ok(ServedDescriptor { revision, listing: None });
+                return Ok(unread);
             }
-            let listing = reader.decrypt(outer, now, checker).ok().map(|descriptor| descriptor.listing);
-            Ok(ServedDescriptor { revision, listing })
+            let Ok(middle) = reader.decrypt_middle(&mut outer) else { return Ok(unread) };
+            let marks = Some(Marks::new(&self.key, middle.ephemeral_key, &middle.clients));
+            let is_restricted =
+                self.secret(revision).decrypt(Layer::Inner(None), &mut middle.message.clone()).is_err();
+            let listing = reader.decrypt_inner(outer, middle, now, checker).ok().map(|inner| inner.listing);
+            Ok(ServedDescriptor { revision, listing, is_restricted, marks })
         })
     }
 
@@ -249,7 +271,12 @@ impl DescriptorSigner {
                 lines.push(ephemeral.encrypt_cookie(cookie, client, &self.subcredential, rng));
             }
         }
-        ClientAuth { ephemeral_key: ephemeral.public(), real_lines: lines.into(), seed: rng.random() }
+        let ephemeral_key = ephemeral.public();
+        let marks = Marks::new(&self.key, ephemeral_key, &[]);
+        for &address in self.marked.iter().take(self.audience.client_lines() - lines.len()) {
+            lines.push(ClientLine { id: marks.id_for(address), ..ClientLine::decoy(rng) });
+        }
+        ClientAuth { ephemeral_key, real_lines: lines.into(), seed: rng.random() }
     }
 }
 

@@ -56,7 +56,9 @@ impl DescriptorReader {
     /// out, and any other fault rejects the whole.
     pub fn verify(&self, text: &[u8], now: UnixTime) -> Result<Descriptor, DescriptorError> {
         SignatureChecker::batched(|checker| {
-            self.decrypt(self.verify_outer(text, now, checker)?, now, checker)
+            let mut outer = self.verify_outer(text, now, checker)?;
+            let middle = self.decrypt_middle(&mut outer)?;
+            self.decrypt_inner(outer, middle, now, checker)
         })
     }
 
@@ -90,17 +92,25 @@ impl DescriptorReader {
         Ok(OuterLayer { revision, cert, signature, message })
     }
 
-    pub(super) fn decrypt(
+    fn secret(&self, revision: u64) -> LayerSecret<'_> {
+        LayerSecret { blinded: self.blinded(), subcredential: &self.subcredential, revision }
+    }
+
+    pub(super) fn decrypt_middle(&self, outer: &mut OuterLayer) -> Result<MiddleLayer, DescriptorError> {
+        let middle = self.secret(outer.revision).decrypt(Layer::Middle, &mut outer.message);
+        MiddleLayer::parse(middle.map_err(|_| DescriptorError::Undecryptable)?)
+    }
+
+    pub(super) fn decrypt_inner(
         &self,
         outer: OuterLayer,
+        middle: MiddleLayer,
         now: UnixTime,
         checker: &mut SignatureChecker,
     ) -> Result<Descriptor, DescriptorError> {
-        let OuterLayer { revision, cert, signature, mut message } = outer;
-        let secret = LayerSecret { blinded: self.blinded(), subcredential: &self.subcredential, revision };
-        let middle =
-            secret.decrypt(Layer::Middle, &mut message).map_err(|_| DescriptorError::Undecryptable)?;
-        let MiddleLayer { ephemeral_key, clients, mut message } = MiddleLayer::parse(middle)?;
+        let OuterLayer { revision, cert, signature, .. } = outer;
+        let MiddleLayer { ephemeral_key, clients, mut message } = middle;
+        let secret = self.secret(revision);
         let cookie = match &self.access {
             Access::Public => None,
             Access::Cookie(cookie) => Some(cookie.clone()),
@@ -204,10 +214,10 @@ fn layer_items<'a>(text: &'a [u8], first: &'static str) -> Result<Vec<Item<'a>>,
     }
 }
 
-struct MiddleLayer {
-    ephemeral_key: [u8; 32],
-    clients: Vec<ClientLine>,
-    message: Vec<u8>,
+pub(super) struct MiddleLayer {
+    pub ephemeral_key: [u8; 32],
+    pub clients: Vec<ClientLine>,
+    pub message: Vec<u8>,
 }
 
 impl MiddleLayer {

@@ -15,6 +15,7 @@ use crate::descriptor::{Audience, DEFAULT_SIZE_LIMIT, most_clients};
 
 #[derive(Default)]
 pub(super) struct ClientFolder {
+    pub reason: Reason,
     /// `None` until every file in it has been read.
     pub audience: Option<Audience>,
     /// Why it lets nobody in. That stops a start, but not a reload: the last good audience may hold a client who
@@ -28,7 +29,20 @@ pub(super) struct ClientFolder {
     files: Cache<Result<ClientId, String>>,
 }
 
+/// Why a folder is read.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Reason {
+    #[default]
+    Named,
+    /// It lies beside a key. As in tor, it restricts the service only if it has a client's file.
+    BesideKey,
+}
+
 impl ClientFolder {
+    pub fn new(reason: Reason) -> Self {
+        Self { reason, ..Self::default() }
+    }
+
     pub fn refresh(&mut self, folder: &Path, disk: &mut Disk) {
         if self.inputs.as_ref().is_some_and(Inputs::are_current) {
             return;
@@ -42,8 +56,19 @@ impl ClientFolder {
 
     fn read(&mut self, folder: &Path, disk: &mut Disk) {
         let mut clients = BTreeSet::new();
-        for path in self.entries(folder, disk) {
-            if path.extension().is_some_and(|ending| ending == "auth") {
+        let entries = self.entries(folder, disk);
+        if self.reason == Reason::BesideKey
+            && self.lockout.is_none()
+            && !entries.iter().any(|it| is_client_file(it))
+        {
+            if self.trouble.is_none() {
+                self.files = Cache::default();
+                self.audience = Some(Audience::Everyone);
+            }
+            return;
+        }
+        for path in entries {
+            if is_client_file(&path) {
                 clients.extend(self.client(&path, disk));
             } else if path
                 .file_name()
@@ -73,6 +98,9 @@ impl ClientFolder {
     fn entries(&mut self, folder: &Path, disk: &mut Disk) -> Vec<PathBuf> {
         let failure = match disk.entries(folder) {
             Ok(entries) => return entries,
+            Err(_) if self.reason == Reason::BesideKey && matches!(folder.try_exists(), Ok(false)) => {
+                return Vec::new();
+            }
             Err(failure) => failure.reading("folder of authorized clients", folder),
         };
         if failure.cause == Cause::Broken {
@@ -98,8 +126,12 @@ impl ClientFolder {
     }
 }
 
+pub(super) fn is_client_file(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "auth")
+}
+
 /// Fails only if there is no telling now what the file holds.
-fn read_client(disk: &mut Disk, path: &Path) -> Result<Result<ClientId, String>, Failure> {
+pub(super) fn read_client(disk: &mut Disk, path: &Path) -> Result<Result<ClientId, String>, Failure> {
     match disk.secret(path) {
         Ok(bytes) => Ok(ClientId::from_file_bytes(&bytes).map_err(|why| why.to_string())),
         Err(failure) if failure.cause == Cause::Broken => Ok(Err(failure.message)),

@@ -1,18 +1,20 @@
 //! The key files that a config, a list or an annotation names. No message quotes one.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
+use super::beside_key::clients_of;
 use super::cache::Cache;
 use super::disk::{Cause, Disk, Failure};
 use super::neighbours::{self, key_file_at};
 use crate::config::{ConfigError, KeyFiles, Warnings};
-use crate::crypto::{ClientKey, FrontendKey, IdentityKey, in_usual_form};
+use crate::crypto::{ClientId, ClientKey, FrontendKey, IdentityKey, in_usual_form};
 
 #[derive(Default)]
 pub(super) struct Keys {
@@ -97,6 +99,7 @@ pub struct IdentityFile {
     /// The key in a form that onionbalance reads too.
     pub usual_form: Zeroizing<Vec<u8>>,
     pub warning: Option<String>,
+    path: PathBuf,
 }
 
 impl IdentityFile {
@@ -109,7 +112,17 @@ impl IdentityFile {
         let bytes = disk.secret(path).map_err(|failure| failure.reading("key file", path))?;
         let key = IdentityKey::from_file_bytes(&bytes).map_err(|why| unusable(path, why))?;
         let warning = neighbours::compare(disk, path, &bytes, key.address())?;
-        Ok(Self { key, usual_form: in_usual_form(&bytes).map_err(|why| unusable(path, why))?, warning })
+        Ok(Self {
+            key,
+            usual_form: in_usual_form(&bytes).map_err(|why| unusable(path, why))?,
+            warning,
+            path: path.to_owned(),
+        })
+    }
+
+    /// The clients that tor would read with this key, by the names of their files. None means that it is public.
+    pub fn clients(&self) -> Result<Vec<(OsString, ClientId)>, String> {
+        clients_of(&self.path).map_err(|failure| failure.message)
     }
 }
 

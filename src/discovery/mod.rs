@@ -23,6 +23,7 @@
 
 #[cfg(feature = "kubernetes")]
 mod api_server;
+mod beside_key;
 mod cache;
 mod clients;
 mod disk;

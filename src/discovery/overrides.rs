@@ -1,22 +1,27 @@
 //! Follows the overrides file.
 
-use std::path::{Path, PathBuf};
-
 use super::disk::{Cause, Disk, Failure, Found};
 use super::input::Inputs;
 use crate::config::{Overrides, OverridesError, OverridesLocation};
+use crate::save::folder_of;
 
-/// A file that cannot be used leaves the last good overrides in force, or a drained backend would get visitors again.
+/// A file that cannot be used, or is gone, leaves the last good overrides in force. Otherwise a withdrawn service or a
+/// drained backend would get visitors again.
 #[derive(Default)]
 pub(super) struct OverridesFile {
     pub overrides: Overrides,
     pub trouble: Option<String>,
     /// It says that the file is taken for another program's, in case it is ours and damaged.
     pub warning: Option<String>,
-    /// The file that gave `overrides`, unless there are none.
-    source: Option<PathBuf>,
     /// Where it was last looked for.
     last_read: Option<(OverridesLocation, Inputs)>,
+}
+
+enum Reading {
+    Ours(Overrides),
+    Missing,
+    /// Something else has the default name.
+    Foreign,
 }
 
 impl OverridesFile {
@@ -24,69 +29,51 @@ impl OverridesFile {
         if self.last_read.as_ref().is_some_and(|(last, inputs)| last == location && inputs.are_current()) {
             return;
         }
-        let (outcome, inputs) = disk.track(|disk| read(location, self.source.as_deref(), disk));
+        let (outcome, inputs) = disk.track(|disk| read(location, disk));
         self.last_read = Some((location.clone(), inputs));
         self.warning = None;
+        let are_any_in_force = !self.overrides.services.is_empty();
         let failure = match outcome {
-            Ok(Some(overrides)) => {
-                self.source = (overrides != Overrides::default()).then(|| location.path().to_owned());
+            Ok(Reading::Ours(overrides)) => {
                 self.overrides = overrides;
-                self.trouble = None;
-                return;
+                None
             }
-            Ok(None) if self.overrides == Overrides::default() => {
-                let path = location.path().display();
-                self.warning = Some(format!("{path} is ignored: {}", OverridesError::Foreign));
-                self.trouble = None;
-                return;
+            Ok(Reading::Missing) => are_any_in_force.then(|| Failure::broken(GONE)),
+            Ok(Reading::Foreign) if are_any_in_force => {
+                Some(Failure::broken(OverridesError::Foreign.to_string()))
             }
-            // It was ours a moment ago.
-            Ok(None) => Failure::broken(OverridesError::Foreign.to_string()),
-            Err(failure) => failure,
+            Ok(Reading::Foreign) => {
+                self.warning =
+                    Some(format!("{} is ignored: {}", location.path().display(), OverridesError::Foreign));
+                None
+            }
+            Err(failure) if failure.cause == Cause::BeingWritten => return,
+            Err(failure) => Some(failure),
         };
-        if failure.cause != Cause::BeingWritten {
-            self.trouble = Some(failure.reading("overrides file", location.path()).message);
-        }
+        self.trouble = failure.map(|failure| failure.reading("overrides file", location.path()).message);
     }
 }
 
-/// `None` if something else has the default name.
-fn read(
-    location: &OverridesLocation,
-    source: Option<&Path>,
-    disk: &mut Disk,
-) -> Result<Option<Overrides>, Failure> {
+const GONE: &str = "it does not exist, and the overrides stay in force; put it there, or have any of the commands drain, \
+    undrain, weight and withdraw write it again";
+
+fn read(location: &OverridesLocation, disk: &mut Disk) -> Result<Reading, Failure> {
+    let path = location.path();
     let may_be_foreign = matches!(location, OverridesLocation::Default(_));
-    disk.depend_on(location.path());
-    match disk.find(location.path())? {
-        Found::Nothing => {
-            if let Some(source) = source.filter(|source| *source != location.path()) {
-                refuse_to_leave_behind(source, disk)?;
-            }
-            return Ok(Some(Overrides::default()));
+    disk.depend_on(path);
+    match disk.find(path)? {
+        Found::Nothing if path.is_symlink() || matches!(disk.find(folder_of(path))?, Found::Nothing) => {
+            return Err(Failure::broken(
+                "its folder or its link's target does not exist; mount that, or make it",
+            ));
         }
-        Found::Folder if may_be_foreign => return Ok(None),
+        Found::Nothing => return Ok(Reading::Missing),
+        Found::Folder if may_be_foreign => return Ok(Reading::Foreign),
         Found::Folder | Found::File { .. } | Found::Unreadable => {}
     }
-    let text = disk.text(location.path())?;
-    if source.is_some() && text.trim().is_empty() {
-        return Err(Failure::broken("it has been emptied; restore it, or delete it to undo every override"));
-    }
-    match Overrides::parse(&text) {
-        Ok(overrides) => Ok(Some(overrides)),
-        Err(OverridesError::Foreign) if may_be_foreign => Ok(None),
+    match Overrides::parse(&disk.text(path)?) {
+        Ok(overrides) => Ok(Reading::Ours(overrides)),
+        Err(OverridesError::Foreign) if may_be_foreign => Ok(Reading::Foreign),
         Err(error) => Err(Failure::broken(error.to_string())),
     }
-}
-
-/// The setting has come to name another place, where there is no file.
-fn refuse_to_leave_behind(source: &Path, disk: &mut Disk) -> Result<(), Failure> {
-    disk.depend_on(source);
-    if matches!(disk.find(source)?, Found::Nothing) {
-        return Ok(());
-    }
-    Err(Failure::broken(format!(
-        "it does not exist, and the overrides in force are in {}; move that file there, or delete it",
-        source.display()
-    )))
 }

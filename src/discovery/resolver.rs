@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::clients::ClientFolder;
+use super::beside_key::find_clients;
+use super::clients::{ClientFolder, Reason};
 use super::disk::Disk;
 use super::feed::Update;
 use super::overrides::OverridesFile;
@@ -30,13 +31,21 @@ pub(super) struct Resolved {
 }
 
 impl Resolver {
-    pub fn configure(&mut self, config: Config) {
+    pub fn configure(&mut self, mut config: Config) {
         self.providers.configure(&config);
-        let mut before = std::mem::take(&mut self.client_folders);
-        for folder in config.services.iter().filter_map(|service| service.options.clients_from.as_ref()) {
-            self.client_folders
-                .entry(folder.clone())
-                .or_insert_with(|| before.remove(folder).unwrap_or_default());
+        let beside_keys = find_clients(&mut config);
+        let mut reasons = BTreeMap::new();
+        for service in &config.services {
+            let Some(folder) = &service.options.clients_from else { continue };
+            // If one service names the folder, it lets in nobody while it is empty.
+            let reason = reasons.entry(folder.clone()).or_insert(Reason::BesideKey);
+            if !beside_keys.contains(&service.key.address()) {
+                *reason = Reason::Named;
+            }
+        }
+        self.client_folders.retain(|path, folder| reasons.get(path) == Some(&folder.reason));
+        for (path, reason) in reasons {
+            self.client_folders.entry(path).or_insert_with(|| ClientFolder::new(reason));
         }
         self.config = Some(config);
     }

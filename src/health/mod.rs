@@ -14,26 +14,29 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, mpsc};
 
+pub use self::listeners::Loopback;
 use self::socks::{Destination, Socks};
 use self::timer::Timer;
-use crate::balancer::{Input, Obstacle, Probe, ProbeFailure, Target, Visit};
+use crate::balancer::{ClientKeyFailure, Input, Obstacle, Probe, ProbeFailure, Target, Visit};
 use crate::control::Client;
 use crate::crypto::{ClientKey, OnionAddress};
+use crate::descriptor::Audience;
 
 pub struct Prober {
     results: mpsc::Sender<Input>,
     socks: Option<Arc<Socks>>,
     lookups: Arc<Semaphore>,
+    loopback: Loopback,
 }
 
 impl Prober {
-    pub fn new(results: mpsc::Sender<Input>) -> Self {
-        Self { results, socks: None, lookups: Arc::new(Semaphore::new(direct::MAX_LOOKUPS)) }
+    pub fn new(results: mpsc::Sender<Input>, loopback: Loopback) -> Self {
+        Self { results, loopback, socks: None, lookups: Arc::new(Semaphore::new(direct::MAX_LOOKUPS)) }
     }
 
     /// What was learned of an earlier tor is forgotten, since this may be a new process.
     pub fn use_tor(&mut self, tor: Client) {
-        self.socks = Some(Arc::new(Socks::new(tor)));
+        self.socks = Some(Arc::new(Socks::new(tor, self.loopback)));
     }
 
     pub fn start(&self, probe: Probe) {
@@ -58,11 +61,19 @@ impl Prober {
         });
     }
 
-    pub fn add_client_key(&self, address: OnionAddress, key: Arc<ClientKey>) {
+    pub fn add_client_key(&self, address: OnionAddress, key: Arc<ClientKey>, site: Audience) {
         let Some(socks) = self.socks.clone() else { return };
         let results = self.results.clone();
         tokio::spawn(async move {
-            let result = socks.tor.add_throwaway_key(&address, &key).await;
+            let is_exposed = match site {
+                Audience::Everyone => Ok(false),
+                Audience::Clients(_) => listeners::can_others_use(&socks.tor, socks.loopback).await,
+            };
+            let result = match is_exposed {
+                Ok(false) => socks.tor.add_throwaway_key(&address, &key).await,
+                Ok(true) => Err(ClientKeyFailure::SharedTor),
+                Err(_) => Err(ClientKeyFailure::Refused),
+            };
             _ = results.send(Input::ClientKeyAdded { address, client: key.id(), result }).await;
         });
     }

@@ -1,12 +1,13 @@
 //! Connections through tor, by whichever of its SOCKS listeners lets them through.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::listeners::{self, Listener};
+use super::listeners::{self, Listener, Loopback};
 use super::own_faults::is_out_of_resources;
 use super::timer::Timer;
 use crate::balancer::{Login, Obstacle, ProbeFailure};
@@ -20,6 +21,9 @@ const TIME_FOR_TORS_STATE: Duration = Duration::from_secs(3);
 
 pub(super) struct Socks {
     pub tor: Client,
+    pub loopback: Loopback,
+    /// The backends whose client keys this connection has given tor.
+    keys_given: Mutex<BTreeSet<OnionAddress>>,
     /// The one that last worked comes first.
     listeners: Mutex<Vec<Listener>>,
 }
@@ -32,8 +36,8 @@ pub(super) struct Destination<'a> {
 }
 
 impl Socks {
-    pub fn new(tor: Client) -> Self {
-        Self { tor, listeners: Mutex::default() }
+    pub fn new(tor: Client, loopback: Loopback) -> Self {
+        Self { tor, loopback, keys_given: Mutex::default(), listeners: Mutex::default() }
     }
 
     pub async fn connect(
@@ -43,14 +47,8 @@ impl Socks {
     ) -> Result<Stream, ProbeFailure> {
         // The key is given each time, since another controller's NEWNYM makes tor forget it.
         if let Some(key) = destination.client_key {
-            let adding = self.tor.add_client_key(destination.address, key);
-            match timer.run_ours(adding, Obstacle::TorSilent).await? {
-                Ok(()) => {}
-                Err(SessionError::Refused(..)) => {
-                    return Err(ProbeFailure::NotMade(Obstacle::ClientKeyRefused));
-                }
-                Err(_) => return Err(ProbeFailure::NotMade(Obstacle::TorSilent)),
-            }
+            let giving = self.give_key(destination.address, key);
+            timer.run_ours(giving, Obstacle::TorSilent).await?.map_err(ProbeFailure::NotMade)?;
         }
         let known = timer.run_ours(self.listeners.lock(), Obstacle::TorSilent).await?.clone();
         let result = self.connect_by_any(&known, destination, timer).await;
@@ -64,6 +62,25 @@ impl Socks {
             return result;
         }
         self.connect_by_any(&found, destination, timer).await
+    }
+
+    /// tor uses a key for whoever connects through it.
+    async fn give_key(&self, backend: &OnionAddress, key: &ClientKey) -> Result<(), Obstacle> {
+        // The listener that we open counts too.
+        if self.listeners.lock().await.is_empty() {
+            self.find_listeners().await?;
+        }
+        if listeners::can_others_use(&self.tor, self.loopback).await.map_err(|_| Obstacle::TorSilent)? {
+            if self.keys_given.lock().await.remove(backend) {
+                self.tor.remove_throwaway_key(backend, key).await;
+            }
+            return Err(Obstacle::SharedTor);
+        }
+        self.keys_given.lock().await.insert(*backend);
+        self.tor.add_client_key(backend, key).await.map_err(|error| match error {
+            SessionError::Refused(..) => Obstacle::ClientKeyRefused,
+            _ => Obstacle::TorSilent,
+        })
     }
 
     /// The lock is held meanwhile, so that only one probe has tor open a listener.

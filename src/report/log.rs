@@ -199,6 +199,9 @@ fn condition_level(condition: &ServiceCondition) -> Level {
         | ServiceCondition::AllUnhealthy
         | ServiceCondition::AllStale
         | ServiceCondition::NoClients
+        | ServiceCondition::Closed(_)
+        | ServiceCondition::OverridesLost
+        | ServiceCondition::SharedBackend(_)
         | ServiceCondition::DelegationOver { .. }
         | ServiceCondition::DelegationForOtherPeriods { .. }
         | ServiceCondition::DelegationLacks { .. }

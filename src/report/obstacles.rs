@@ -20,6 +20,10 @@ pub(super) fn obstacle_words(obstacle: Obstacle) -> &'static str {
         Obstacle::ClientKeyRefused => {
             "tor refuses a backend's `client-key`; let the daemon use the command ONION_CLIENT_AUTH_ADD"
         }
+        Obstacle::SharedTor => {
+            "other users can reach one of tor's listeners, and would get into a backend with its `client-key`; run the \
+             daemon with --spawn-tor, or give tor only Unix sockets without `WorldWritable`"
+        }
         Obstacle::BadPath => "the check's `path` cannot be sent in HTTP; percent-encode it",
         Obstacle::OutOfResources => {
             "the daemon is out of file descriptors, memory or ports; raise its limits, such as `ulimit -n`"

@@ -5,9 +5,10 @@ use super::obstacles::obstacle_words;
 use super::reachability::reachability_words;
 use crate::balancer::{
     BackendEvent, BackendSnapshot, BackendState, Backlog, DescriptorState, FetchFailure, ObConfigObstacle,
-    ObConfigState, ProbeFailure, Remedy, ServiceCondition, ServiceEvent, UploadFailure, UploadReason,
+    ObConfigState, ProbeFailure, Remedy, Secrecy, ServiceCondition, ServiceEvent, UploadFailure,
+    UploadReason,
 };
-use crate::config::{JoinState, Standing, Tier};
+use crate::config::{ConfigError, JoinState, Standing, Tier};
 use crate::crypto::OnionAddress;
 use crate::time::Roughly;
 
@@ -73,6 +74,9 @@ pub fn ob_config_obstacle_words(obstacle: ObConfigObstacle) -> String {
         }
         ObConfigObstacle::ClientKeyRefused => {
             "if a filter guards the control port, let the ONION_CLIENT_AUTH commands pass"
+        }
+        ObConfigObstacle::SharedTor => {
+            "use --spawn-tor, or give tor only Unix sockets without `WorldWritable`"
         }
         ObConfigObstacle::OtherFetches => "give onionbraid a tor of its own",
         ObConfigObstacle::NoSocks => "give tor a SocksPort that takes onion traffic from this process",
@@ -171,6 +175,25 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
             "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder"
                 .to_owned()
         }
+        ServiceCondition::Closed(secrecy) => {
+            let sign = match secrecy {
+                Secrecy::HadClients => "it has been private".to_owned(),
+                Secrecy::Published => "a descriptor of it was found restricted".to_owned(),
+                Secrecy::StrayClient(file) => format!("{} lies beside its key", file.display()),
+            };
+            format!(
+                "is closed to everyone, since {sign} and its settings name no clients; give it `authorized-clients`, \
+                 or `public: true` to let anyone in"
+            )
+        }
+        ServiceCondition::OverridesLost => {
+            "stays withdrawn or drained as it was last published, although the overrides file does not say so; \
+             restore or mount that file, or have `onionbraid undrain` or `withdraw --undo` write it again"
+                .to_owned()
+        }
+        ServiceCondition::SharedBackend(backend) => {
+            format!("{}; until then it is listed for neither", ConfigError::serves_both(*backend))
+        }
         ServiceCondition::PublicBackends => {
             "is restricted, but anyone who learns a backend's own address can still visit that; restrict the \
              backends too, and give each a `client-key`"
@@ -217,6 +240,9 @@ pub fn condition_name(condition: &ServiceCondition) -> &'static str {
         ServiceCondition::TakingTurns { .. } => "taking_turns",
         ServiceCondition::Uneven { .. } => "uneven_shares",
         ServiceCondition::NoClients => "no_clients",
+        ServiceCondition::Closed(_) => "closed",
+        ServiceCondition::OverridesLost => "overrides_lost",
+        ServiceCondition::SharedBackend(_) => "shared_backends",
         ServiceCondition::PublicBackends => "public_backends",
         ServiceCondition::DelegationEnding { .. } => "delegation_ending",
         ServiceCondition::DelegationOver { .. }
@@ -308,6 +334,9 @@ pub fn join_name(state: JoinState) -> &'static str {
 
 /// Why a backend is not simply up and listed.
 pub fn reason(backend: &BackendSnapshot) -> Option<String> {
+    if backend.is_barred {
+        return Some("it serves both a public and a private service".to_owned());
+    }
     if let Some(state) = backend.join.filter(|state| *state != JoinState::Ready) {
         return Some(format!("it {}", join_words(state)));
     }

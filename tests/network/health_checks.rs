@@ -24,7 +24,10 @@ pub fn a_killed_tor_and_a_stopped_application_leave_and_come_back(network: &Netw
     let all_pass = || install.status().to_string().matches(r#""check":"passing""#).count() == 3;
     wait_until("every check to pass", 300, all_pass);
     await_listed(&client, &key.address, &sites);
-    assert_eq!(tor.controller().info("net/listeners/socks").unwrap().matches("127.0.0.1:").count(), 1);
+    assert_eq!(
+        tor.controller().info("net/listeners/socks").unwrap(),
+        format!("\"unix:{}.socks\"", tor.socket().display())
+    );
 
     doomed.process.kill();
     sites[1].app.stop();

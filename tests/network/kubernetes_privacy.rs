@@ -58,7 +58,7 @@ pub fn a_stranger_gets_no_page_of_a_closed_service(network: &Network) {
     );
     install.await_confirmed(|service| service["authorizedClients"] == 0);
     for (address, _) in &sites {
-        assert_shut_out(network, *address);
+        network.assert_shut_out("", *address);
     }
 
     // The backends have run all the while.
@@ -80,7 +80,7 @@ pub fn a_stranger_gets_no_page_after_a_misspelt_restriction_under_tor_controller
 
     tenant.kubectl(&["annotate", "obs/shop", MISSPELT]);
     install.await_confirmed(|service| service["authorizedClients"] == 0);
-    assert_shut_out(network, key.address);
+    network.assert_shut_out("", key.address);
 }
 
 /// Creates a Service, and stands in for the kubelet of one backend.
@@ -110,13 +110,4 @@ fn serve(network: &Network, tenant: &Tenant, name: &str, app_port: u16) -> (Onio
     let status = json!({"status": {"phase": "Running", "podIP": backend.ip}}).to_string();
     tenant.kubectl(&["patch", "pod", name, "--subresource=status", "--type=merge", "-p", &status]);
     (address, backend)
-}
-
-fn assert_shut_out(network: &Network, address: OnionAddress) {
-    let client = network.client();
-    wait_until("tor to say that it cannot read the descriptor", 180, || {
-        assert!(web::visit(client.socks_port(), &address.to_string()).is_err(), "a stranger got the page");
-        let log = client.process.log();
-        ["Fail to decrypt descriptor", "Can't decrypt the descriptor"].iter().any(|words| log.contains(words))
-    });
 }

@@ -17,6 +17,7 @@ mod kubernetes_privacy;
 mod many_backends;
 mod ob_config;
 mod onionbalance_takeover;
+mod private_sites;
 mod replicas;
 mod restarts;
 mod restricted_discovery;
@@ -66,6 +67,10 @@ fn main() -> ExitCode {
         health_checks::healthy_backends_stay_though_their_circuits_are_retired_every_30_s,
         ob_config::a_wrong_one_is_out_within_110_s_and_back_once_mended,
         ob_config::check_live_shows_nothing_to_visitors_and_leaves_tor_as_it_was,
+        private_sites::one_that_loses_its_clients_is_closed_here_and_after_a_move_until_it_is_declared_public,
+        private_sites::a_plain_tors_private_site_stays_private_however_its_key_is_taken_over,
+        private_sites::a_backend_that_comes_to_serve_a_private_site_too_is_unlisted_for_the_public_one,
+        private_sites::a_withdrawn_one_stays_so_when_its_overrides_file_is_cut_short_unmounted_or_not_restored,
         replicas::two_take_over_from_a_plain_tor_and_one_carries_on,
         restarts::no_visitor_is_lost_and_dead_backends_stay_out,
         restricted_discovery::only_authorized_clients_get_in_and_the_backend_is_hidden_too,

@@ -21,18 +21,19 @@ pub fn from_onionbalance_and_back_with_a_key_of_tors(network: &Network) {
     take_turns(network, &install, &["init", "-n", "3", "--key", "old.key", "--output", "."]);
 }
 
-/// Python onionbalance and onionbraid take turns on one unchanged config, and no upload is refused.
+/// Python onionbalance and onionbraid take turns on one unchanged config, and no upload is refused. Then onionbraid
+/// takes over with its default counter.
 fn take_turns(network: &Network, install: &Install, init: &[&str]) {
     let frontend: OnionAddress = install.run(init).1.split_whitespace().nth(1).unwrap().parse().unwrap();
     let fleet = Fleet::start(network, 2, &[frontend]);
     let client = network.client();
 
-    // What init wrote, filled in and without the settings that onionbalance lacks. The third backend does not exist.
+    // What init wrote, filled in, with onionbalance's counter and no health check. The third backend does not exist.
     let backends = [fleet.addresses(), vec![KeyFile::new(KeyFormat::Pem).address]].concat();
     for address in backends {
         install.edit("<Enter the instance onion address here>", &address.to_string());
     }
-    install.edit("  revision-counter: tor\n", "");
+    install.edit("revision-counter: tor", "revision-counter: onionbalance");
     install.edit("health-check:\n    port: 80\n  ", "");
     install.edit("services:", "status-socket-location: status\nservices:");
 
@@ -72,6 +73,11 @@ fn take_turns(network: &Network, install: &Install, init: &[&str]) {
         wait_until("the next second, and so the next revision", 5, || clock::wall() > stopped);
     }
     assert_covers(&statuses[1], &statuses[0], "");
+
+    install.edit("  revision-counter: onionbalance\n", "");
+    let _daemon = install.start(&fleet.tor.socket());
+    install.await_confirmed(|_| true);
+    network.client().reach_all(&frontend, &fleet.sites);
 }
 
 /// Every field of onionbalance's is in ours, with the same value or, for a time, the same form.

@@ -1,6 +1,7 @@
 //! Restricted discovery, of the frontend and of a backend, with real tor as the client.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
@@ -32,33 +33,36 @@ pub fn only_authorized_clients_get_in_and_the_backend_is_hidden_too(network: &Ne
     install.set("health-check: {path: /}");
 
     let _host = network.host(&sites);
-    let tor = network.start("balancer", "SocksPort auto");
-    tor.await_bootstrap();
-    let listener = tor.socks_port();
+    let tor = network.start("balancer", "");
     let daemon = install.start(&tor.socket());
     daemon.await_log("no `client-key` is given", 1, 300);
     install.set_on("web1", "client-key: balancer.auth_private");
     wait_until("its check to pass", 180, || {
         install.status()["services"][0]["instances"][0]["check"] == "passing"
     });
-    assert_eq!(tor.socks_port(), listener);
+    install.await_confirmed(|service| service["instances"][0]["obConfig"] == "passed");
+    let listener = tor.socket().with_added_extension("socks");
+    let mut controller = tor.controller();
+    assert_eq!(controller.info("net/listeners/socks").unwrap(), format!("\"unix:{}\"", listener.display()));
+    assert_eq!(fs::metadata(listener).unwrap().mode() & 0o077, 0);
 
-    let assert_shut_out = |torrc: &str, host: &str| {
-        let client = network.client_with(torrc);
-        wait_until("tor to say that it cannot read the descriptor", 180, || {
-            assert!(web::visit(client.socks_port(), host).is_err());
-            ["Fail to decrypt descriptor", "Can't decrypt the descriptor"]
-                .iter()
-                .any(|words| client.process.log().contains(words))
-        });
-    };
     network.client_with(&leaving).reach_all(&key.address, &sites);
-    assert_shut_out("", &key.address.to_string());
-    assert_shut_out("", &sites[0].address.to_string());
+    network.assert_shut_out("", key.address);
+    network.assert_shut_out("", sites[0].address);
 
     fs::remove_file(install.path("members/leaving.auth")).unwrap();
     install.await_confirmed(|service| service["authorizedClients"] == 1);
-    assert_shut_out(&leaving, &key.address.to_string());
+    network.assert_shut_out(&leaving, key.address);
     network.client_with(&staying).reach_all(&key.address, &sites);
     assert!(!daemon.log().contains("can still visit"));
+
+    // Now every user of the machine can go through the daemon's tor.
+    controller.command("SETCONF SocksPort=auto");
+    daemon.await_log("other users can reach one of tor's listeners", 1, 120);
+    let socket = tor.socket();
+    let (_, output) = install.run(&["check", "--live", "-p", "0", "-s", socket.to_str().unwrap()]);
+    assert!(output.contains("other users can reach"), "{output}");
+    for address in [sites[0].address, key.address] {
+        assert!(web::visit(tor.socks_port(), &address.to_string()).is_err(), "a local user got the page");
+    }
 }

@@ -21,7 +21,7 @@ fn publishes_on_a_live_sized_network_asking_only_for_what_it_needs() {
     assert_eq!(asked(), 4500);
     assert_eq!(scene.tor.count("+HSPOST"), 2);
     assert_eq!(scene.backend_fetches(), 8);
-    assert_eq!(scene.tor.count(&format!("HSFETCH {}", scene.key.address.bare())), 2);
+    assert_eq!(scene.tor.count(&format!("HSFETCH {}", scene.key.address.bare())), 5);
     assert!(scene.tor.count("SIGNAL ACTIVE") > 0);
     assert_eq!(scene.tor.count("SIGNAL NEWNYM") + scene.tor.count("SETCONF"), 0);
     assert!(!daemon.log().contains("WARN"));

@@ -18,6 +18,9 @@ fn a_lookup_passes_over_them_and_tor_lives() {
     scene.tor.state().departed.extend(sets.iter().flat_map(|hsdirs| &hsdirs[..3]));
     // The sets may overlap, and each backend must keep an HSDir.
     scene.tor.state().departed.retain(|relay| sets.iter().all(|hsdirs| hsdirs[5] != *relay));
+    // A first start needs to hear from half of the frontend's.
+    let of_frontend = fetch_set(&scene, scene.key.address);
+    scene.tor.state().departed.retain(|relay| !of_frontend[..4].contains(relay));
     let _daemon = scene.start();
     wait_until("an upload, or tor's death", 30, || {
         scene.tor.count("+HSPOST") > 0 || scene.tor.state().is_dead

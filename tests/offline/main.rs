@@ -15,6 +15,7 @@ mod config_forms;
 mod control_port;
 mod departed_hsdirs;
 mod endpoints;
+mod fail_closed;
 mod field_cases;
 mod health;
 mod http_check_settings;

@@ -41,7 +41,8 @@ fn readiness_waits_for_a_confirmed_upload_and_liveness_does_not() {
         ("fetch_duration_seconds_count", "", 2.0),
         ("uploads_total", "\"ok\"", 16.0),
         ("upload_duration_seconds_count", "", 16.0),
-        ("queue_turns_total", "unpublished", 4.0),
+        // Two lookups of backends, five of the frontend, and one upload for each connection.
+        ("queue_turns_total", "unpublished", 8.0),
         ("queue_length", "", 0.0),
         ("requests_open", "", 0.0),
     ] {

@@ -278,13 +278,13 @@ fn a_damaged_or_newer_file_changes_nothing_and_is_never_overwritten() {
     expect(install, "drain web1 --wait", 0, &[]);
     let good = fs::read_to_string(install.path("overrides.yaml")).unwrap();
     for (text, words) in [
-        (good.replace("overrides: 1", "overrides: 2"), "format 2"),
-        (good[..100].to_owned(), "have been lost"),
+        (good.replace("overrides: 2", "overrides: 3"), "format 3"),
+        (good[..50].to_owned(), "cut short"),
         (good.replace("drain: true", "dran: true"), "dran"),
-        ("\0".repeat(good.len()), "have been lost"),
+        ("\0".repeat(good.len()), "cut short"),
         (good.replace("drain: true", "weight: 0"), "from 1 to 1000"),
         (good.replace(&scene.addresses()[0].bare(), "web1"), "not an onion address"),
-        (good.replace("onionbraid-overrides: 1\n", ""), "onionbraid-overrides"),
+        (good.replace("onionbraid-overrides: 2\n", ""), "onionbraid-overrides"),
     ] {
         install.write("overrides.yaml", &text);
         wait_until("the daemon to complain", 30, || {
@@ -296,12 +296,13 @@ fn a_damaged_or_newer_file_changes_nothing_and_is_never_overwritten() {
         assert_eq!(fs::read_to_string(install.path("overrides.yaml")).unwrap(), text);
     }
     install.write("overrides.yaml", "");
-    expect(install, "wait", 1, &["emptied"]);
+    expect(install, "wait", 1, &["is empty"]);
     assert_eq!(install.states(), "draining up up");
     install.write("overrides.yaml", &format!("\u{feff}{}", good.replace('\n', "\r\n")));
     expect(install, "wait", 0, &[]);
     assert_eq!(install.states(), "draining up up");
     fs::remove_file(install.path("overrides.yaml")).unwrap();
+    expect(install, "undrain web1", 0, &[]);
     scene.await_published();
 }
 
@@ -334,15 +335,13 @@ fn overrides_stay_in_force_until_their_file_has_moved_with_the_setting() {
     let error = || install.status()["onionbraid"]["configError"].as_str().map(str::to_owned);
     expect(install, "drain web1 --wait", 0, &[]);
     install.edit("services:", "overrides: elsewhere.yaml\nservices:");
-    wait_until("the daemon to complain", 30, || {
-        error().is_some_and(|error| error.contains("move that file"))
-    });
+    wait_until("the daemon to complain", 30, || error().is_some_and(|error| error.contains("put it there")));
     assert_eq!(install.states(), "draining up");
 
     fs::rename(install.path("overrides.yaml"), install.path("elsewhere.yaml")).unwrap();
     wait_until("the complaint to end", 30, || error().is_none());
     assert_eq!(install.states(), "draining up");
-    fs::remove_file(install.path("elsewhere.yaml")).unwrap();
+    install.write("elsewhere.yaml", "{onionbraid-overrides: 2, end: true}");
     scene.await_published();
 }
 

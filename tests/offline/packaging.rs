@@ -138,7 +138,9 @@ fn every_sample_config_in_the_docs_loads_without_a_warning() {
         }
         assert_eq!(install.run(&["init", "--join-secret", "join.secret"]).0, 0);
         assert_eq!(install.run(&["client-key", "balancer"]).0, 0);
-        install.write("members/one.auth", &fs::read_to_string(install.path("balancer.auth")).unwrap());
+        if sample.contains("members") {
+            install.write("members/one.auth", &fs::read_to_string(install.path("balancer.auth")).unwrap());
+        }
         let (code, output) = install.run(&["check"]);
         assert!(code == 0 && !output.contains("warning"), "{sample}\n{output}");
         loaded += 1;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use onionbraid::balancer::{Action, BackendEvent, Balancer, Event, Input};
+use onionbraid::balancer::{Action, BackendEvent, Balancer, Event, FetchFailure, Input};
 use onionbraid::config::{WantedService, WantedState};
 use onionbraid::crypto::OnionAddress;
 use onionbraid::descriptor::{Audience, Descriptor, DescriptorError, DescriptorReader};
@@ -124,13 +124,14 @@ fn proof_of_work_is_warned_of_once_and_not_forwarded() {
     while fetches < 3 {
         match balancer.poll(now) {
             Some(Action::Fetch { address, hsdir }) => {
-                fetches += 1;
+                let is_backend = address == sample.address;
+                fetches += usize::from(is_backend);
                 balancer.handle(
                     Input::Fetched {
                         address: *address.as_bytes(),
                         hsdir,
                         blinded: None,
-                        result: Ok(sample.text.clone()),
+                        result: is_backend.then(|| sample.text.clone()).ok_or(FetchFailure::NotFound),
                     },
                     now,
                 );

@@ -1,7 +1,9 @@
 //! The `revision-counter` setting, from the files to what the real binary publishes.
 
+use std::collections::BTreeSet;
+
 use onionbraid::clock;
-use onionbraid::crypto::{CounterKind, FrontendKey};
+use onionbraid::crypto::{CounterKind, FrontendKey, TimePeriod};
 use onionbraid::time::UnixTime;
 
 use crate::support::annotation;
@@ -30,7 +32,7 @@ fn assert_publishes_with(scene: &Scene, kind: CounterKind) {
 #[test]
 fn the_setting_chooses_the_counter_with_the_identity_key_and_with_a_delegation() {
     for (line, kind) in [
-        ("name: unset", CounterKind::Onionbalance),
+        ("name: unset", CounterKind::Tor),
         ("revision-counter: onionbalance", CounterKind::Onionbalance),
         ("revision-counter: tor", CounterKind::Tor),
     ] {
@@ -57,23 +59,19 @@ fn init_chooses_tors() {
 }
 
 #[test]
-fn a_delegation_in_format_1_is_named_as_the_reason_why_it_has_no_effect() {
-    let samples = Samples::of("0.1.0");
-    let check = |counter: &str| {
-        let service =
-            format!("{{key: throwaway/frontend.delegation, instances: [], revision-counter: {counter}}}");
-        samples.install.write("counter.yaml", &format!("services: [{service}]"));
-        samples.install.run(&["check", "-c", "counter.yaml"]).1
-    };
-    let output = check("tor");
-    assert!(
-        output.contains("`revision-counter: tor` has no effect, since the delegation is in format 1"),
-        "{output}"
-    );
-    assert!(!check("onionbalance").contains("revision-counter"));
+fn a_delegation_in_format_1_counts_differently_in_each_period_too() {
+    let key =
+        FrontendKey::from_file_bytes(&Samples::of("0.1.0").read("throwaway/frontend.delegation")).unwrap();
+    let in_period =
+        |number| key.counter_of_kind(CounterKind::Tor, TimePeriod { number, minutes: 1440 }).at(50_000);
+    let values = BTreeSet::from([in_period(20_800), in_period(20_801), key.revision_counter().at(50_000)]);
+    assert_eq!(values.len(), 3);
 }
 
 #[test]
 fn the_annotation_has_it_too() {
-    assert_eq!(annotation::service_with("revision-counter: tor").counter_kind, CounterKind::Tor);
+    assert_eq!(
+        annotation::service_with("revision-counter: onionbalance").counter_kind,
+        CounterKind::Onionbalance
+    );
 }

@@ -145,6 +145,19 @@ impl Network {
         client
     }
 
+    /// A new client with these torrc lines fetches a descriptor, cannot read it, and gets no page.
+    #[track_caller]
+    pub fn assert_shut_out(&self, torrc: &str, address: OnionAddress) {
+        let client = self.client_with(torrc);
+        wait_until("tor to say that it cannot read the descriptor", 180, || {
+            assert!(web::visit(client.socks_port(), &address.to_string()).is_err(), "it got the page");
+            let log = client.process.log();
+            ["Fail to decrypt descriptor", "Can't decrypt the descriptor"]
+                .iter()
+                .any(|words| log.contains(words))
+        });
+    }
+
     pub fn site(&self, name: &str, frontends: &[OnionAddress]) -> Site {
         let dir = self.folder("site");
         let key = KeyFile::new(KeyFormat::Tor);

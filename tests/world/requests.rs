@@ -27,7 +27,9 @@ impl World {
                 let purpose = unsigned.purpose;
                 self.upload(self.sender(host), unsigned.sign(), listing, purpose);
             }
-            Action::AddClientKey { address, key } => self.add_client_key(self.sender(host), address, &key),
+            Action::AddClientKey { address, key, .. } => {
+                self.add_client_key(self.sender(host), address, &key)
+            }
             Action::RemoveClientKey { address, key } => self.remove_client_key(host, address, &key),
             Action::Visit(visit) => self.visit(self.sender(host), &visit),
             Action::Probe(probe) => self.probe(self.sender(host), probe),

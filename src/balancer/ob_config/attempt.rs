@@ -66,6 +66,7 @@ pub(super) struct Attempt {
     pub period: TimePeriod,
     fetch: Fetch,
     client_key: Arc<ClientKey>,
+    site: Audience,
     plan: VisitPlan,
     rule: VisitRule,
     step: Step,
@@ -127,6 +128,7 @@ impl Attempt {
             period,
             fetch: Fetch { purpose: FetchPurpose::ObConfig, address: frontend, blinded, hsdir },
             client_key,
+            site: service.audience.clone(),
             plan,
             rule: VisitRule::of(service),
             step: Step::Uploading { tag },
@@ -159,7 +161,11 @@ impl Attempt {
             }
             (Step::Fetching { .. }, Answer::Fetched(Ok(()))) => {
                 let key = self.client_key.clone();
-                cx.actions.push_back(Action::AddClientKey { address: self.fetch.address, key });
+                cx.actions.push_back(Action::AddClientKey {
+                    address: self.fetch.address,
+                    key,
+                    site: self.site.clone(),
+                });
                 self.step = Step::AddingClientKey { deadline: cx.now.moment + CLIENT_KEY_TIMEOUT };
             }
             (&mut Step::Fetching { tries }, Answer::Fetched(Err(failure))) => {
@@ -214,6 +220,7 @@ fn obstacle_of(failure: ClientKeyFailure) -> ObConfigObstacle {
     match failure {
         ClientKeyFailure::ForeignKey => ObConfigObstacle::ForeignClientKey,
         ClientKeyFailure::NothingDecrypted => ObConfigObstacle::OtherFetches,
+        ClientKeyFailure::SharedTor => ObConfigObstacle::SharedTor,
         ClientKeyFailure::Refused => ObConfigObstacle::ClientKeyRefused,
     }
 }

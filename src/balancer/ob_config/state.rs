@@ -35,6 +35,10 @@ pub enum ObConfigObstacle {
     ForeignClientKey,
     #[error("tor does not take the client key that the check needs")]
     ClientKeyRefused,
+    #[error(
+        "other users can reach one of tor's listeners, and would get into the private site during the check"
+    )]
+    SharedTor,
     #[error("something else keeps fetching the service's descriptor through the same tor")]
     OtherFetches,
     #[error("no connection can be made through tor's SOCKS listener")]
@@ -46,6 +50,6 @@ pub enum ObConfigObstacle {
 impl ObConfigObstacle {
     /// It is no matter of luck, so another attempt would soon meet it again.
     pub(super) fn is_lasting(self) -> bool {
-        matches!(self, Self::NoSpareHsDir | Self::ForeignClientKey)
+        matches!(self, Self::NoSpareHsDir | Self::ForeignClientKey | Self::SharedTor)
     }
 }

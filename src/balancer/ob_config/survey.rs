@@ -11,7 +11,7 @@ use super::state::{ObConfigObstacle, ObConfigState};
 use super::subject::Subject;
 use super::visits::{VisitRule, is_answer, is_our_fault};
 use crate::balancer::context::Context;
-use crate::balancer::failure::{FetchFailure, ProbeFailure, UploadFailure};
+use crate::balancer::failure::{FetchFailure, Obstacle, ProbeFailure, UploadFailure};
 use crate::balancer::pace::Refresh;
 use crate::balancer::protocol::{Action, Input, VisitId};
 use crate::balancer::requests::{Open, Requests, UploadToHsDir};
@@ -200,7 +200,9 @@ impl ObConfigSurvey {
         } else if backend.visits_made < OWN_ADDRESS_TRIES {
             backend.own_address = OwnAddress::ToBeVisited;
         } else {
-            let finding = if is_our_fault(result) {
+            let finding = if *result == Err(ProbeFailure::NotMade(Obstacle::SharedTor)) {
+                ObConfigFinding::Obstructed(ObConfigObstacle::SharedTor)
+            } else if is_our_fault(result) {
                 ObConfigFinding::Obstructed(ObConfigObstacle::NoSocks)
             } else {
                 ObConfigFinding::Unreachable

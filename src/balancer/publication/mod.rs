@@ -48,7 +48,7 @@ pub(super) struct Publication {
 
 impl Publication {
     pub fn new(service: &WantedService, slot: Slot, cx: &mut Context) -> Self {
-        let signer = new_signer(service, slot.period, cx);
+        let signer = new_signer(service, slot.period, cx).map(Arc::new);
         let blinded = match &signer {
             Some(signer) => *signer.blinded(),
             None => service.key.address().blind(slot.period),
@@ -77,7 +77,7 @@ impl Publication {
 
     /// After a change of the key file, the audience or the kind of counter. The same key in the other format counts differently.
     pub fn rekey(&mut self, service: &WantedService, cx: &mut Context) {
-        self.signer = new_signer(service, self.slot.period, cx);
+        self.signer = new_signer(service, self.slot.period, cx).map(Arc::new);
         self.revisions.counter = service.key.counter_of_kind(service.counter_kind, self.slot.period);
     }
 
@@ -323,6 +323,11 @@ impl Publication {
         }
     }
 
+    /// Whether it is restricted, and later than any that we have signed or seen.
+    pub fn is_newly_restricted(&self, served: &ServedDescriptor) -> bool {
+        served.is_restricted && served.revision > self.revisions.highest()
+    }
+
     /// Another publisher has got this far.
     pub fn note_revision(&mut self, revision: u64) {
         self.revisions.note(revision);
@@ -333,11 +338,7 @@ impl Publication {
     }
 }
 
-fn new_signer(
-    service: &WantedService,
-    period: TimePeriod,
-    cx: &mut Context,
-) -> Option<Arc<DescriptorSigner>> {
+fn new_signer(service: &WantedService, period: TimePeriod, cx: &mut Context) -> Option<DescriptorSigner> {
     let key = service.key.for_period(period, cx.now.wall, &mut cx.rng)?;
-    Some(Arc::new(DescriptorSigner::new(&service.key.address(), key, service.audience.clone(), cx.now.wall)))
+    Some(DescriptorSigner::new(&service.key.address(), key, service.audience.clone(), cx.now.wall))
 }

@@ -7,6 +7,7 @@ use rand::RngExt;
 use super::{Publication, new_signer};
 use crate::balancer::context::Context;
 use crate::balancer::event::UploadReason;
+use crate::balancer::failure::UploadFailure;
 use crate::balancer::hsdir::{HsDir, UploadState};
 use crate::balancer::plan::Plan;
 use crate::balancer::protocol::{UnsignedUpload, UploadPurpose};
@@ -15,6 +16,9 @@ use crate::balancer::upload_attempt::{SentDescriptor, UploadAttempt};
 use crate::config::WantedService;
 use crate::crypto::OnionAddress;
 use crate::time::{Jitter, Moment};
+
+/// Fewer could be hostile HSDirs that want to see onionbalance's counter.
+const REJECTIONS_TO_BELIEVE: usize = 3;
 
 impl Publication {
     pub fn add_demand(&self, demand: &mut Demand) {
@@ -44,11 +48,17 @@ impl Publication {
 
     /// An HSDir can read when the signing key's certificate expires, and tor moves that with each upload.
     fn renew_signer(&mut self, service: &WantedService, cx: &mut Context) {
-        if self.signer.as_ref().is_some_and(|signer| signer.is_current_at(cx.now.wall)) {
+        let marked = service.withheld();
+        if self
+            .signer
+            .as_ref()
+            .is_some_and(|signer| signer.is_current_at(cx.now.wall) && signer.marked() == marked)
+        {
             return;
         }
         let renewed = self.signer.as_ref().and_then(|signer| signer.renewed(&service.key, cx.now.wall));
-        self.signer = renewed.map(Arc::new).or_else(|| new_signer(service, self.slot.period, cx));
+        let signer = renewed.or_else(|| new_signer(service, self.slot.period, cx));
+        self.signer = signer.map(|signer| Arc::new(signer.with_marks(marked)));
     }
 
     fn send_upload(&mut self, service: &WantedService, priority: Priority, cx: &mut Context) {
@@ -60,6 +70,10 @@ impl Publication {
         let batch = self.next_batch(&plan, priority, cx);
         let Some(&first) = batch.first() else { return };
         let content = plan.descriptor_for(self.hsdirs[first].place).clone();
+        if self.is_shut_out() {
+            let theirs = service.key.counter_of_kind(service.counter_kind.other(), self.slot.period);
+            self.revisions.overtake(theirs, &self.slot, cx.now.wall, &mut cx.rng);
+        }
         let Some(revision) = self.revision_for(&batch, cx) else { return };
 
         let tag = OnionAddress::throwaway(&mut cx.rng);
@@ -110,6 +124,17 @@ impl Publication {
             }
         }
         batch
+    }
+
+    /// Whether the HSDirs seem to hold a descriptor from a publisher with the other kind of counter. That of the
+    /// current period can be fetched, and tells its revision itself.
+    fn is_shut_out(&self) -> bool {
+        // Once an HSDir has taken an upload of ours, a single rejection is most likely a tie with a replica.
+        let shuts_out = |hsdir: &&HsDir| {
+            hsdir.last_failure == Some(UploadFailure::Rejected)
+                && (hsdir.failures > 1 || (hsdir.failures == 1 && hsdir.stored.is_none()))
+        };
+        !self.is_current && self.hsdirs.iter().filter(shuts_out).count() >= REJECTIONS_TO_BELIEVE
     }
 
     fn revision_for(&mut self, batch: &[usize], cx: &mut Context) -> Option<u64> {

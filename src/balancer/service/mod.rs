@@ -21,8 +21,9 @@ use crate::balancer::inheritance::Inheritance;
 use crate::balancer::joins::{Change, Joins};
 use crate::balancer::outstanding::Joining;
 use crate::balancer::pace::{UploadRateLimit, Urgency};
-use crate::balancer::phase::Phase;
+use crate::balancer::phase::{InheritedState, Phase};
 use crate::balancer::plan::Plan;
+use crate::balancer::precautions::Precautions;
 use crate::balancer::publication::Publication;
 use crate::balancer::reachability::ReportedReachability;
 use crate::balancer::requests::Priority;
@@ -35,7 +36,9 @@ use crate::directory::NetworkView;
 use crate::time::{Moment, Now, UnixTime};
 
 pub(super) struct Service {
+    /// What the precautions allow of what the settings ask.
     pub wanted: Arc<WantedService>,
+    pub precautions: Precautions,
     pub selection: Selection,
     /// In the order of the network's rings.
     pub publications: Vec<Publication>,
@@ -55,6 +58,10 @@ pub(super) struct Service {
     audit: Audit,
     /// The key file or the audience has changed, and the publications have not heard of it.
     must_rekey: bool,
+    /// What the HSDirs hold lets in somebody who is to be kept out, so it is replaced even with nothing to list.
+    must_replace: bool,
+    /// The marks have changed, so the next selection goes out even if it is the same.
+    has_new_marks: bool,
     /// Another publisher has overwritten its descriptor, so the next selection goes out even if it is the same.
     is_overwritten: bool,
     delegation_recheck: Option<Moment>,
@@ -64,13 +71,18 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub fn new(wanted: Arc<WantedService>, generation: Generation, cx: &mut Context) -> Self {
+    pub fn new(asked: Arc<WantedService>, generation: Generation, cx: &mut Context) -> Self {
+        let precautions = Precautions::new(asked);
+        let wanted = precautions.allowed();
         let mut joining = Joining::default();
         // A backend that is dead when the daemon starts may have been so for long.
         if generation > Generation::FIRST {
             joining.note_change(None, &wanted);
         }
         Self {
+            precautions,
+            must_replace: !wanted.barred.is_empty(),
+            has_new_marks: false,
             wanted,
             selection: Selection::NotMade,
             publications: Vec::new(),
@@ -99,9 +111,21 @@ impl Service {
         let affects_signing =
             old.key != new.key || old.audience != new.audience || old.counter_kind != new.counter_kind;
         let affects_selection = old.backends != new.backends
+            || old.barred != new.barred
             || old.max_points != new.max_points
             || old.health_check != new.health_check
             || old.is_withdrawn != new.is_withdrawn;
+        let bars_more = new.barred.iter().any(|backend| !old.barred.contains(backend));
+        let has_other_clients = old.audience != new.audience && new.audience.clients().is_some();
+        // Before the first upload, what is published will tell.
+        self.must_replace |=
+            bars_more || (has_other_clients && self.inheritance.state() != InheritedState::BeingFetched);
+        self.has_new_marks |= old.withheld() != new.withheld();
+        if self.selection.plan().is_some_and(|plan| new.barred.iter().any(|it| plan.listed.contains_key(it)))
+        {
+            self.selection = Selection::NoPoints;
+            self.phase.reselect_by(now);
+        }
         self.joining.note_change(Some(old), &new);
         if self.loses_a_listed_member(&new) {
             self.joins.change = Change::Failover;
@@ -153,11 +177,11 @@ impl Service {
     /// Does whatever is due, short of sending requests. It is safe to call at any time.
     pub fn wake(&mut self, backends: ServiceBackends<'_>, network: &Arc<NetworkView>, cx: &mut Context) {
         self.follow_network(network, cx);
-        if self.wanted.is_withdrawn {
-            self.withdraw(cx);
+        self.follow_inheritance(backends, network, cx);
+        if self.is_to_be_empty() {
+            self.publish_empty(cx);
             self.report_new_conditions(backends, cx);
         } else {
-            self.follow_inheritance(backends, network, cx);
             let is_due = self.phase.advance(backends, self.inheritance.state(), cx.now.moment);
             if is_due && !self.gather_changes(backends, cx.now.moment) {
                 self.select(backends, network, cx);
@@ -173,6 +197,7 @@ impl Service {
             }
         }
         self.check_rollout(cx.now);
+        self.end_replacement_if_confirmed(cx);
     }
 
     /// Publications are matched by period, since at midnight the second becomes the first.
@@ -186,18 +211,14 @@ impl Service {
                 self.reselect_soon(Urgency::Normal, cx.now.moment);
             }
         }
+        let plan = self.plan_to_publish().filter(|_| self.phase.is_publishing() || !self.must_replace);
         let mut previous = std::mem::replace(&mut self.publications, Vec::with_capacity(network.rings.len()));
         for (index, ring) in network.rings.iter().enumerate() {
             let mut publication = match previous.iter().position(|old| old.period() == ring.slot.period) {
                 Some(found) => previous.swap_remove(found),
                 None => {
                     let mut publication = Publication::new(&self.wanted, ring.slot, cx);
-                    publication.publish(
-                        self.selection.plan().cloned(),
-                        UploadReason::NewPeriod,
-                        Priority::Unpublished,
-                        cx,
-                    );
+                    publication.publish(plan.clone(), UploadReason::NewPeriod, Priority::Unpublished, cx);
                     publication
                 }
             };
@@ -229,11 +250,12 @@ impl Service {
     fn select(&mut self, backends: ServiceBackends<'_>, network: &NetworkView, cx: &mut Context) {
         let old_plan = self.selection.plan().cloned();
         let to_carry = self.inheritance.to_carry(self.wanted.key.address());
-        let Some(selection) = backends.select(network, old_plan.as_deref(), to_carry, cx.now.wall) else {
+        let selection = backends.select(network, old_plan.as_deref(), to_carry, cx.now.wall);
+        let Some(selection) = selection.or(self.must_replace.then_some(Selection::NoPoints)) else {
             self.phase = Phase::AWAITING_BACKENDS;
             return;
         };
-        self.phase = if has_active_backend(&self.wanted) {
+        self.phase = if has_active_backend(&self.wanted) || self.must_replace {
             let turn_left = Duration::from_secs(ROTATION.as_secs() - cx.now.wall.0 % ROTATION.as_secs());
             Phase::Publishing { reselect_at: selection.takes_turns().then_some(cx.now.moment + turn_left) }
         } else {
@@ -254,7 +276,9 @@ impl Service {
         let new_descriptors = self.selection.plan().map(|plan| &plan.descriptors);
         let is_overwritten = std::mem::take(&mut self.is_overwritten);
         let is_failover = std::mem::take(&mut self.joins.change) == Change::Failover;
-        if old_descriptors == new_descriptors && !self.must_rekey {
+        let must_go_out =
+            std::mem::take(&mut self.has_new_marks) || (self.must_replace && new_descriptors.is_none());
+        if old_descriptors == new_descriptors && !self.must_rekey && !must_go_out {
             if is_overwritten {
                 self.publish(UploadReason::Overwritten, Priority::Unpublished, cx);
             }
@@ -267,6 +291,7 @@ impl Service {
             self.rate_limit.count_round(cx.now.moment);
         }
         let priority = match &old_plan {
+            _ if self.must_replace => Priority::Failover,
             Some(old_plan) if is_overwritten || is_failover || backends.has_dead_point_in(old_plan) => {
                 Priority::Failover
             }
@@ -276,19 +301,27 @@ impl Service {
         self.publish(UploadReason::Changed, priority, cx);
     }
 
-    /// An empty descriptor waits for no backend, and keeps nothing of what was published.
-    fn withdraw(&mut self, cx: &mut Context) {
+    fn is_to_be_empty(&self) -> bool {
+        self.wanted.is_withdrawn || self.wanted.audience.is_nobody()
+    }
+
+    /// An empty descriptor waits for no backend. It waits only to learn whether it has to be restricted.
+    fn publish_empty(&mut self, cx: &mut Context) {
+        if self.inheritance.state() == InheritedState::BeingFetched {
+            return;
+        }
         self.inheritance = Inheritance::Spent;
         self.phase = Phase::Publishing { reselect_at: None };
         self.is_selection_outdated = false;
         self.rollout.note_selection();
-        if matches!(self.selection, Selection::Withdrawn(_)) && !self.must_rekey {
+        let must_go_out = std::mem::take(&mut self.is_overwritten) | std::mem::take(&mut self.has_new_marks);
+        if matches!(self.selection, Selection::Empty(_)) && !self.must_rekey && !must_go_out {
             return;
         }
         if self.must_rekey {
             self.rekey(cx);
         }
-        self.selection = Selection::Withdrawn(Arc::new(Plan::empty()));
+        self.selection = Selection::Empty(Arc::new(Plan::empty()));
         self.audit.note_upload(cx);
         self.publish(UploadReason::Changed, Priority::Failover, cx);
     }
@@ -301,9 +334,31 @@ impl Service {
     }
 
     fn publish(&mut self, reason: UploadReason, priority: Priority, cx: &mut Context) {
+        let plan = self.plan_to_publish();
         for publication in &mut self.publications {
-            publication.publish(self.selection.plan().cloned(), reason, priority, cx);
+            publication.publish(plan.clone(), reason, priority, cx);
         }
+    }
+
+    fn plan_to_publish(&self) -> Option<Arc<Plan>> {
+        self.selection.plan().cloned().or_else(|| self.must_replace.then(|| Arc::new(Plan::empty())))
+    }
+
+    /// An empty descriptor that has done its job is not renewed, since a replica may have something to list.
+    fn end_replacement_if_confirmed(&mut self, cx: &mut Context) {
+        let is_sent = self.phase.is_publishing() && !self.must_rekey && !self.is_selection_outdated;
+        if self.must_replace && is_sent && self.is_confirmed_everywhere(cx.now) {
+            self.must_replace = false;
+            if self.selection.plan().is_none() {
+                self.publish(UploadReason::Changed, Priority::Routine, cx);
+            }
+        }
+    }
+
+    pub fn conditions(&self, backends: ServiceBackends<'_>) -> Vec<ServiceCondition> {
+        let mut conditions = self.precautions.conditions(&self.wanted);
+        conditions.extend(backends.conditions(&self.selection));
+        conditions
     }
 
     pub fn current_publication(&self) -> Option<&Publication> {
@@ -339,7 +394,7 @@ impl Service {
     }
 
     fn report_new_conditions(&mut self, backends: ServiceBackends<'_>, cx: &mut Context) {
-        let conditions = backends.conditions(&self.selection);
+        let conditions = self.conditions(backends);
         for condition in &conditions {
             if !self.reported_conditions.contains(condition) {
                 self.report(ServiceEvent::ConditionBegan(condition.clone()), cx);

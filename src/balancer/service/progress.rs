@@ -20,15 +20,18 @@ impl Service {
         if self.is_wanted_to_run_out() {
             return !self.has_points_on_hsdirs(now);
         }
+        self.is_confirmed_everywhere(now)
+    }
+
+    pub(super) fn is_confirmed_everywhere(&self, now: Now) -> bool {
         // A delegation that ends with the current period has no key for the next.
         let mut signed = self.publications.iter().filter(|publication| publication.can_sign());
         self.current_publication().is_some_and(Publication::can_sign)
             && signed.all(|publication| publication.is_confirmed_for_clients(now))
     }
 
-    /// Only a withdrawal uploads an empty descriptor.
     fn is_wanted_to_run_out(&self) -> bool {
-        !self.wanted.is_withdrawn && !has_active_backend(&self.wanted)
+        !self.is_to_be_empty() && !self.must_replace && !has_active_backend(&self.wanted)
     }
 
     fn has_points_on_hsdirs(&self, now: Now) -> bool {
@@ -48,7 +51,7 @@ impl Service {
                 self.may_have_descriptor_on_hsdirs(now).then_some(Hindrance::NothingToList);
             return outstanding;
         }
-        if !self.wanted.is_withdrawn {
+        if !self.is_to_be_empty() {
             outstanding.backends = self.joining.and_pending(backends);
         }
         outstanding.hindrance = self.hindrance();

@@ -2,6 +2,7 @@
 
 use super::Service;
 use crate::balancer::audit::{self, Finding};
+use crate::balancer::condition::Secrecy;
 use crate::balancer::context::Context;
 use crate::balancer::event::ServiceEvent;
 use crate::balancer::failure::{FetchFailure, UploadFailure};
@@ -15,8 +16,9 @@ use crate::time::Now;
 impl Service {
     pub fn demand(&self, backends: ServiceBackends<'_>) -> Demand {
         if self.must_rekey || !self.phase.is_publishing() {
-            // What is published matters to a backend that waits for its check, or when the wait for one is over.
+            // What is published matters to a backend that waits for its check, or when nothing else is waited for.
             let is_needed = matches!(self.phase, Phase::AwaitingInherited)
+                || self.is_to_be_empty()
                 || backends
                     .active()
                     .any(|each| each.status.health == HealthState::Awaited && each.backend.is_looked_up);
@@ -79,30 +81,36 @@ impl Service {
             return;
         };
         let served = text.and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
+        if served.as_ref().is_some_and(|served| publication.is_newly_restricted(served)) {
+            self.precautions.note(Secrecy::Published);
+        }
         if publication.explain_rejection(fetch.hsdir, served, now) {
             self.last_confirmed = Some(now.wall);
             self.check_rollout(now);
         }
     }
 
-    pub fn inherited_fetch_ended(
-        &mut self,
-        backends: ServiceBackends<'_>,
-        fetch: &Fetch,
-        answer: Result<&[u8], &FetchFailure>,
-        now: Now,
-    ) {
+    pub fn inherited_fetch_ended(&mut self, fetch: &Fetch, answer: Result<&[u8], &FetchFailure>, now: Now) {
         let Some(publication) = self.publications.iter_mut().find(|it| it.blinded == fetch.blinded) else {
             return;
         };
+        let Some(lookup) = self.inheritance.lookup_of(fetch) else { return };
         if answer.is_err_and(FetchFailure::is_silence) {
-            return self.inheritance.hsdir_was_silent(backends, fetch, now.moment);
+            lookup.hsdir_was_silent(fetch.hsdir);
+        } else {
+            let served = answer.ok().and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
+            if let Some(served) = &served {
+                publication.note_revision(served.revision);
+            }
+            lookup.hsdir_answered(served);
         }
-        let served = answer.ok().and_then(|text| publication.read_served(fetch.hsdir, text, now.wall));
-        if let Some(served) = &served {
-            publication.note_revision(served.revision);
+        if lookup.is_over() {
+            self.precautions.inherit(lookup.newest());
+            let is_for_others = lookup.newest().is_some_and(|served| served.listing.is_none());
+            self.must_replace |= is_for_others && self.wanted.audience.clients().is_some();
+            let listings = lookup.newest_listings();
+            self.inheritance.conclude(&self.wanted, listings, now.moment);
         }
-        self.inheritance.hsdir_answered(&self.wanted, fetch, served, now.moment);
     }
 
     /// After [`Finding::Foreign`], the caller is to look up the backends anew. The other publisher may be a replica
@@ -118,7 +126,15 @@ impl Service {
         let finding = match (publication, self.selection.plan()) {
             _ if answer.is_err_and(FetchFailure::is_silence) => Finding::Silence,
             (Some(publication), Some(plan)) => {
-                audit::judge(publication, plan, backends, fetch, answer.ok(), cx.now)
+                let served =
+                    answer.ok().and_then(|text| publication.read_served(fetch.hsdir, text, cx.now.wall));
+                if served.as_ref().is_some_and(|served| publication.is_newly_restricted(served)) {
+                    self.precautions.note(Secrecy::Published);
+                }
+                let is_restricted = served.as_ref().is_some_and(|served| served.is_restricted);
+                let finding = audit::judge(publication, plan, backends, fetch, served, cx.now);
+                // A closed service has nothing better to offer than a publisher that knows the clients.
+                if is_restricted && self.precautions.closure().is_some() { Finding::InOrder } else { finding }
             }
             _ => Finding::InOrder,
         };

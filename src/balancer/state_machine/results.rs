@@ -29,8 +29,8 @@ impl Balancer {
                 service.fetch_after_rejection_ended(fetch, answer.ok(), cx.now);
             }),
             FetchPurpose::Inherited => {
-                self.update_service(fetch.address, |service, backends, cx| {
-                    service.inherited_fetch_ended(backends, fetch, answer, cx.now);
+                self.update_service(fetch.address, |service, _, cx| {
+                    service.inherited_fetch_ended(fetch, answer, cx.now);
                 });
                 self.wake_soon(fetch.address);
             }
@@ -41,6 +41,7 @@ impl Balancer {
             // A survey has a table of its own.
             FetchPurpose::Survey => {}
         }
+        self.follow_precautions(fetch.address);
     }
 
     fn audit_ended(&mut self, fetch: &Fetch, answer: Result<&[u8], &FetchFailure>) {
@@ -58,6 +59,7 @@ impl Balancer {
         for backend in &service.wanted.backends {
             self.backends.update(backend.address, &mut self.cx, look_up);
         }
+        self.wake_soon(fetch.address);
     }
 
     fn lookup_ended(&mut self, backend: OnionAddress, outcome: LookupOutcome) {

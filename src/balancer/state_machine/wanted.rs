@@ -10,6 +10,7 @@ use crate::balancer::pace::Refresh;
 use crate::balancer::requests::{Demand, Queue};
 use crate::balancer::service::Service;
 use crate::config::WantedState;
+use crate::crypto::OnionAddress;
 use crate::time::Now;
 
 impl Balancer {
@@ -19,6 +20,29 @@ impl Balancer {
         self.generation = wanted.generation;
         let changes = self.changes_to(wanted);
         self.order = wanted.services.iter().map(|service| service.key.address()).collect();
+        self.apply_changes(changes);
+        self.cx.services = self.services.len();
+
+        let old = self.cx.refresh;
+        self.cx.refresh = Refresh { configured: wanted.refresh_interval, backends: self.backends.len() };
+        let may_be_sooner = old.configured.is_none() || self.cx.refresh.interval() < old.interval();
+        if wanted.refresh_interval != old.configured && may_be_sooner {
+            self.backends.update_all(&mut self.cx, Backend::start_over);
+        }
+    }
+
+    /// Call this when a descriptor of that address has been read, since it may have shown what is to stay closed.
+    pub(super) fn follow_precautions(&mut self, address: OnionAddress) {
+        let Some(service) = self.services.get(&address) else { return };
+        let allowed = service.precautions.allowed();
+        if !Arc::ptr_eq(&allowed, &service.wanted) && allowed != service.wanted {
+            let position = self.order.iter().position(|each| *each == address).unwrap_or_default();
+            let old = Some(service.wanted.clone());
+            self.apply_changes(vec![ServiceChange { address, old, new: Some(allowed), position }]);
+        }
+    }
+
+    fn apply_changes(&mut self, changes: Vec<ServiceChange>) {
         self.backends.apply(&changes, &mut self.cx);
         for change in changes {
             self.checks.apply(&change, &mut self.cx);
@@ -31,29 +55,27 @@ impl Balancer {
             }
             self.apply_to_service(change);
         }
-        self.cx.services = self.services.len();
-
-        let old = self.cx.refresh;
-        self.cx.refresh = Refresh { configured: wanted.refresh_interval, backends: self.backends.len() };
-        let may_be_sooner = old.configured.is_none() || self.cx.refresh.interval() < old.interval();
-        if wanted.refresh_interval != old.configured && may_be_sooner {
-            self.backends.update_all(&mut self.cx, Backend::start_over);
-        }
     }
 
-    fn changes_to(&self, wanted: &WantedState) -> Vec<ServiceChange> {
+    /// It takes on each new service, and tells each service's precautions what is asked now.
+    fn changes_to(&mut self, wanted: &WantedState) -> Vec<ServiceChange> {
         let mut changes = Vec::new();
         let mut displaced = BTreeSet::from_iter(self.order.iter().skip(wanted.services.len()).copied());
         for (position, new) in wanted.services.iter().enumerate() {
             let address = new.key.address();
-            let old = self.services.get(&address).map(|service| &service.wanted);
+            let service = self.services.get(&address);
             let was_here = self.order.get(position).copied();
             if was_here != Some(address) {
                 displaced.extend(was_here);
-            } else if old.is_some_and(|old| Arc::ptr_eq(old, new)) {
+            } else if service.is_some_and(|service| Arc::ptr_eq(&service.precautions.asked, new)) {
                 continue;
             }
-            changes.push(ServiceChange { address, old: old.cloned(), new: Some(new.clone()), position });
+            let old = service.map(|service| service.wanted.clone());
+            let start = || Box::new(Service::new(new.clone(), self.generation, &mut self.cx));
+            let precautions = &mut self.services.entry(address).or_insert_with(start).precautions;
+            precautions.ask(new.clone());
+            let new = precautions.allowed();
+            changes.push(ServiceChange { address, old, new: Some(new), position });
         }
         // A service that has lost its place and found no other is gone.
         for change in &changes {
@@ -75,12 +97,8 @@ impl Balancer {
             self.cx.requests.schedule(Queue::Publishing, address, Demand::NONE);
             return;
         };
-        match self.services.get_mut(&address) {
-            Some(service) => service.reconfigure(wanted, self.generation, now),
-            None => {
-                let service = Service::new(wanted, self.generation, &mut self.cx);
-                self.services.insert(address, Box::new(service));
-            }
+        if let Some(service) = self.services.get_mut(&address).filter(|_| change.old.is_some()) {
+            service.reconfigure(wanted, self.generation, now);
         }
         self.service_timers.set(address, Some(now));
     }

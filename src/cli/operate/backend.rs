@@ -51,6 +51,7 @@ fn run(args: &BackendArgs, edit: Edit) -> Outcome {
         Ok(answer) => answer,
         Err(why) => return Ok(unreachable(&why)),
     };
+    file.complete_from(&status)?;
     let mut written = Vec::new();
     for listed in find_backend(&status, &args.backend, args.service.as_deref())? {
         let was_drained = is_drained(listed, &file.overrides);

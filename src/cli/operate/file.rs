@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::cli::status_socket::Owner;
-use crate::config::{MAX_TEXT, Overrides, decode_text, overrides_location_in, read_file};
+use crate::config::{BackendOverrides, MAX_TEXT, Overrides, decode_text, overrides_location_in, read_file};
+use crate::crypto::AddressError;
 use crate::report::status::Status;
 use crate::save::folder_of;
 
@@ -48,6 +49,24 @@ impl LockedOverrides {
             overrides = Overrides::parse(&decode_text(&bytes)).map_err(|why| unusable(why.to_string()))?;
         }
         Ok(Self { overrides, path, config: config.to_owned(), folder })
+    }
+
+    /// Takes in what the daemon keeps in force without the file, which would be undone if the new file lacked it.
+    pub fn complete_from(&mut self, status: &Status) -> Result<(), AddressError> {
+        if self.overrides.is_whole {
+            return Ok(());
+        }
+        for service in &status.services {
+            let entry = self.overrides.services.entry(service.onion_address.parse()?).or_default();
+            entry.is_withdrawn |= service.withdrawn;
+            for backend in &service.instances {
+                if let Some(shown) = &backend.overrides {
+                    let by = BackendOverrides { drain: shown.drain, weight: shown.weight };
+                    entry.backends.insert(backend.onion_address.parse()?, by);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Returns where it was written.

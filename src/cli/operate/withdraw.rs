@@ -20,6 +20,7 @@ pub fn withdraw(args: &WithdrawArgs) -> Outcome {
         Ok(answer) => answer,
         Err(why) => return Ok(unreachable(&why)),
     };
+    file.complete_from(&status)?;
     let service = find_service(&status, &args.service)?;
     let frontend = &service.onion_address;
     let is_withdrawn = !args.undo;

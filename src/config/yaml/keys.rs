@@ -22,7 +22,8 @@ pub fn is_near(typed: &str, known: &str) -> bool {
 pub fn seems_to_restrict(key: &str) -> bool {
     const TERMS: [&str; 3] = ["authorized-client", "client-auth", "restricted-discovery"];
     let words = key.to_lowercase().replace('_', "-");
-    is_near(key, RESTRICTION) || TERMS.iter().any(|term| words.contains(term))
+    [RESTRICTION, "private", "restricted"].iter().any(|known| is_near(key, known))
+        || TERMS.iter().any(|term| words.contains(term))
 }
 
 /// A mapping that has, at any depth, a key that [`seems_to_restrict`]. Every other value is misshapen.

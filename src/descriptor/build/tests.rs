@@ -127,12 +127,28 @@ fn each_audience_has_a_cookie_of_its_own() {
         for read in &audiences {
             let (signer, _, mut rng) = setup_for(written.clone());
             let (replica, ..) = setup_for(read.clone());
-            let found = replica.read_back(&signer.build(&listing(1), 7, &mut rng), None, NOW);
-            assert_eq!(
-                found,
-                Ok(ServedDescriptor { revision: 7, listing: (written == read).then(|| listing(1)) })
-            );
+            let found = replica.read_back(&signer.build(&listing(1), 7, &mut rng), None, NOW).unwrap();
+            assert_eq!((found.revision, found.listing), (7, (written == read).then(|| listing(1))));
+            assert_eq!(found.is_restricted, *written != Audience::Everyone);
         }
+    }
+}
+
+#[test]
+fn marks_are_read_whatever_the_audience_and_take_only_decoy_lines() {
+    let addresses: Vec<_> = (10..30).map(|n| IdentityKey::from_seed(&[n; 32]).address()).collect();
+    for (audience, spare_lines) in [(Audience::Everyone, 16), (clients(3), 13), (clients(16), 0)] {
+        let (signer, reader, mut rng) = setup_for(audience);
+        let plain = signer.build(&listing(8), 7, &mut rng);
+        let marked = signer.with_marks(addresses.clone()).build(&listing(8), 7, &mut rng);
+        let (successor, ..) = setup_for(clients(1));
+        let found_in = |text: &[u8]| {
+            let marks = successor.read_back(text, None, NOW).unwrap().marks.unwrap();
+            addresses.iter().filter(|address| marks.has(**address)).count()
+        };
+        assert_eq!((found_in(&plain), found_in(&marked)), (0, spare_lines));
+        assert_eq!(marked.len(), plain.len());
+        assert!(reader.with_client_key(Some(client(2).into())).verify(&marked, NOW).is_ok());
     }
 }
 

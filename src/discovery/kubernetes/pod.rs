@@ -174,7 +174,11 @@ impl PodConfig {
                 if let Some(good) = &self.last_good {
                     warnings.extend(&good.warnings);
                     let annotation = self.made_safe(good.parsed.clone(), may_restrict, errors);
-                    self.resolver.configure(annotation.config(self.key.clone(), &self.pod.name));
+                    let mut config = annotation.config(self.key.clone(), &self.pod.name);
+                    for service in &mut config.services {
+                        service.options.key_path = Some(self.pod.key.clone());
+                    }
+                    self.resolver.configure(config);
                 }
             }
         }

@@ -171,11 +171,14 @@ fn of_condition(condition: &ServiceCondition) -> Option<ClusterEvent> {
             "UnevenShares"
         }
         ServiceCondition::NoClients => "NoAuthorizedClients",
+        ServiceCondition::Closed(_) => "Closed",
         ServiceCondition::PublicBackends => "PublicBackends",
         ServiceCondition::DelegationEnding { .. } => "DelegationEnding",
         ServiceCondition::DelegationOver { .. }
         | ServiceCondition::DelegationForOtherPeriods { .. }
         | ServiceCondition::DelegationLacks { .. } => "DelegationUnusable",
+        // A pod has no overrides file, and only one service.
+        ServiceCondition::OverridesLost | ServiceCondition::SharedBackend(_) => return None,
         // These hold at every start, and their causes have Events of their own.
         ServiceCondition::NotReady
         | ServiceCondition::BackendsStarting

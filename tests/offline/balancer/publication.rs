@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use onionbraid::balancer::TorStatus;
+use onionbraid::crypto::CounterKind;
 use onionbraid::directory::{Directory, NetworkKind};
 
 use crate::support::synthetic::{self, Relay};
@@ -178,9 +179,10 @@ fn a_restarted_daemon_carries_on_the_counter() {
     assert_eq!(world.noticed("Rejected"), 0);
 
     // 2026-01-01 03:05:00 is this many seconds into the first descriptor's run and the second's.
-    let mut counter = world.settings.services[0].key.revision_counter();
+    let key = &world.settings.services[0].key;
+    let counter = |ring: usize| key.counter_of_kind(CounterKind::Tor, world.view().rings[ring].slot.period);
     let revisions: Vec<_> = world.uploads.iter().map(|upload| upload.document.revision).collect();
-    assert_eq!(revisions, [counter.at(97_500), counter.at(11_100)]);
+    assert_eq!(revisions, [counter(0).at(97_500), counter(1).at(11_100)]);
 }
 
 #[test]

@@ -53,14 +53,16 @@ fn a_refused_upload_counts_as_delivered_if_the_hsdir_lists_the_same() {
     let mut world = World::new(3);
     world.hosts[0].skew = 3000;
     world.run(10);
-    world.hosts[0].skew = 0;
-    world.restart();
+    let behind = world.add_replica(&world.settings.clone());
+    world.run(10);
     world.forget();
+    world.edit(|service| service.backends.truncate(2));
     world.run(5);
-    assert_eq!(world.upload_times(&world.responsible_now().blinded).len(), 1);
-    assert_eq!(world.frontend_fetches.len(), 2 + 8, "two at the start, and one after each refusal");
-    assert!(world.status().ready);
-    assert_eq!(world.confirmed()[world.view().current], 8);
+    assert_eq!(world.upload_times(&world.responsible_now().blinded).len(), 2, "one from each");
+    assert_eq!(world.frontend_fetches.len(), 8, "one after each refusal");
+    let status = world.snapshot(behind).services.remove(0);
+    assert!(status.ready);
+    assert_eq!(status.periods[world.view().current].confirmed, 8);
 }
 
 #[test]

@@ -39,8 +39,10 @@ fn a_failing_hsdir_holds_up_no_other_and_is_retried_alone() {
 fn nothing_counts_as_published_until_an_hsdir_confirms_our_own_upload() {
     let mut world = World::new(1);
     let hsdirs = [world.responsible(0).hsdirs, world.responsible(1).hsdirs].concat();
-    // The backend's descriptor is on its way before they fall silent.
-    world.run(0);
+    // They tell that nothing is published before they fall silent.
+    world.hsdir_faults.extend(hsdirs.iter().map(|hsdir| (*hsdir, Fault::Refuses)));
+    world.run(1);
+    world.forget();
     world.hsdir_faults.extend(hsdirs.iter().map(|hsdir| (*hsdir, Fault::Silent)));
     world.run(10);
     assert_eq!(world.uploads.len(), 2);
@@ -89,8 +91,8 @@ fn many_services_take_turns() {
     world.settings.services = (0..50).map(|number| service(number, &world.backends)).collect();
     world.reload();
     world.run(5);
-    let at_once = world.uploads.iter().filter(|upload| upload.at == world.uploads[0].at).count();
-    assert_eq!(at_once, 4);
+    let at_once = world.uploads.chunk_by(|one, next| one.at == next.at).map(<[_]>::len).max();
+    assert_eq!(at_once, Some(4));
     assert_eq!(world.uploads.len(), 100);
     assert_eq!(world.noticed("Published"), 100);
 }

@@ -100,7 +100,7 @@ fn the_delegation_signs_with_the_same_revision_counter_for_the_same_client() {
 
 /// HSDirs refuse a lower revision counter, so a daemon that counted otherwise could not take over from the release.
 #[test]
-fn the_daemon_goes_on_with_the_revision_counter_of_an_adopted_key() {
+fn the_daemon_can_go_on_with_the_revision_counter_of_an_adopted_key() {
     for samples in Samples::of_every_release() {
         let signed = signed_by_the_release(&samples);
         let adopted = format!("throwaway/adopted/{}", signed.address.replace(".onion", ".key"));
@@ -109,8 +109,11 @@ fn the_daemon_goes_on_with_the_revision_counter_of_an_adopted_key() {
         assert_eq!(counter.at(signed.seconds_into_run), signed.revision_counter, "the counter of {adopted}");
 
         let scene = Scene::new(1);
-        let service =
-            json!({"key": samples.install.path(&adopted), "instances": [scene.addresses()[0].to_string()]});
+        let service = json!({
+            "key": samples.install.path(&adopted),
+            "instances": [scene.addresses()[0].to_string()],
+            "revision-counter": "onionbalance",
+        });
         scene.install.write("config.yaml", &json!({"services": [service]}).to_string());
         let slot = scene.tor.state().view.current_ring().slot;
         let mut counter_now = || counter.at(clock::wall().since(slot.counter_origin).as_secs());

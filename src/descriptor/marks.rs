@@ -1,0 +1,37 @@
+//! Notes that a publisher leaves in its descriptors for whoever next has its key.
+//!
+//! A mark stands for one address, and takes the place of the random client id in a decoy `auth-client` line. It is a
+//! keyed hash, so without the frontend's key it cannot be told from that id.
+
+use std::fmt;
+
+use crate::crypto::{ClientLine, Cookie, OnionAddress, PeriodKey};
+
+/// The client ids of one descriptor, any of which may be a mark.
+#[derive(Clone)]
+pub struct Marks {
+    /// The cookie for no clients, which therefore only the frontend's key gives.
+    secret: Cookie,
+    ephemeral_key: [u8; 32],
+    ids: Box<[[u8; 8]]>,
+}
+
+impl Marks {
+    pub(super) fn new(key: &PeriodKey, ephemeral_key: [u8; 32], lines: &[ClientLine]) -> Self {
+        Self { secret: key.cookie(&[]), ephemeral_key, ids: lines.iter().map(|line| line.id).collect() }
+    }
+
+    pub fn has(&self, address: OnionAddress) -> bool {
+        self.ids.contains(&self.id_for(address))
+    }
+
+    pub(super) fn id_for(&self, address: OnionAddress) -> [u8; 8] {
+        self.secret.mark(&self.ephemeral_key, address.as_bytes())
+    }
+}
+
+impl fmt::Debug for Marks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Marks")
+    }
+}
