@@ -130,7 +130,7 @@ pub fn check_live_shows_nothing_to_visitors_and_leaves_tor_as_it_was(network: &N
     assert_eq!(controller.info("net/listeners/socks").unwrap(), "");
 
     // tor forgets such a key with any SETCONF, so the listener has to be there first.
-    controller.command("SETCONF SocksPort=auto");
+    controller.command(&format!("SETCONF SocksPort=unix:{}", tor.dir.join("socks").display()));
     let secret = member.base64();
     controller.command(&format!("ONION_CLIENT_AUTH_ADD {} x25519:{}", key.address.bare(), *secret));
     wait_until("the check to give way to the operator's key", 180, || {

@@ -9,7 +9,7 @@ use crate::availability::Fleet;
 use crate::support::daemon::Install;
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::network::Network;
-use crate::support::web;
+use crate::support::{wait_until, web};
 
 fn with_condition(name: &str) -> impl Fn(&Value) -> bool {
     move |service| service["conditions"].as_array().is_some_and(|all| all.contains(&name.into()))
@@ -90,11 +90,19 @@ pub fn a_backend_that_comes_to_serve_a_private_site_too_is_unlisted_for_the_publ
     install.write("members/editor.auth", &ClientKey::generate(&mut rand::rng()).id().file_text());
     install.write("list", "# none yet");
     install.set("authorized-clients: members\n  instances-from: list");
-    let daemon = install.start(&fleet.tor.socket());
+    let _daemon = install.start(&fleet.tor.socket());
     network.client().reach_all(&public.address, &fleet.sites);
 
     install.write("list", &fleet.sites[0].address.to_string());
-    daemon.await_log("on 8 of 8 HSDirs (backends: 0", 4, 180);
+    let mut controller = fleet.tor.controller();
+    wait_until("every HSDir to have replaced the descriptor", 180, || {
+        let served = network
+            .fingerprints()
+            .into_iter()
+            .filter_map(|relay| controller.fetch(&public.address.bare(), Some(&relay)));
+        let empty = served.filter_map(|text| fleet.tor.read_descriptor(&public.address, &text));
+        empty.filter(|descriptor| descriptor.listing.points.is_empty()).count() == 8
+    });
     assert_lists_nothing(network, &public);
 }
 

@@ -40,7 +40,7 @@ pub fn only_authorized_clients_get_in_and_the_backend_is_hidden_too(network: &Ne
     wait_until("its check to pass", 180, || {
         install.status()["services"][0]["instances"][0]["check"] == "passing"
     });
-    install.await_confirmed(|service| service["instances"][0]["obConfig"] == "passed");
+    install.await_confirmed(|service| service["instances"][0]["obConfig"] == "right");
     let listener = tor.socket().with_added_extension("socks");
     let mut controller = tor.controller();
     assert_eq!(controller.info("net/listeners/socks").unwrap(), format!("\"unix:{}\"", listener.display()));
