@@ -34,6 +34,7 @@ mod start;
 mod status;
 mod template;
 mod tenure;
+mod track;
 mod verdict;
 mod world;
 mod writes;

@@ -9,18 +9,18 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
-use tracing::{error, info, warn};
+use tracing::warn;
 
-use super::doubt::Doubt;
 use super::exposures::{Exposure, Memory};
 use super::keys::KeyState;
 use super::names::ServiceId;
 use super::options::Options;
 use super::pacing::{Outcome, Pacing};
 use super::plan::{self, Write};
-use super::reason::{Reason, Verdict};
+use super::reason::Reason;
 use super::status;
-use super::tenure::{Tenure, tenure};
+use super::tenure::tenure;
+use super::track::Track;
 use super::verdict::Evidence;
 use super::world::World;
 use super::writes::Writer;
@@ -36,8 +36,6 @@ use crate::time::{Jitter, Moment, Now};
 const RECHECK: Duration = Duration::from_secs(2);
 /// Changes that come within this time are dealt with together.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-/// From our claim to a Service until we make its key. Another controller that has a key for it takes over meanwhile.
-const TIME_TO_OBJECT: Duration = Duration::from_secs(2);
 /// How many Services are written at once.
 const MOST_JOBS: usize = 16;
 
@@ -56,18 +54,6 @@ struct Progress {
     memory: Memory,
     tracks: BTreeMap<ServiceId, Track>,
     jobs: JoinSet<(ServiceId, Outcome)>,
-}
-
-#[derive(Default)]
-struct Track {
-    pacing: Pacing,
-    doubt: Doubt,
-    logged: Option<Reason>,
-    /// That of the last key.
-    address: Option<OnionAddress>,
-    logged_near_misses: Vec<String>,
-    /// Since when we would make its key.
-    keyless_since: Option<Moment>,
 }
 
 /// What one pass goes by.
@@ -232,46 +218,6 @@ impl Progress {
     }
 }
 
-impl Track {
-    fn log_verdict(&mut self, id: &ServiceId, verdict: &Verdict) {
-        if self.logged.replace(verdict.reason) != Some(verdict.reason) {
-            log(id, verdict);
-        }
-    }
-
-    fn log_replaced_key(&mut self, exposure: &Exposure) {
-        let Some(new) = exposure.address() else { return };
-        let service = &exposure.service;
-        let before = self.address.replace(new).or_else(|| service.status.recorded_address());
-        if let Some(old) = before.filter(|old| *old != new) {
-            warn!(
-                "Service {}: its key has been replaced, so its address changes from {old} to {new}",
-                service.id
-            );
-        }
-    }
-
-    fn hold_back_new_key(&mut self, exposure: &Exposure, writes: &mut Vec<Write>, now: Moment) {
-        let is_creation = |write: &Write| matches!(write, Write::CreateKey(_));
-        let would_create = exposure.tenure == Tenure::Ours && writes.iter().any(is_creation);
-        self.keyless_since = would_create.then(|| self.keyless_since.unwrap_or(now));
-        if self.keyless_since.is_none_or(|since| now < since + TIME_TO_OBJECT) {
-            writes.retain(|write| !is_creation(write));
-        }
-    }
-
-    /// For a Service that is not ours, and so gets no status.
-    fn log_near_misses(&mut self, id: &ServiceId, world: &World) {
-        let service = world.service(id).into_iter();
-        let near_misses: Vec<_> =
-            service.flat_map(|service| service.near_misses.iter().chain(service.slips())).cloned().collect();
-        if !near_misses.is_empty() && near_misses != self.logged_near_misses {
-            warn!("Service {id} gets no onion address: {}", near_misses.join("; "));
-        }
-        self.logged_near_misses = near_misses;
-    }
-}
-
 /// Keeps up the alarm for a key whose Service has gone, and restores the key if that is asked for.
 fn rescue(id: &ServiceId, key: &KeyState, track: &mut Track, reasons: &mut Vec<Reason>) -> Option<Write> {
     let alarm = key.alarm.as_ref()?;
@@ -349,14 +295,4 @@ fn shown_reason(exposure: &Exposure) -> Option<&str> {
     let status = &exposure.service.status;
     let ready = status.ready.as_ref().filter(|_| status.recorded_address() == exposure.address())?;
     Some(&ready.reason)
-}
-
-fn log(id: &ServiceId, Verdict { reason, message }: &Verdict) {
-    if reason.is_alarm() {
-        error!("Service {id}: {message}");
-    } else if reason.is_normal() {
-        info!("Service {id}: {message}");
-    } else {
-        warn!("Service {id}: {message}");
-    }
 }

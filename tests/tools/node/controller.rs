@@ -11,6 +11,7 @@ use crate::namespace::{Namespace, PAGE, name_of, web_service};
 use crate::node::{self, output_of};
 use crate::support::network::Network;
 use crate::support::process::Signal;
+use crate::support::visits::visit;
 use crate::support::{wait_until, web};
 use crate::visitors::Visitors;
 
@@ -49,6 +50,29 @@ pub fn scenario(network: &Network) {
 
     backends_go_with_their_service(&controller, &shop);
     visitors.assert_all_served();
+}
+
+/// Replacing the descriptors is not enough for a stranger who has the public one already.
+pub fn closing(network: &Network) {
+    let controller = Installation::start(network, 1);
+    let shop = Namespace::create("closing");
+    shop.start_application();
+    shop.apply(&web_service());
+    let address = the_class_brings_an_address(&shop);
+    let backends = controller.backends();
+    backends.await_pods(2);
+    let returning = network.client();
+    assert_eq!(visit(&returning, address).page.unwrap(), PAGE);
+
+    let began = Instant::now();
+    backends.roll(|| _ = shop.run("kubectl annotate service/web onionbraid.io/config=authorized-clients:"));
+    println!("The backends of a closed Service were replaced after {:.0?}.", began.elapsed());
+    for stranger in [&returning, &network.client()] {
+        assert!(visit(stranger, address).page.is_err(), "a stranger got the page");
+    }
+
+    shop.run(r#"kubectl annotate service/web onionbraid.io/config- onionbraid/config={"public":true}"#);
+    wait_until("the site to open", 300, || visit(&network.client(), address).page.is_ok());
 }
 
 fn the_class_brings_an_address(shop: &Namespace) -> OnionAddress {

@@ -28,6 +28,7 @@ const SCENARIOS: &[Scenario<Network>] = &[
     Scenario { name: "own-backends", run: own_backends::scenario },
     Scenario { name: "chart-repairs", run: chart_repairs::scenario },
     Scenario { name: "controller", run: controller::scenario },
+    Scenario { name: "controller-closing", run: controller::closing },
     Scenario { name: "ingress", run: ingress::scenario },
     Scenario { name: "chart-guards", run: guards::of_the_chart },
     Scenario { name: "controller-guards", run: guards::of_the_controller },
