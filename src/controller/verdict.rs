@@ -148,6 +148,7 @@ fn stops_publishing(condition: &ServiceCondition) -> bool {
         condition,
         ServiceCondition::TooLarge { .. }
             | ServiceCondition::NoClients
+            | ServiceCondition::Closed(_)
             | ServiceCondition::DelegationOver { .. }
             | ServiceCondition::DelegationForOtherPeriods { .. }
             | ServiceCondition::DelegationLacks { .. }
