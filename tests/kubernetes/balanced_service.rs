@@ -152,7 +152,7 @@ pub fn a_direct_check_needs_the_flag_and_the_other_settings_do_not(cluster: &Clu
 pub fn what_looks_meant_to_make_it_private_closes_it(cluster: &Cluster) {
     for (verb, slip, why) in [
         ("annotate", "onionbraid.io/config=authorized-clients: .", "onionbraid.io/config is unknown"),
-        ("annotate", "onionbraid/config=authorized-clients: [.", "onionbraid/config, line"),
+        ("annotate", "onionbraid/config=authorized-clients: [.", "is not valid YAML"),
         ("label", "onionbraid/config=authorized-clients", "is a label"),
     ] {
         let tenant = cluster.tenant(1);
