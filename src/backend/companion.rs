@@ -14,8 +14,10 @@ use super::facts::Facts;
 use super::join_port::JoinPort;
 use super::leaving::{LeaveTimes, Leaving};
 use super::port::Forward;
+use super::privacy::Privacy;
 use super::{own_tor, secret_file, target_check};
 use crate::clock::Clock;
+use crate::config::Frontends;
 use crate::control::Access;
 use crate::crypto::{IdentityKey, OnionAddress};
 use crate::join::State;
@@ -24,6 +26,9 @@ use crate::report::Server;
 use crate::report::http::open_probes;
 
 const CHOOSE_ANOTHER: &str = "give an address of this machine, and a port that is free";
+
+const MIXED: &str = "it serves a public and a private frontend, so it is listed for neither, since a visitor of the \
+    one could ask for the other; give the private one backends of its own";
 
 pub struct JoinOptions {
     pub listen: SocketAddr,
@@ -67,12 +72,14 @@ impl Companion {
             |error| format!("cannot listen for balancers on {}: {error}; {CHOOSE_ANOTHER}", options.listen);
         let listener = listen(options.listen).await.map_err(unusable)?;
         info!("waiting for balancers on {}", listener.local_addr().map_err(unusable)?);
+        self.facts.send_modify(|facts| facts.privacy = Privacy::new(&frontends));
+        self.tasks.spawn(log_mixing(self.facts.subscribe()));
         let port = JoinPort {
             frontends,
             key,
             name: dns_lookup::get_hostname().unwrap_or_default(),
             secrets: secrets.subscribe(),
-            facts: self.facts.subscribe(),
+            facts: self.facts.clone(),
             balancers: self.balancers.clone(),
             clock: self.clock,
         };
@@ -90,6 +97,7 @@ impl Companion {
             State::Starting => Some("its tor has yet to publish".to_owned()),
             State::Unwell(ailment) => Some(ailment.to_string()),
             State::Leaving => Some("it is leaving".to_owned()),
+            State::Ready if is_mixed(&facts.borrow()) => Some(MIXED.to_owned()),
             State::Ready => {
                 let is_awaited = balancers.as_ref().is_some_and(|all| !all.borrow().has_been_accepted());
                 is_awaited.then(|| "no balancer has published it yet".to_owned())
@@ -147,5 +155,17 @@ async fn log_states(mut facts: watch::Receiver<Facts>) {
             State::Starting | State::Leaving => {}
         }
         logged = state;
+    }
+}
+
+fn is_mixed(facts: &Facts) -> bool {
+    facts.privacy.frontends() == Some(Frontends::Mixed)
+}
+
+async fn log_mixing(mut facts: watch::Receiver<Facts>) {
+    while facts.wait_for(is_mixed).await.is_ok() {
+        warn!("this backend is barred: {MIXED}");
+        _ = facts.wait_for(|facts| !is_mixed(facts)).await;
+        info!("this backend's frontends no longer differ in privacy");
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::privacy::Privacy;
 use super::uploads::Uploads;
 use crate::config::Ailment;
 use crate::control::{CircuitId, ServiceReport};
@@ -23,6 +24,7 @@ pub(super) struct Facts {
     /// A virtual port whose target takes no connection.
     pub silent_port: Option<u16>,
     pub is_leaving: bool,
+    pub privacy: Privacy,
     /// While an answer is awaited. They are empty if tor has yet to start.
     pub guards_to_keep: Option<Guards>,
 }
@@ -61,7 +63,11 @@ impl Facts {
     }
 
     pub fn announcement(&self) -> Announcement {
-        Announcement { state: self.state(), uploads: self.tor.uploads.confirmed().to_vec() }
+        Announcement {
+            state: self.state(),
+            uploads: self.tor.uploads.confirmed().to_vec(),
+            frontends: self.privacy.frontends(),
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) struct JoinPort {
     pub key: IdentityKey,
     pub name: String,
     pub secrets: watch::Receiver<JoinSecrets>,
-    pub facts: watch::Receiver<Facts>,
+    pub facts: watch::Sender<Facts>,
     pub balancers: watch::Sender<Balancers>,
     pub clock: Clock,
 }
@@ -85,7 +85,10 @@ impl JoinPort {
 
     async fn converse(self: Arc<Self>, number: u64, peer: IpAddr, (channel, hello, prover): Opened) {
         info!("the balancer of {} at {peer} has connected", hello.frontend);
-        let hear = |WithGuards { message: Report { standing }, guards }| {
+        let hear = |WithGuards { message: Report { standing, private }, guards }| {
+            if let Some(is_private) = private {
+                self.facts.send_modify(|facts| facts.privacy.report(number, hello.frontend, is_private));
+            }
             self.balancers.send_modify(|balancers| {
                 balancers.report(number, hello.balancer, standing);
                 balancers.kept_guards = guards.or(balancers.kept_guards.take());
@@ -96,8 +99,9 @@ impl JoinPort {
             message: prover.attest(facts.announcement()),
             guards: facts.guards_to_keep.clone().filter(|_| hello.keeps_guards),
         };
-        let why = channel.converse(self.secrets.clone(), self.facts.clone(), say, hear).await;
+        let why = channel.converse(self.secrets.clone(), self.facts.subscribe(), say, hear).await;
         info!("the connection of the balancer at {peer} has ended: {why}");
+        self.facts.send_modify(|facts| facts.privacy.disconnected(number));
         self.balancers.send_modify(|balancers| balancers.disconnected(number, self.clock.now().moment));
     }
 }

@@ -15,6 +15,7 @@ mod leaving;
 mod lifecycle;
 mod own_tor;
 mod port;
+mod privacy;
 mod secret_file;
 mod target_check;
 mod targets;

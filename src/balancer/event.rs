@@ -123,6 +123,10 @@ pub enum ServiceEvent {
         backend: Named,
         standing: Standing,
     },
+    /// Every backend that joins is to be told this.
+    Privacy {
+        is_private: bool,
+    },
 }
 
 /// Why a round of uploads was made.

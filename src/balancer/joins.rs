@@ -11,6 +11,8 @@ pub(super) struct Joins {
     pub change: Change,
     /// Those that are not pending.
     pub standings: BTreeMap<OnionAddress, (Named, Standing)>,
+    /// Whether the service is private, as last reported.
+    pub privacy: Option<bool>,
 }
 
 /// The change that the next selection will publish.

@@ -219,7 +219,9 @@ impl<'a> ServiceBackends<'a> {
             return Some(ServiceCondition::NoBackends);
         }
         if !has_active_backend(self.service) {
-            let is_starting = |backend: &WantedBackend| backend.join_state() == Some(JoinState::Starting);
+            let is_starting = |backend: &WantedBackend| {
+                matches!(backend.join_state(), Some(JoinState::Starting | JoinState::Undecided))
+            };
             let is_any_starting = self.service.backends.iter().any(is_starting);
             return Some(if is_any_starting {
                 ServiceCondition::BackendsStarting

@@ -22,6 +22,40 @@ pub struct Joined {
     pub state: JoinState,
     /// The latest of each of its descriptors.
     pub uploads: Vec<ConfirmedUpload>,
+    /// `None` if it has only one.
+    pub frontends: Option<Frontends>,
+}
+
+/// What a backend with several frontends has been told of them by their balancers. These names are part of the join
+/// protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frontends {
+    Public,
+    Private,
+    /// A visitor of a public one could ask the application for a private one.
+    Mixed,
+    /// It has not been told of each, so they may be mixed.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Joined {
+    /// One that is leaving is unlisted anyway, and waits to hear of that.
+    pub fn is_mixed(&self) -> bool {
+        self.frontends == Some(Frontends::Mixed)
+            && !matches!(self.state, JoinState::Leaving | JoinState::Left)
+    }
+
+    /// It could be listed, and may be mixed without knowing it. That is so too just after a service has become public.
+    pub fn is_undecided(&self, is_service_private: bool) -> bool {
+        let is_in_doubt = match self.frontends {
+            Some(Frontends::Unknown) => true,
+            Some(Frontends::Private) => !is_service_private,
+            Some(Frontends::Public | Frontends::Mixed) | None => false,
+        };
+        is_in_doubt && matches!(self.state, JoinState::Ready | JoinState::Unwell(_) | JoinState::Lost)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +69,8 @@ pub enum JoinState {
     Left,
     /// Its connection is gone, and the fault does not seem to be on our side.
     Lost,
+    /// It has yet to learn that its frontends are all public or all private.
+    Undecided,
 }
 
 /// Why a backend is unwell. These names are part of the join protocol.

@@ -40,7 +40,7 @@ pub use discover::{AddressSource, Discover, JOIN_PORT};
 pub use discover_setting::parse_dns;
 pub use files::{KeyFiles, MAX_SECRET, MAX_TEXT, ReadError, decode_text, is_litter, read_file, read_secret};
 pub use http_check::{Host, HttpCheck, Quoting, StatusSet};
-pub use joined::{Ailment, ConfirmedUpload, JoinState, Joined, Origin, Standing};
+pub use joined::{Ailment, ConfirmedUpload, Frontends, JoinState, Joined, Origin, Standing};
 pub use list::parse_list;
 pub use overrides::{
     BackendOverrides, OVERRIDE_WEIGHTS, Overrides, OverridesError, OverridesLocation, ServiceOverrides,

@@ -126,8 +126,18 @@ fn bar_shared_backends(services: &mut [WantedService]) {
         (service.audience.clients().is_some(), service.backends.iter().map(|backend| backend.address))
     }));
     for service in services {
-        let addresses = service.backends.iter().map(|backend| backend.address);
-        service.barred = addresses.filter(|address| shared.contains(address)).collect();
+        // One that has joined also knows of the services of other balancers.
+        let is_barred = |backend: &&WantedBackend| {
+            shared.contains(&backend.address) || backend.joined().is_some_and(|joined| joined.is_mixed())
+        };
+        service.barred = service.backends.iter().filter(is_barred).map(|backend| backend.address).collect();
+        for backend in &mut service.backends {
+            if let Origin::Joined(joined) | Origin::ListedAndJoined(joined) = &mut backend.origin
+                && joined.is_undecided(service.audience.clients().is_some())
+            {
+                Arc::make_mut(joined).state = JoinState::Undecided;
+            }
+        }
     }
 }
 

@@ -180,7 +180,10 @@ impl WantedBackend {
     }
 
     pub fn is_coming_or_going(&self) -> bool {
-        matches!(self.join_state(), Some(JoinState::Starting | JoinState::Leaving | JoinState::Left))
+        matches!(
+            self.join_state(),
+            Some(JoinState::Starting | JoinState::Undecided | JoinState::Leaving | JoinState::Left)
+        )
     }
 
     /// One that is coming or going has drained itself, whatever the operator has set.

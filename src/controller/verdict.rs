@@ -135,7 +135,7 @@ impl Evidence<'_> {
 
 fn has_failed(backend: &BackendSnapshot) -> bool {
     match backend.join {
-        Some(JoinState::Starting | JoinState::Leaving | JoinState::Left) => false,
+        Some(JoinState::Starting | JoinState::Undecided | JoinState::Leaving | JoinState::Left) => false,
         Some(JoinState::Unwell(_) | JoinState::Lost) => true,
         Some(JoinState::Ready) | None => {
             matches!(backend.status.state(), BackendState::Unhealthy | BackendState::Stale)

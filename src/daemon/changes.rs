@@ -16,7 +16,7 @@ pub(super) fn log(old: &WantedState, new: &WantedState) {
     for service in new_services {
         match earlier.remove(&service.key.address()) {
             Some(before) => log_service(before, service),
-            None => info!("service {}: starting (backends: {})", service.frontend(), service.backends.len()),
+            None => log_new_service(service),
         }
     }
     for service in earlier.values() {
@@ -33,6 +33,20 @@ fn changed_services<'a>(
         let is_shared = other.services.get(position).is_some_and(|theirs| Arc::ptr_eq(service, theirs));
         (!is_shared).then_some(service.as_ref())
     })
+}
+
+fn log_new_service(service: &WantedService) {
+    let frontend = service.frontend();
+    info!("service {frontend}: starting (backends: {})", service.backends.len());
+    for backend in &service.backends {
+        if let Some(state) = backend.join_state().filter(|state| is_trouble(*state)) {
+            warn!("service {frontend}: backend {} {}", backend.named(), join_words(state));
+        }
+    }
+}
+
+fn is_trouble(state: JoinState) -> bool {
+    matches!(state, JoinState::Unwell(_) | JoinState::Lost | JoinState::Undecided)
 }
 
 fn log_service(old: &WantedService, new: &WantedService) {
@@ -58,7 +72,7 @@ fn log_service(old: &WantedService, new: &WantedService) {
         }
         match backend.join_state() {
             state if state == before.and_then(WantedBackend::join_state) => {}
-            Some(state @ (JoinState::Unwell(_) | JoinState::Lost)) => {
+            Some(state) if is_trouble(state) => {
                 warn!("service {frontend}: backend {} {}", backend.named(), join_words(state));
             }
             Some(state) => info!("service {frontend}: backend {} {}", backend.named(), join_words(state)),

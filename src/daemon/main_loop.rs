@@ -146,8 +146,8 @@ impl Daemon<'_> {
     fn perform(&mut self, action: Action) {
         match (action, &self.tor) {
             (Action::Report(event), _) => {
-                if let Event::Service(frontend, ServiceEvent::Standing { backend, standing }) = &event {
-                    self.tell_backend(frontend.address, backend.address, *standing);
+                if let Event::Service(frontend, event) = &event {
+                    self.tell_backends(frontend.address, event);
                 }
                 log::event(&event);
                 self.metrics.count(&event);
@@ -171,11 +171,19 @@ impl Daemon<'_> {
         }
     }
 
-    fn tell_backend(&self, frontend: OnionAddress, backend: OnionAddress, standing: Standing) {
-        self.standings.send_modify(|standings| match standing {
-            Standing::Pending => _ = standings.remove(&(frontend, backend)),
-            _ => _ = standings.insert((frontend, backend), standing),
-        });
+    fn tell_backends(&self, frontend: OnionAddress, event: &ServiceEvent) {
+        match *event {
+            ServiceEvent::Standing { ref backend, standing } => {
+                self.standings.send_modify(|all| match standing {
+                    Standing::Pending => _ = all.of_backends.remove(&(frontend, backend.address)),
+                    _ => _ = all.of_backends.insert((frontend, backend.address), standing),
+                })
+            }
+            ServiceEvent::Privacy { is_private } => {
+                self.standings.send_modify(|all| _ = all.privacy.insert(frontend, is_private));
+            }
+            _ => {}
+        }
     }
 
     fn tell_observer(&self, change: Change) {
@@ -235,7 +243,8 @@ impl Daemon<'_> {
             self.standings.send_modify(|standings| {
                 let is_wanted =
                     |frontend| wanted.services.iter().any(|service| service.key.address() == frontend);
-                standings.retain(|(frontend, _), _| is_wanted(*frontend));
+                standings.of_backends.retain(|(frontend, _), _| is_wanted(*frontend));
+                standings.privacy.retain(|frontend, _| is_wanted(*frontend));
             });
             self.digest = Digest::of(&wanted);
             self.wanted = wanted;

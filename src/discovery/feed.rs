@@ -29,8 +29,20 @@ pub struct Feed {
     pub standings: watch::Sender<Standings>,
 }
 
-/// What the backends that have joined are to be told, by frontend and backend. A pending one has no entry.
-pub type Standings = BTreeMap<(OnionAddress, OnionAddress), Standing>;
+/// What the backends that have joined are to be told.
+#[derive(Default)]
+pub struct Standings {
+    /// By frontend and backend. A pending one has no entry.
+    pub of_backends: BTreeMap<(OnionAddress, OnionAddress), Standing>,
+    /// Whether each frontend is private, once that is known.
+    pub privacy: BTreeMap<OnionAddress, bool>,
+}
+
+impl Standings {
+    pub fn get(&self, frontend_and_backend: &(OnionAddress, OnionAddress)) -> Option<&Standing> {
+        self.of_backends.get(frontend_and_backend)
+    }
+}
 
 /// What a provider with connections of its own needs of the daemon.
 #[derive(Clone)]

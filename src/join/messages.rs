@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::config::{Ailment, ConfirmedUpload, JoinState, Joined, Standing, clean_name};
+use crate::config::{Ailment, ConfirmedUpload, Frontends, JoinState, Joined, Standing, clean_name};
 use crate::crypto::{BlindedId, OnionAddress, RelayId};
 use crate::encoding;
 use crate::guards::Guards;
@@ -59,6 +59,8 @@ pub struct Announcement {
     pub state: State,
     #[serde(serialize_with = "write_uploads", deserialize_with = "read_uploads")]
     pub uploads: Vec<ConfirmedUpload>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frontends: Option<Frontends>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +76,9 @@ pub enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub standing: Standing,
+    /// Of its service. It is `None` until the balancer knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private: Option<bool>,
 }
 
 /// A message of either side. A backend adds its guards until a balancer has them, and they are empty if its tor has yet
@@ -87,14 +92,14 @@ pub struct WithGuards<T> {
 }
 
 impl From<Announcement> for Joined {
-    fn from(Announcement { state, uploads }: Announcement) -> Self {
+    fn from(Announcement { state, uploads, frontends }: Announcement) -> Self {
         let state = match state {
             State::Starting => JoinState::Starting,
             State::Ready => JoinState::Ready,
             State::Unwell(ailment) => JoinState::Unwell(ailment),
             State::Leaving => JoinState::Leaving,
         };
-        Self { state, uploads }
+        Self { state, uploads, frontends }
     }
 }
 

@@ -169,7 +169,9 @@ fn service_level(event: &ServiceEvent) -> Level {
         ServiceEvent::Upload { .. } | ServiceEvent::Published { reason: UploadReason::Renewal, .. } => {
             Level::Debug
         }
-        ServiceEvent::Standing { standing: Standing::Pending, .. } => Level::Debug,
+        ServiceEvent::Standing { standing: Standing::Pending, .. } | ServiceEvent::Privacy { .. } => {
+            Level::Debug
+        }
         ServiceEvent::Published { .. } | ServiceEvent::Standing { .. } => Level::Info,
         ServiceEvent::UploadsFailing { .. } => Level::Warning,
         ServiceEvent::ConditionBegan(condition) => condition_level(condition),

@@ -120,8 +120,10 @@ fn write_backends(f: &mut Formatter<'_>, instances: &[Instance]) -> fmt::Result 
             Descriptor::Absent { .. } => ("-".to_owned(), "-".to_owned()),
         };
         let address = Printable(&instance.onion_address).to_string();
-        let drained_by_itself =
-            instance.join.as_deref().filter(|join| matches!(*join, "starting" | "leaving" | "left"));
+        let drained_by_itself = instance
+            .join
+            .as_deref()
+            .filter(|join| matches!(*join, "starting" | "undecided" | "leaving" | "left"));
         let state = Printable(drained_by_itself.unwrap_or(&instance.state)).to_string();
         let row = format!(
             "  {:width$}  {address:.14}...onion  {style}{state:9}{style:#}  {points:>6}  {age:>6}  {:6}  {:5.1}%  {}",

@@ -112,6 +112,12 @@ pub fn service_event_words(event: &ServiceEvent) -> String {
         ),
         ServiceEvent::ConditionBegan(condition) => condition_words(condition),
         ServiceEvent::Reachability(answer) => reachability_words(*answer),
+        ServiceEvent::Privacy { is_private } => {
+            format!(
+                "backends that join are told that it is {}",
+                if *is_private { "private" } else { "public" }
+            )
+        }
         ServiceEvent::Standing { backend, standing } => match standing {
             Standing::Pending => format!("backend {backend} has nothing confirmed"),
             Standing::Accepted => format!("the HSDirs have confirmed that backend {backend} has joined"),
@@ -315,6 +321,11 @@ pub fn join_words(state: JoinState) -> String {
         JoinState::Starting => "is starting, and its tor has yet to publish".to_owned(),
         JoinState::Ready => "is ready".to_owned(),
         JoinState::Unwell(ailment) => format!("is unwell: {ailment}"),
+        JoinState::Undecided => {
+            "serves several frontends, and has yet to hear from a balancer of each whether that is private; give \
+             each of those services a `discover` that finds it"
+                .to_owned()
+        }
         JoinState::Leaving => "is leaving".to_owned(),
         JoinState::Left => "has left".to_owned(),
         JoinState::Lost => "has lost its join connection".to_owned(),
@@ -326,6 +337,7 @@ pub fn join_name(state: JoinState) -> &'static str {
         JoinState::Starting => "starting",
         JoinState::Ready => "ready",
         JoinState::Unwell(_) => "unwell",
+        JoinState::Undecided => "undecided",
         JoinState::Leaving => "leaving",
         JoinState::Left => "left",
         JoinState::Lost => "lost",

@@ -235,3 +235,48 @@ pub fn a_hung_tor_is_reported_and_replaced(network: &Network) {
     member.process.await_log("is unwell: its tor does not answer", 1, 30);
     member.process.await_log("is ready", 2, 400);
 }
+
+pub fn a_backend_of_a_public_and_a_private_site_is_listed_by_neither_balancer(network: &Network) {
+    let keys = [(); 2].map(|()| KeyFile::new(KeyFormat::Pem));
+    let fleet = Fleet::new(keys[0].address);
+    let app = web::App::new("web");
+    let member = fleet.start(network, 1, app.port, &["--frontend", &keys[1].address.to_string()]);
+    let client_keys = network.folder("keys");
+    let start_balancer = |key: &KeyFile| {
+        let tor = network.start("balancer", "");
+        let install = Install::new(&[(key, &[])]);
+        fleet.discover(&install, member.ip);
+        let daemon = install.start(&tor.socket());
+        (install, daemon, tor)
+    };
+    let make_private = |install: &Install, name: &str| {
+        assert_eq!(install.run(&["client-key", name, "--output", client_keys.to_str().unwrap()]).0, 0);
+        let client = std::fs::read_to_string(client_keys.join(format!("{name}.auth"))).unwrap();
+        install.write("members/client.auth", &client);
+        install.set("authorized-clients: members");
+    };
+    let await_page = |torrc: &str, key: &KeyFile| {
+        wait_until("the page", 400, || visit(&network.client_with(torrc), key.address).page.is_ok());
+    };
+
+    let (first, _first_daemon, _first_tor) = start_balancer(&keys[0]);
+    wait_until("it to wait for the other", 400, || status_of(&first, member.address)["join"] == "undecided");
+    let (second, _second_daemon, _second_tor) = start_balancer(&keys[1]);
+    await_page("", &keys[0]);
+
+    make_private(&second, "second");
+    let stranger = network.client();
+    wait_until("the public site to list nothing", 180, || {
+        stranger.descriptor(&keys[0].address).listing.points.is_empty()
+    });
+    assert!(web::visit(stranger.socks_port(), &keys[0].address.to_string()).is_err());
+    for install in [&first, &second] {
+        assert!(install.run(&["status"]).1.contains("serves both a public and a private service"));
+    }
+    assert_eq!(member.http.code("/readyz"), 503);
+
+    make_private(&first, "first");
+    for key in &keys {
+        await_page(&format!("ClientOnionAuthDir {}", client_keys.display()), key);
+    }
+}

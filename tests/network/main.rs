@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         joining::every_backend_is_replaced_and_no_visit_fails_or_takes_20_s,
         joining::a_backend_that_fails_is_soon_unlisted_and_comes_back,
         joining::the_limit_or_a_second_signal_ends_the_wait,
+        joining::a_backend_of_a_public_and_a_private_site_is_listed_by_neither_balancer,
         joining::a_hung_tor_is_reported_and_replaced,
         joining::a_leaving_backend_waits_for_each_balancer_and_finishes_a_download,
         deploys::the_rolling_deploy_script_loses_no_new_and_no_returning_visitor,

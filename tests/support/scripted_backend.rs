@@ -30,6 +30,7 @@ pub struct State {
     pub hellos: Vec<Value>,
     pub open_connections: usize,
     pub last_report: Value,
+    pub was_told_public: bool,
     ended_connections: usize,
     has_stopped: bool,
 }
@@ -46,6 +47,7 @@ impl ScriptedBackend {
             hellos: Vec::new(),
             open_connections: 0,
             last_report: Value::Null,
+            was_told_public: false,
             ended_connections: 0,
             has_stopped: false,
         }));
@@ -116,7 +118,9 @@ fn converse(stream: TcpStream, state: &Arc<Mutex<State>>) {
     let shared = state.clone();
     let listener = spawn(move || {
         while let Some(report) = input.hear() {
-            shared.lock().unwrap().last_report = report;
+            let mut state = shared.lock().unwrap();
+            state.was_told_public |= report["private"] == false;
+            state.last_report = report;
         }
     });
     while !listener.is_finished() && !lock().has_stopped && number >= lock().ended_connections {

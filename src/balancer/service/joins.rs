@@ -7,11 +7,11 @@ use super::Service;
 use crate::balancer::context::Context;
 use crate::balancer::event::ServiceEvent;
 use crate::balancer::joins::Change;
-use crate::balancer::phase::Phase;
+use crate::balancer::phase::{InheritedState, Phase};
 use crate::balancer::selection::ServiceBackends;
 use crate::balancer::service_backend::ServiceBackend;
 use crate::balancer::status::BackendState;
-use crate::config::{JoinState, Standing, WantedBackend, WantedService};
+use crate::config::{JoinState, Publicity, Standing, WantedBackend, WantedService};
 use crate::time::Moment;
 
 /// How long a change waits for backends that are about to be ready.
@@ -58,8 +58,23 @@ impl Service {
         self.wanted.backends.iter().any(|backend| backend.joined().is_some())
     }
 
-    /// Reports each standing that has changed.
+    /// Settings that say nothing do not make a service public before it is known how it was published.
+    fn update_privacy(&mut self, cx: &mut Context) {
+        let is_private = self.wanted.audience.clients().is_some();
+        let is_known = is_private
+            || self.wanted.publicity == Publicity::Declared
+            || self.inheritance.state() != InheritedState::BeingFetched;
+        if self.wanted.discover.is_some()
+            && is_known
+            && self.joins.privacy.replace(is_private) != Some(is_private)
+        {
+            self.report(ServiceEvent::Privacy { is_private }, cx);
+        }
+    }
+
+    /// Reports whatever has changed of what the backends are to be told.
     pub fn update_standings(&mut self, backends: ServiceBackends<'_>, cx: &mut Context) {
+        self.update_privacy(cx);
         if self.joins.standings.is_empty() && !self.has_joined_backend() {
             return;
         }

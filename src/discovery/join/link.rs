@@ -64,8 +64,9 @@ impl Dialer {
         let report = |guards: &Option<Guards>| {
             let standings = self.standings.borrow();
             let standing = proven.get().and_then(|&backend| standings.get(&(self.hello.frontend, backend)));
+            let private = standings.privacy.get(&self.hello.frontend).copied();
             WithGuards {
-                message: Report { standing: standing.copied().unwrap_or_default() },
+                message: Report { standing: standing.copied().unwrap_or_default(), private },
                 guards: guards.clone(),
             }
         };

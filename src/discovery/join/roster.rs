@@ -192,7 +192,7 @@ impl Roster {
 
 impl Member {
     fn end_as(&mut self, state: JoinState) {
-        self.joined = Arc::new(Joined { state, uploads: Vec::new() });
+        self.joined = Arc::new(Joined { state, uploads: Vec::new(), frontends: self.joined.frontends });
     }
 }
 

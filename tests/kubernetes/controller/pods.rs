@@ -93,7 +93,9 @@ impl JoinPort {
             return;
         };
         let secrets = watch::Sender::new(self.secrets);
-        let say = |state: &State| prover.attest(Announcement { state: *state, uploads: Vec::new() });
+        let say = |state: &State| {
+            prover.attest(Announcement { state: *state, uploads: Vec::new(), frontends: None })
+        };
         channel.converse(secrets.subscribe(), states, say, |_: Report| Ok(())).await;
     }
 }

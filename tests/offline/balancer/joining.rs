@@ -15,7 +15,8 @@ fn announce(world: &mut World, index: usize, state: JoinState) {
     let blinded = world.hsdirs.blind(address, world.current_period());
     let hsdirs = world.view().current_ring().store_set(&blinded)[..3].to_vec();
     let id = world.backends[index].recent_descriptors[0].revision;
-    let joined = Arc::new(Joined { state, uploads: vec![ConfirmedUpload { id, blinded, hsdirs }] });
+    let joined =
+        Arc::new(Joined { state, uploads: vec![ConfirmedUpload { id, blinded, hsdirs }], frontends: None });
     world.edit(|service| service.backends[index].origin = Origin::Joined(joined));
 }
 

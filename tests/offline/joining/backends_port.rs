@@ -30,12 +30,16 @@ impl Rig {
     }
 
     fn serving(frontend: OnionAddress) -> Self {
+        Self::with_flags(frontend, &[])
+    }
+
+    fn with_flags(frontend: OnionAddress, flags: &[&str]) -> Self {
         let fleet = Fleet::new(frontend);
         let machine = Install::empty();
         machine.write("bin/tor", "#!/bin/sh\nwhile read -r _; do :; done\n");
         fs::set_permissions(machine.path("bin/tor"), Permissions::from_mode(0o755)).unwrap();
         let mut command = machine.command();
-        command.env("PATH", machine.path("bin")).args(["backend", "--port", "80=8080"]);
+        command.env("PATH", machine.path("bin")).args(["backend", "--port", "80=8080"]).args(flags);
         Self { member: fleet.start_as(machine, command, 1), fleet }
     }
 
@@ -84,6 +88,47 @@ fn it_proves_its_address_and_keeps_saying_its_state() {
     }
     assert_eq!(rig.member.http.request("GET", "/readyz"), (503, "its tor has yet to publish\n".to_owned()));
     assert_eq!(rig.member.http.code("/healthz"), 200);
+}
+
+#[test]
+fn with_several_frontends_it_says_what_their_balancers_have_told_it() {
+    let [first, second] = [1_000, 1_001].map(|number| identity(number).address());
+    let rig = Rig::with_flags(first, &["--frontend", &second.to_string()]);
+    let open = |frontend: OnionAddress| {
+        let hello = json!({"version": 1, "frontend": frontend.to_string(), "balancer": 7});
+        Dialled::to(rig.address()).open(&rig.fleet.secret, &hello).unwrap().0
+    };
+    let tell = |words: &mut [(&mut Wire, Value)], expected: &str| {
+        wait_until(expected, 30, || {
+            for (wire, private) in words.iter_mut() {
+                wire.say(&json!({"standing": "pending", "private": private})).unwrap();
+            }
+            words[0].0.hear().unwrap()["frontends"] == expected
+        });
+    };
+    let (mut one, mut other, mut replica) = (open(first), open(second), open(second));
+    tell(&mut [(&mut one, json!(false)), (&mut other, json!(null)), (&mut replica, json!(null))], "unknown");
+    tell(&mut [(&mut one, json!(false)), (&mut other, json!(false)), (&mut replica, json!(null))], "public");
+    tell(&mut [(&mut one, json!(false)), (&mut other, json!(true)), (&mut replica, json!(false))], "mixed");
+    rig.member.process.await_log("it serves a public and a private frontend", 1, 30);
+    replica.close();
+    rig.member.process.await_log("has ended", 1, 30);
+    other.say(&json!({"standing": "pending", "private": true})).unwrap();
+    other.close();
+    rig.member.process.await_log("has ended", 2, 30);
+    assert_eq!(open(first).hear().unwrap()["frontends"], "mixed", "a balancer that is away still counts");
+    tell(&mut [(&mut one, json!(true))], "private");
+}
+
+#[test]
+fn one_frontend_is_never_mixed_with_itself() {
+    let frontend = identity(1_000).address();
+    let rig = Rig::with_flags(frontend, &["--frontend", &frontend.to_string()]);
+    let mut replicas = [rig.join(), rig.join()];
+    for (wire, private) in replicas.iter_mut().zip([true, false]) {
+        wire.say(&json!({"standing": "pending", "private": private})).unwrap();
+    }
+    assert_eq!(replicas[0].hear().unwrap()["frontends"], Value::Null);
 }
 
 #[test]

@@ -159,6 +159,62 @@ fn what_is_published_stays_until_a_backend_with_a_proof_is_ready() {
     scene.await_only(&[1]);
 }
 
+/// The backend is under `instances` too, and is the only one, so nothing else would replace the descriptor.
+#[test]
+fn a_backend_with_several_frontends_is_listed_only_while_they_are_known_to_be_alike() {
+    let (scene, fleet) = scene_with(1, 1, Fleet::ip(0));
+    let address = scene.backends[0].address();
+    let joining = backend(&scene, &fleet, 0);
+    let announce = |frontends: &str| {
+        joining.state().announcement = Some(json!({"state": "ready", "uploads": [], "frontends": frontends}));
+    };
+    let status = || scene.install.run(&["status"]).1;
+    announce("unknown");
+    let daemon = scene.start();
+    wait_until("the word that it is public", 30, || joining.state().last_report["private"] == false);
+    assert_eq!(status_of(&scene.install, address)["join"], "undecided");
+    daemon.await_log("has yet to hear from a balancer of each", 1, 30);
+    assert_eq!(scene.tor.count("+HSPOST"), 0);
+
+    announce("public");
+    scene.await_published();
+    // It has yet to hear that this service is public.
+    announce("private");
+    wait_until("it to be held back", 30, || status_of(&scene.install, address)["join"] == "undecided");
+    announce("public");
+    wait_until("it to be up", 30, || scene.install.states() == "up");
+
+    announce("mixed");
+    scene.await_only(&[]);
+    assert!(status().contains("serves both a public and a private service"), "{}", status());
+    drop(joining);
+    daemon.await_log("has lost its join connection", 1, 30);
+    assert!(status().contains("serves both a public and a private service"), "{}", status());
+    scene.await_only(&[]);
+}
+
+#[test]
+fn a_service_that_has_lost_its_clients_is_never_said_to_be_public() {
+    let (scene, fleet) = scene_with(1, 0, Fleet::ip(0));
+    assert_eq!(scene.install.run(&["client-key", "editor", "--output", "members"]).0, 0);
+    std::fs::remove_file(scene.install.path("members/editor.auth_private")).unwrap();
+    scene.install.set("authorized-clients: members");
+    let joining = backend(&scene, &fleet, 0);
+    let daemon = scene.start();
+    joining.await_standing("accepted");
+    assert_eq!(joining.state().last_report["private"], true);
+    drop(daemon);
+
+    scene.install.edit("  authorized-clients: members\n", "");
+    std::fs::remove_dir_all(scene.install.path("members")).unwrap();
+    wait_until("its connection to end", 30, || joining.state().open_connections == 0);
+    joining.state().last_report = json!(null);
+    let _daemon = scene.start();
+    wait_until("its word", 30, || !joining.state().last_report["private"].is_null());
+    assert_eq!(joining.state().last_report["private"], true);
+    assert!(!joining.state().was_told_public);
+}
+
 #[test]
 fn an_unwell_backend_is_unlisted_with_its_own_reason_even_one_of_a_later_release() {
     let (scene, fleet) = scene_with(2, 1, Fleet::ip(1));

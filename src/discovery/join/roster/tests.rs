@@ -50,7 +50,7 @@ impl Run {
             self.second += 1;
             let now = self.now();
             for (&number, &state) in &self.speaking {
-                let announcement = Announcement { state, uploads: Vec::new() };
+                let announcement = Announcement { state, uploads: Vec::new(), frontends: None };
                 self.roster.heard(address(number), identity(number), announcement, now);
             }
             self.roster.judge(now);
@@ -168,7 +168,7 @@ fn an_address_may_be_missing_for_ten_seconds_and_for_ever_if_no_named_one_answer
 fn a_backend_with_two_addresses_counts_once_and_by_the_one_that_works() {
     let mut run = Run::steady(&[1]);
     run.name(&[1, 2]);
-    let announcement = Announcement { state: State::Ready, uploads: Vec::new() };
+    let announcement = Announcement { state: State::Ready, uploads: Vec::new(), frontends: None };
     run.roster.heard(address(2), identity(1), announcement, run.now());
     run.fail(2, JoinError::Silent);
     run.pass(10);
