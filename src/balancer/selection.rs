@@ -216,7 +216,7 @@ impl<'a> ServiceBackends<'a> {
             return Some(ServiceCondition::Withdrawn);
         }
         if self.service.backends.is_empty() {
-            return Some(ServiceCondition::NoBackends);
+            return self.service.barred.is_empty().then_some(ServiceCondition::NoBackends);
         }
         if !has_active_backend(self.service) {
             let is_starting = |backend: &WantedBackend| {

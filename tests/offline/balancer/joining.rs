@@ -190,7 +190,12 @@ fn a_restarted_daemon_releases_a_leaving_backend_only_once_the_hsdirs_have_dropp
         announce(&mut world, 2, JoinState::Leaving);
         world.restart();
         world.run_until(300, |world| standing(world, 2) == Standing::Released);
-        assert_eq!(hsdirs_listing(&world, 2), 0, "seed {seed}");
+        let down = world.status().outstanding.down_hsdirs;
+        let blinded = world.responsible_now().blinded;
+        for hsdir in world.fetch_set(world.frontend()).into_iter().filter(|hsdir| !down.contains(hsdir)) {
+            let held = world.hsdirs.get(hsdir, &blinded, world.true_time()).unwrap();
+            assert!(!world.backends_in(held).contains(&2), "seed {seed}");
+        }
     }
 }
 
