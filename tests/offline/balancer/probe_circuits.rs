@@ -249,3 +249,21 @@ fn with_fall_1_the_first_silent_probe_decides() {
     world.run_until(31, |world| health(world, 1).is_failing);
     assert_eq!(world.noticed("ChecksImpossible"), 0);
 }
+
+#[test]
+fn one_probe_that_could_not_be_made_does_not_keep_a_silent_backend_listed() {
+    let mut world = World::steady(2);
+    let [interval, timeout] = [1, 3].map(std::time::Duration::from_secs);
+    let rule = HealthCheck { interval, timeout, fall: 1, ..HealthCheck::new(Via::Tor) };
+    world.stop_backend(0);
+    world.edit(|service| service.health_check = Some(Arc::new(rule)));
+    world.run(2);
+    let silent = world.backends[0].address();
+    let id = world.probes.iter().rfind(|record| record.probe.id.backend == silent).unwrap().probe.id;
+    world.tell(onionbraid::balancer::Input::Probed {
+        id,
+        result: Err(ProbeFailure::NotMade(Obstacle::Paused)),
+    });
+    world.run_until(3, |world| health(world, 0).is_blind);
+    world.run_until(15, |world| world.listed() == [0, 3]);
+}

@@ -116,8 +116,9 @@ impl HealthChecks {
             check.obstruct(Obstacle::TorSlow);
             return self.end_probe_if_over(id, cx);
         }
-        // A fetch cuts pending introductions short, so it is best over before the probe that decides.
-        let has_failed = check.verdict.failures_in_a_row() > 0;
+        // A fetch cuts pending introductions short, so it is best over before the probe that decides. After a
+        // probe that could not be made, those that it cuts do not count, so one in each probe would prevent any verdict.
+        let has_failed = check.verdict.failures_in_a_row() > 0 || check.verdict.health.is_blind;
         if let Some(probe) = check.probe.as_mut().filter(|probe| !probe.is_first && !has_failed) {
             let is_half_over = now.since(probe.started) >= check.rule.timeout / 2;
             if is_half_over && !probe.has_asked_for_lookup {
