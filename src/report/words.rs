@@ -178,7 +178,8 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
             format!("backend {backend} gets {share}% of new visitors where its weight asks for {target}%; {cure}")
         }
         ServiceCondition::NoClients => {
-            "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder"
+            "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder that \
+             `authorized-clients` names"
                 .to_owned()
         }
         ServiceCondition::Closed(secrecy) => {
