@@ -1,4 +1,4 @@
-//! The cost of each operation, beside that of the cryptography in it.
+//! The cost of each operation.
 
 mod common;
 #[path = "../tests/support/mod.rs"]
@@ -12,12 +12,8 @@ use onionbraid::directory::NetworkKind;
 use support::synthetic::{self, Relays};
 
 fn operations(criterion: &mut Criterion) {
-    for Case { name, mut ours, floor } in cases::all() {
-        let mut group = criterion.benchmark_group(name);
-        group.bench_function("onionbraid", |bencher| bencher.iter(&mut ours));
-        if let Some(mut floor) = floor {
-            group.bench_function("floor", |bencher| bencher.iter(&mut floor));
-        }
+    for Case { name, mut ours } in cases::all() {
+        criterion.bench_function(name, |bencher| bencher.iter(&mut ours));
     }
 }
 

@@ -55,7 +55,7 @@ need() {
 
 need_rust() {
     have cargo || die "cargo is not on PATH; install Rust 1.95 or later from https://rustup.rs"
-    have cc || die "Rust needs a linker; install the package 'build-essential' and run this again"
+    have cc || die "the build needs a C compiler; install the package 'build-essential' and run this again"
 }
 
 # The reference for the compatibility tests, in a virtual environment of its own.

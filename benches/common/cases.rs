@@ -1,4 +1,4 @@
-//! Each operation, and its floor.
+//! Each operation that is timed.
 
 use std::hint::black_box;
 
@@ -7,7 +7,6 @@ use onionbraid::descriptor::{Audience, DescriptorReader, Listing};
 use onionbraid::directory::{Directory, NetworkKind, identity_in};
 use onionbraid::time::UnixTime;
 
-use super::floors::{self, Floor};
 use crate::support::recorded::Sample;
 use crate::support::synthetic::{self, Relay, Relays};
 
@@ -19,12 +18,11 @@ pub type Work = Box<dyn FnMut()>;
 pub struct Case {
     pub name: &'static str,
     pub ours: Work,
-    pub floor: Option<Work>,
 }
 
 impl Case {
-    fn new(name: &'static str, ours: impl FnMut() + 'static, floor: impl FnMut() + 'static) -> Self {
-        Self { name, ours: Box::new(ours), floor: Some(Box::new(floor)) }
+    fn new(name: &'static str, ours: impl FnMut() + 'static) -> Self {
+        Self { name, ours: Box::new(ours) }
     }
 }
 
@@ -35,9 +33,8 @@ pub fn all() -> [Case; 5] {
 fn verify() -> Case {
     let Sample { address, period, fetched, text } = Sample::named("plain");
     let reader = DescriptorReader::new(&address, period);
-    let mut floor = Floor::new(3, text.len());
     let ours = move || assert_eq!(reader.verify(black_box(&text), fetched).unwrap().listing.points.len(), 3);
-    Case::new("verify", ours, move || floor.verify())
+    Case::new("verify", ours)
 }
 
 fn refetch() -> Case {
@@ -46,7 +43,7 @@ fn refetch() -> Case {
     let ours = move || {
         assert!(held.is_repeated_by(black_box(&sample.text)) && black_box(sample.fetched) <= held.expires)
     };
-    Case { name: "refetch", ours: Box::new(ours), floor: None }
+    Case::new("refetch", ours)
 }
 
 pub fn listing(points: u64) -> Listing {
@@ -65,15 +62,13 @@ pub fn build_anew(key: &FrontendKey, listing: &Listing) -> Vec<u8> {
 fn build() -> Case {
     let key = synthetic::key(1);
     let listing = listing(16);
-    let mut floor = Floor::new(16, build_anew(&key, &listing).len());
-    Case::new("build", move || _ = black_box(build_anew(&key, &listing)), move || floor.build())
+    Case::new("build", move || _ = black_box(build_anew(&key, &listing)))
 }
 
 /// Each time, a minute has passed and one of eight backends has two new points.
 fn rebuild() -> Case {
     let key = synthetic::key(1);
     let mut listing = listing(16);
-    let mut floor = Floor::new(16, build_anew(&key, &listing).len());
     let signer = synthetic::signer(&key, Audience::Everyone, PERIOD, NOW, &mut rand::rng());
     let mut counter = key.revision_counter();
     let mut seconds = 0;
@@ -84,7 +79,7 @@ fn rebuild() -> Case {
         signer.keep_only(listing.points.iter());
         black_box(signer.build(&listing, counter.at(seconds), &mut rand::rng()));
     };
-    Case::new("rebuild", ours, move || floor.rebuild(4))
+    Case::new("rebuild", ours)
 }
 
 /// Two directories of the live size, which differ in every fiftieth relay.
@@ -115,7 +110,6 @@ fn consensus() -> Case {
         Vec::from_iter(changed.map(|(own, _)| own.clone()))
     });
     let texts = sides.each_ref().map(Relays::consensus);
-    let new_count = new_hsdirs[0].len();
     synthetic::update(&mut directory, &texts[0], sides[0].hsdir_microdescs());
     let ours = move || {
         turn = 1 - turn;
@@ -124,5 +118,5 @@ fn consensus() -> Case {
         learn_of_relays(&mut directory, &new_hsdirs[turn]);
         assert_eq!(directory.view(NetworkKind::Public).unwrap().current_ring().len(), 4500);
     };
-    Case::new("consensus", ours, move || floors::consensus(new_count))
+    Case::new("consensus", ours)
 }

@@ -4,7 +4,6 @@
 #![allow(dead_code)]
 
 pub mod cases;
-pub mod floors;
 pub mod observer;
 pub mod real_backlog;
 pub mod stage;

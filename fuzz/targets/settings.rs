@@ -12,7 +12,7 @@ use onionbraid_fuzz::{identity, rng};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("key"), onionbraid::crypto::generate_pem(&mut rng()).as_bytes())
+    std::fs::write(folder.path().join("key"), onionbraid::config::key_file::generate_pem(&mut rng()).as_bytes())
         .unwrap();
     folder
 });

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use tracing::warn;
 
+use crate::config::key_file::{generate_tors_file, is_tors_file, with_new_nonce_prefix};
 use crate::config::read_secret;
-use crate::crypto::{IdentityKey, OnionAddress, generate_tors_file, is_tors_file, with_new_nonce_prefix};
+use crate::crypto::{IdentityKey, OnionAddress};
 use crate::discovery::IdentityFile;
 use crate::save::{Existing, save};
 

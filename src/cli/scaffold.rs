@@ -10,8 +10,9 @@ use zeroize::Zeroizing;
 
 use super::args::read_identity_key;
 use super::package;
+use crate::config::key_file::generate_pem;
 use crate::config::{AddressSource, JOIN_PORT, parse_dns, read_secret};
-use crate::crypto::{ClientId, IdentityKey, JoinSecrets, OnionAddress, generate_pem};
+use crate::crypto::{ClientId, IdentityKey, JoinSecrets, OnionAddress};
 use crate::save::{Existing, save};
 
 /// Everything that `init` has been asked to write.

@@ -4,13 +4,14 @@ use std::path::Path;
 
 use super::files::KeyFiles;
 use super::instance::{Context, parse_instances};
+use super::key_file::KeyFileError;
 use super::parsed::Candidate;
 use super::plain_list::{content, parse_plain_list, starts_with_address};
 use super::problems::{ConfigError, Warnings};
 use super::schema::{Instance, KeyedList, ListFile};
 use super::scope::Scope;
 use super::yaml::{Document, Value};
-use crate::crypto::{IdentityKey, KeyFileError, OnionAddress};
+use crate::crypto::{IdentityKey, OnionAddress};
 
 /// The result may hold an address twice.
 pub fn parse_list(

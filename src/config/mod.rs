@@ -17,6 +17,7 @@ mod health_check;
 mod http_check;
 mod instance;
 mod joined;
+pub mod key_file;
 mod list;
 mod overrides;
 mod parsed;

@@ -15,7 +15,8 @@ use super::options::Options;
 use super::record::Record;
 use super::tenure::Tenure;
 use super::world::{Owner, Ownership, World};
-use crate::crypto::{JoinSecrets, generate_pem};
+use crate::config::key_file::generate_pem;
+use crate::crypto::JoinSecrets;
 
 pub enum Write {
     /// Unlike an apply, this fails if the Secret exists, however stale our view is.

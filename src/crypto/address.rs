@@ -5,14 +5,12 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-use curve25519_dalek::Scalar;
 use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
 use curve25519_dalek::traits::IsIdentity;
 use data_encoding::BASE32_NOPAD;
 use ed25519_dalek::VerifyingKey;
 use rand::{CryptoRng, RngExt};
 
-use super::curve::multiply_public;
 use super::descriptor_key::DescriptorKey;
 use super::primitives::sha3;
 
@@ -26,6 +24,12 @@ impl OnionAddress {
     /// `key` must be a non-zero multiple of the base point.
     pub(super) fn from_verifying_key(key: &VerifyingKey) -> Self {
         Self(key.to_bytes())
+    }
+
+    /// `None` unless it is a point of prime order. Blinding reduces its factor modulo that order.
+    pub fn from_public_key(key: [u8; 32]) -> Option<Self> {
+        let point = CompressedEdwardsY(key).decompress()?;
+        (!point.is_identity() && point.is_torsion_free()).then_some(Self(key))
     }
 
     /// A valid address that belongs to nobody.
@@ -74,12 +78,7 @@ impl FromStr for OnionAddress {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
-        let key = Self::key_of(text)?;
-        // Blinding reduces its factor modulo the group order, which is exact only without torsion.
-        match CompressedEdwardsY(key).decompress() {
-            Some(point) if !point.is_identity() && has_prime_order(point) => Ok(Self(key)),
-            _ => Err(AddressError::NotAKey),
-        }
+        Self::from_public_key(Self::key_of(text)?).ok_or(AddressError::NotAKey)
     }
 }
 
@@ -127,12 +126,6 @@ pub enum AddressError {
     Checksum,
     #[error("it does not hold a usable public key")]
     NotAKey,
-}
-
-/// As dalek's `is_torsion_free`, but in variable time, which is faster.
-fn has_prime_order(point: EdwardsPoint) -> bool {
-    let order_less_one = -Scalar::ONE;
-    multiply_public(&point, &order_less_one) == -point
 }
 
 fn checksum(key: &[u8; 32]) -> [u8; 2] {

@@ -1,10 +1,10 @@
 //! The public half of key blinding (rend-spec, appendix A.2): what anyone can derive from an address.
 
+use curve25519_dalek::EdwardsPoint;
 use curve25519_dalek::scalar::{Scalar, clamp_integer};
 use ed25519_dalek::VerifyingKey;
 
 use super::address::OnionAddress;
-use super::curve::multiply_public;
 use super::primitives::sha3;
 
 /// The span for which one blinded key holds.
@@ -51,7 +51,11 @@ impl OnionAddress {
     }
 
     pub fn blinded_verifier(&self, period: TimePeriod) -> BlindedVerifier {
-        BlindedVerifier::new(multiply_public(&self.point(), &self.blinding_factor(period)).into())
+        // All of this is public, and it is dalek's fastest way to multiply a single point.
+        let factor = self.blinding_factor(period);
+        BlindedVerifier::new(
+            EdwardsPoint::vartime_double_scalar_mul_basepoint(&factor, &self.point(), &Scalar::ZERO).into(),
+        )
     }
 
     pub fn subcredential(&self, blinded: &BlindedId) -> Subcredential {

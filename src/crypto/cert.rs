@@ -3,19 +3,29 @@
 use ed25519_dalek::{Signature, VerifyingKey};
 
 use super::blinding::BlindedVerifier;
+use super::curve::sound_ed25519;
 use super::descriptor_key::{DescriptorKey, DescriptorVerifier};
 use super::keys::BlindedKey;
-use super::signatures::SignatureChecker;
 use crate::time::UnixTime;
 
 /// A certificate as we issue it, with the one extension that tor writes.
 pub type SignedCert = [u8; LENGTH];
 
-/// What a certificate that has been checked vouches for.
+/// What a certificate vouches for. Only a check of its signature makes one.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Certificate<Subject> {
-    pub subject: Subject,
-    pub expires: UnixTime,
+    subject: Subject,
+    expires: UnixTime,
+}
+
+impl<Subject> Certificate<Subject> {
+    pub fn subject(&self) -> &Subject {
+        &self.subject
+    }
+
+    pub fn expires(&self) -> UnixTime {
+        self.expires
+    }
 }
 
 /// The certificates of an introduction point, both signed by the descriptor signing key.
@@ -33,14 +43,9 @@ impl BlindedKey {
 }
 
 impl BlindedVerifier {
-    pub fn check(
-        &self,
-        bytes: &[u8],
-        now: UnixTime,
-        checker: &mut SignatureChecker,
-    ) -> Result<Certificate<DescriptorVerifier>, CertError> {
-        let Certificate { subject, expires } = check(&self.key, SIGNING_KEY_KIND, bytes, now, checker)?;
-        let key = VerifyingKey::from_bytes(&subject).map_err(|_| CertError::Malformed)?;
+    pub fn check(&self, bytes: &[u8], now: UnixTime) -> Result<Certificate<DescriptorVerifier>, CertError> {
+        let Certificate { subject, expires } = check(&self.key, SIGNING_KEY_KIND, bytes, now)?;
+        let key = sound_ed25519(&subject).ok_or(CertError::Malformed)?;
         Ok(Certificate { subject: DescriptorVerifier(key), expires })
     }
 }
@@ -58,9 +63,8 @@ impl DescriptorVerifier {
         kind: CertKind,
         bytes: &[u8],
         now: UnixTime,
-        checker: &mut SignatureChecker,
     ) -> Result<Certificate<[u8; 32]>, CertError> {
-        check(&self.0, kind as u8, bytes, now, checker)
+        check(&self.0, kind as u8, bytes, now)
     }
 }
 
@@ -69,18 +73,14 @@ fn check(
     kind: u8,
     bytes: &[u8],
     now: UnixTime,
-    checker: &mut SignatureChecker,
 ) -> Result<Certificate<[u8; 32]>, CertError> {
     let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
-    let fields = Fields::parse(signed).ok_or(CertError::Malformed)?;
+    signer.verify_strict(signed, &Signature::from_bytes(signature)).map_err(|_| CertError::BadSignature)?;
+    let fields = Fields::parse(signed)
+        .filter(|fields| fields.signer == signer.as_bytes())
+        .ok_or(CertError::Malformed)?;
     if fields.kind != kind {
         return Err(CertError::WrongKind);
-    }
-    if fields.signer != signer.as_bytes() {
-        return Err(CertError::WrongSigner);
-    }
-    if !checker.accepts(signer, &[signed], signature) {
-        return Err(CertError::BadSignature);
     }
     if now > fields.expires {
         return Err(CertError::Expired(fields.expires));
@@ -94,9 +94,7 @@ pub enum CertError {
     Malformed,
     #[error("is of the wrong type")]
     WrongKind,
-    #[error("is from another key")]
-    WrongSigner,
-    #[error("has a bad signature")]
+    #[error("is not signed by the right key")]
     BadSignature,
     #[error("expired at {0} UTC")]
     Expired(UnixTime),
@@ -167,7 +165,10 @@ const AFFECTS_VALIDATION: u8 = 1;
 
 #[cfg(test)]
 mod tests {
+    use curve25519_dalek::constants::EIGHT_TORSION;
+    use curve25519_dalek::{EdwardsPoint, Scalar};
     use rand::SeedableRng;
+    use sha2::{Digest, Sha512};
 
     use super::*;
 
@@ -178,37 +179,19 @@ mod tests {
         (key, verifier, cert)
     }
 
-    /// Beside a good one, so that it is in a batch.
-    fn check(
-        verifier: &DescriptorVerifier,
-        kind: CertKind,
-        bytes: &[u8],
-        now: UnixTime,
-    ) -> Result<Certificate<[u8; 32]>, CertError> {
-        let (_, _, good) = setup();
-        let [of_good, result] = SignatureChecker::batched(|checker| {
-            [
-                verifier.check(CertKind::AuthKey, &good, UnixTime(0), checker),
-                verifier.check(kind, bytes, now, checker),
-            ]
-        });
-        assert!(of_good.is_ok());
-        result
-    }
-
     #[test]
     fn holds_for_its_kind_until_the_hour_is_over() {
         let (_, verifier, cert) = setup();
         let expires = UnixTime(7200);
         assert_eq!(
-            check(&verifier, CertKind::AuthKey, &cert, expires),
+            verifier.check(CertKind::AuthKey, &cert, expires),
             Ok(Certificate { subject: [9; 32], expires })
         );
         assert_eq!(
-            check(&verifier, CertKind::AuthKey, &cert, UnixTime(7201)),
+            verifier.check(CertKind::AuthKey, &cert, UnixTime(7201)),
             Err(CertError::Expired(expires))
         );
-        assert_eq!(check(&verifier, CertKind::EncKey, &cert, expires), Err(CertError::WrongKind));
+        assert_eq!(verifier.check(CertKind::EncKey, &cert, expires), Err(CertError::WrongKind));
     }
 
     #[test]
@@ -217,8 +200,26 @@ mod tests {
         for index in 0..LENGTH {
             let mut changed = cert;
             changed[index] ^= 1;
-            assert!(check(&verifier, CertKind::AuthKey, &changed, UnixTime(0)).is_err());
-            assert!(check(&verifier, CertKind::AuthKey, &cert[..index], UnixTime(0)).is_err());
+            assert!(verifier.check(CertKind::AuthKey, &changed, UnixTime(0)).is_err());
+            assert!(verifier.check(CertKind::AuthKey, &cert[..index], UnixTime(0)).is_err());
+        }
+    }
+
+    /// tor compares the bytes of `R`, and so refuses one that is off by a point of small order.
+    #[test]
+    fn a_signature_that_only_a_batch_would_pass_is_refused() {
+        let (secret, nonce) = (Scalar::from(5_u8), Scalar::from(7_u8));
+        let key = VerifyingKey::from(EdwardsPoint::mul_base(&secret));
+        let body = body(key.as_bytes(), CertKind::AuthKey as u8, &[9; 32], UnixTime(3600));
+        for (index, torsion) in EIGHT_TORSION.iter().enumerate() {
+            let r = (EdwardsPoint::mul_base(&nonce) + torsion).compress().0;
+            let hash = Sha512::digest([&r, key.as_bytes(), &body[..]].concat());
+            let s = nonce + Scalar::from_bytes_mod_order_wide(&hash.into()) * secret;
+            let cert = [&body[..], &r, s.as_bytes()].concat();
+            assert_eq!(
+                DescriptorVerifier(key).check(CertKind::AuthKey, &cert, UnixTime(0)).is_ok(),
+                index == 0
+            );
         }
     }
 
@@ -229,7 +230,7 @@ mod tests {
             let mut body = [&cert[..76], extra].concat();
             body[39] = count;
             body.extend(key.sign(&body));
-            check(&verifier, CertKind::AuthKey, &body, UnixTime(0)).is_ok()
+            verifier.check(CertKind::AuthKey, &body, UnixTime(0)).is_ok()
         };
         assert!(accepts(2, &[0, 1, 77, 0, 0]), "an unknown extension is harmless");
         assert!(!accepts(2, &[0, 1, 77, 1, 0]), "unless it affects validation");

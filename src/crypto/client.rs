@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use aws_lc_rs::agreement::{PrivateKey, UnparsedPublicKey, X25519, agree};
 use ctr::cipher::{KeyIvInit, StreamCipher};
+use curve25519_dalek::MontgomeryPoint;
 use data_encoding::{BASE32_NOPAD, Encoding};
 use rand::{CryptoRng, RngExt};
 use shake::{ExtendableOutput, Shake256, Update, XofReader};
@@ -12,6 +12,7 @@ use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::blinding::Subcredential;
+use super::curve::is_sound_x25519;
 use super::primitives::{Aes256Ctr, sha3};
 use crate::encoding;
 
@@ -27,7 +28,7 @@ pub struct ClientKey(Zeroizing<[u8; 32]>);
 pub struct Cookie(pub(super) Zeroizing<[u8; 16]>);
 
 /// The service's half of the exchange with each client (`KS_hss_desc_enc`).
-pub struct EphemeralKey(PrivateKey);
+pub struct EphemeralKey(Zeroizing<[u8; 32]>);
 
 /// The fields of an `auth-client` line.
 #[derive(Clone, Copy)]
@@ -61,8 +62,7 @@ impl ClientId {
             [_, b"descriptor", b"x25519", _] => return Err(ClientFileError::IsSecret),
             _ => return Err(ClientFileError::NotPublicForm),
         };
-        // With such a key the shared secret is zero, whatever ours is.
-        if *exchange(&x25519_key(&[1; 32]), &key) == [0; 32] {
+        if !is_sound_x25519(&key) {
             return Err(ClientFileError::LowOrder);
         }
         Ok(Self(*key))
@@ -99,7 +99,7 @@ impl ClientKey {
     }
 
     pub fn id(&self) -> ClientId {
-        ClientId(public_key(&x25519_key(&self.0)))
+        ClientId(public_key(&self.0))
     }
 
     /// Returns `None` if no line is meant for this client.
@@ -109,7 +109,7 @@ impl ClientKey {
         subcredential: &Subcredential,
         lines: &[ClientLine],
     ) -> Option<Cookie> {
-        let keys = LineKeys::derive(subcredential, &exchange(&x25519_key(&self.0), ephemeral));
+        let keys = LineKeys::derive(subcredential, &exchange(&self.0, ephemeral));
         let line = lines.iter().find(|line| line.id.ct_eq(&keys.client_id).into())?;
         Some(Cookie(apply_cipher(&keys.cookie_key, &line.iv, &line.encrypted_cookie)))
     }
@@ -129,7 +129,7 @@ impl fmt::Debug for ClientKey {
 
 impl EphemeralKey {
     pub fn generate(rng: &mut impl CryptoRng) -> Self {
-        Self(x25519_key(&Zeroizing::new(rng.random())))
+        Self(Zeroizing::new(rng.random()))
     }
 
     pub fn public(&self) -> [u8; 32] {
@@ -168,20 +168,12 @@ impl ClientLine {
     }
 }
 
-fn public_key(secret: &PrivateKey) -> [u8; 32] {
-    let public = secret.compute_public_key().expect("every X25519 key has a public half");
-    public.as_ref().try_into().expect("an X25519 public key has 32 bytes")
+fn public_key(secret: &[u8; 32]) -> [u8; 32] {
+    MontgomeryPoint::mul_base_clamped(*secret).0
 }
 
-/// All zero if `public` is of low order.
-fn exchange(secret: &PrivateKey, public: &[u8; 32]) -> Zeroizing<[u8; 32]> {
-    let public = UnparsedPublicKey::new(&X25519, public);
-    let copy = |shared: &[u8]| shared.try_into().map(Zeroizing::new).map_err(drop);
-    agree(secret, public, (), copy).unwrap_or_default()
-}
-
-fn x25519_key(secret: &[u8; 32]) -> PrivateKey {
-    PrivateKey::from_private_key(&X25519, secret).expect("any 32 bytes are an X25519 key")
+fn exchange(secret: &[u8; 32], public: &[u8; 32]) -> Zeroizing<[u8; 32]> {
+    Zeroizing::new(MontgomeryPoint(*public).mul_clamped(*secret).0)
 }
 
 /// The specification's `CLIENT-ID` and `COOKIE-KEY`.

@@ -19,7 +19,6 @@ use super::descriptor_key::DescriptorKey;
 use super::keys::{IdentityKey, KeyPair};
 use super::period_key::PeriodKey;
 use super::primitives::sha3;
-use super::signatures::SignatureChecker;
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
 
@@ -226,10 +225,9 @@ impl DelegatedPeriod {
             cert: encoding::decode_array(cert)?,
             tors_counter_key: matches!(format, Format::Two { .. }).then_some(secret),
         };
-        let checker = &mut SignatureChecker::one_by_one();
-        let certified =
-            delegated.blinded.verifier()?.check(&delegated.cert, UnixTime(0), checker).ok()?.subject;
-        let certifies_seed = certified.0.to_bytes() == DescriptorKey::from_seed(&delegated.seed).public();
+        let cert = delegated.blinded.verifier()?.check(&delegated.cert, UnixTime(0)).ok()?;
+        let certifies_seed =
+            cert.subject().0.to_bytes() == DescriptorKey::from_seed(&delegated.seed).public();
         certifies_seed.then_some(delegated)
     }
 }
@@ -291,10 +289,9 @@ mod tests {
         for number in 16_903..=16_905 {
             let PeriodKey { blinded, cert, .. } = get(number, 1440, UnixTime(0)).unwrap();
             assert_eq!(blinded, key.blind(TimePeriod { number, minutes: 1440 }).id());
-            let checker = &mut SignatureChecker::one_by_one();
             let blinded = blinded.verifier().unwrap();
-            assert!(blinded.check(&cert, PUBLIC.end_of(number), checker).is_ok());
-            assert!(blinded.check(&cert, UnixTime(delegation.runs_out.0 + 1), checker).is_err());
+            assert!(blinded.check(&cert, PUBLIC.end_of(number)).is_ok());
+            assert!(blinded.check(&cert, UnixTime(delegation.runs_out.0 + 1)).is_err());
         }
         assert!(get(16_906, 1440, UnixTime(0)).is_none() && get(16_904, 8, UnixTime(0)).is_none());
         assert!(get(16_905, 1440, delegation.runs_out).is_none());
@@ -330,7 +327,7 @@ mod tests {
     #[test]
     fn each_period_has_a_signing_key_of_its_own_which_the_identity_key_does_not_renew() {
         let key = IdentityKey::from_seed(&[1; 32]);
-        let delegation = FrontendKey::from_file_bytes(text(&key).as_bytes()).unwrap();
+        let delegation = FrontendKey::Delegation(Delegation::from_file_bytes(text(&key).as_bytes()).unwrap());
         let now = PUBLIC.end_of(16_902);
         let [first, second] = [16_903, 16_904].map(|number| {
             delegation.for_period(TimePeriod { number, minutes: 1440 }, now, &mut rand::rng()).unwrap()

@@ -1,17 +1,11 @@
 //! The descriptor signing key, which makes nearly all of the daemon's signatures.
 
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-use ed25519_dalek::VerifyingKey;
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
-use super::signatures::SignatureChecker;
-
-/// The short-lived key that signs a descriptor and the certificates inside it (`KS_hs_desc_sign`).
-///
-/// AWS-LC signs in half of dalek's time, and wipes the key on drop. It takes a key only as a seed, which a blinded
-/// key and the key in tor's file do not have, so those are left to dalek.
-pub struct DescriptorKey(Ed25519KeyPair);
+/// The short-lived key that signs a descriptor and the certificates inside it (`KS_hs_desc_sign`). It is wiped on drop.
+pub struct DescriptorKey(SigningKey);
 
 impl DescriptorKey {
     pub fn generate(rng: &mut impl CryptoRng) -> Self {
@@ -21,15 +15,15 @@ impl DescriptorKey {
     }
 
     pub(super) fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed"))
+        Self(SigningKey::from_bytes(seed))
     }
 
     pub(super) fn public(&self) -> [u8; 32] {
-        self.0.public_key().as_ref().try_into().expect("an Ed25519 public key has 32 bytes")
+        self.0.verifying_key().to_bytes()
     }
 
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message).as_ref().try_into().expect("an Ed25519 signature has 64 bytes")
+        self.0.sign(message).to_bytes()
     }
 }
 
@@ -37,13 +31,7 @@ impl DescriptorKey {
 pub struct DescriptorVerifier(pub(super) VerifyingKey);
 
 impl DescriptorVerifier {
-    /// `message` comes in parts, which are joined. A batched `checker` gives its real verdict only at the end.
-    pub fn has_signed(
-        &self,
-        message: &[&[u8]],
-        signature: &[u8; 64],
-        checker: &mut SignatureChecker,
-    ) -> bool {
-        checker.accepts(&self.0, message, signature)
+    pub fn has_signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        self.0.verify_strict(message, &Signature::from_bytes(signature)).is_ok()
     }
 }

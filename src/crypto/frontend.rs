@@ -6,8 +6,7 @@ use subtle::ConstantTimeEq;
 use super::address::OnionAddress;
 use super::blinding::TimePeriod;
 use super::counter::{CounterKind, RevisionCounter};
-use super::delegation::{Delegation, DelegationError};
-use super::keyfile::KeyFileError;
+use super::delegation::Delegation;
 use super::keys::{IdentityKey, Weakness};
 use super::period_key::PeriodKey;
 use crate::time::UnixTime;
@@ -18,22 +17,7 @@ pub enum FrontendKey {
     Delegation(Delegation),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FrontendKeyError {
-    #[error(transparent)]
-    Identity(#[from] KeyFileError),
-    #[error(transparent)]
-    Delegation(#[from] DelegationError),
-}
-
 impl FrontendKey {
-    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, FrontendKeyError> {
-        if Delegation::is_in(bytes) {
-            return Ok(Self::Delegation(Delegation::from_file_bytes(bytes)?));
-        }
-        Ok(IdentityKey::from_file_bytes(bytes)?.into())
-    }
-
     pub fn address(&self) -> OnionAddress {
         match self {
             Self::Identity(key) => key.address(),

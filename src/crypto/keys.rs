@@ -203,7 +203,6 @@ mod tests {
     use rand::SeedableRng;
 
     use super::super::blinding::factor_from_hash;
-    use super::super::descriptor_key::DescriptorKey;
     use super::*;
 
     // From tor's test_hs_common.c (test_blinding_basics).
@@ -274,17 +273,6 @@ mod tests {
         let blinded = key.blind(PERIOD);
         let released = sha3(&[b"onionbraid period secret", &blinded.0.secret.hash_prefix, &blinded.id().0]);
         assert_eq!(*key.for_period(PERIOD, crate::time::UnixTime(0), rng).shared_secret, released);
-    }
-
-    #[test]
-    fn a_descriptor_key_signs_as_dalek_does() {
-        let key = DescriptorKey::from_seed(&SEED);
-        let daleks = KeyPair::from_seed(&SEED);
-        assert_eq!(&key.public(), daleks.public());
-        for length in (0..=300).chain([50_000]) {
-            let message = vec![length as u8; length];
-            assert_eq!(key.sign(&message), sign_as_tor(&daleks, &message));
-        }
     }
 
     #[test]

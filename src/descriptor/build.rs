@@ -17,7 +17,7 @@ use super::point::{IntroPoint, PointCerts};
 use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use crate::crypto::{
     BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, FrontendKey, Layer, LayerSecret,
-    OnionAddress, PeriodKey, SignatureChecker, Subcredential,
+    OnionAddress, PeriodKey, Subcredential,
 };
 use crate::encoding;
 use crate::time::UnixTime;
@@ -193,20 +193,18 @@ impl DescriptorSigner {
         now: UnixTime,
     ) -> Result<ServedDescriptor, DescriptorError> {
         let reader = self.reader();
-        SignatureChecker::batched(|checker| {
-            let mut outer = reader.verify_outer(text, now, checker)?;
-            let revision = outer.revision;
-            let unread = ServedDescriptor { revision, listing: None, is_restricted: false, marks: None };
-            if known == Some(revision) {
-                return Ok(unread);
-            }
-            let Ok(middle) = reader.decrypt_middle(&mut outer) else { return Ok(unread) };
-            let marks = Some(Marks::new(&self.key, middle.ephemeral_key, &middle.clients));
-            let is_restricted =
-                self.secret(revision).decrypt(Layer::Inner(None), &mut middle.message.clone()).is_err();
-            let listing = reader.decrypt_inner(outer, middle, now, checker).ok().map(|inner| inner.listing);
-            Ok(ServedDescriptor { revision, listing, is_restricted, marks })
-        })
+        let mut outer = reader.verify_outer(text, now)?;
+        let revision = outer.revision;
+        let unread = ServedDescriptor { revision, listing: None, is_restricted: false, marks: None };
+        if known == Some(revision) {
+            return Ok(unread);
+        }
+        let Ok(middle) = reader.decrypt_middle(&mut outer) else { return Ok(unread) };
+        let marks = Some(Marks::new(&self.key, middle.ephemeral_key, &middle.clients));
+        let is_restricted =
+            self.secret(revision).decrypt(Layer::Inner(None), &mut middle.message.clone()).is_err();
+        let listing = reader.decrypt_inner(outer, middle, now).ok().map(|inner| inner.listing);
+        Ok(ServedDescriptor { revision, listing, is_restricted, marks })
     }
 
     /// Puts the middle and outer layers around any text, as if it were an inner layer.

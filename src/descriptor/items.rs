@@ -6,8 +6,6 @@ use crate::encoding::{self, take_line, take_word, words};
 /// A keyword line, with the block that follows it.
 pub(super) struct Item<'a> {
     pub keyword: &'a [u8],
-    /// Where the keyword line starts in the layer's text.
-    pub offset: usize,
     /// The rest of the line.
     arguments: &'a [u8],
     block: Option<Block<'a>>,
@@ -39,21 +37,25 @@ impl<'a> Item<'a> {
 }
 
 pub(super) fn parse(mut text: &[u8]) -> Result<Vec<Item<'_>>, DescriptorError> {
-    let length = text.len();
-    let mut items = Vec::with_capacity(USUAL_ITEMS);
-    let mut base64 = Vec::with_capacity(length);
+    let mut items = Vec::new();
     while !text.is_empty() {
-        let offset = length - text.len();
         let mut line = take_line(&mut text);
         let Some(keyword) = take_word(&mut line) else { continue };
         let block = if text.starts_with(BEGIN) {
-            Some(take_block(&mut text, &mut base64).ok_or(DescriptorError::BrokenBlock)?)
+            Some(take_block(&mut text).ok_or(DescriptorError::BrokenBlock)?)
         } else {
             None
         };
-        items.push(Item { keyword, offset, arguments: line, block });
+        items.push(Item { keyword, arguments: line, block });
     }
     Ok(items)
+}
+
+/// The certificate under the first line that is just `keyword`. Nothing else of the text is looked at.
+pub(super) fn find_cert(text: &[u8], keyword: &str) -> Option<Vec<u8>> {
+    let line = format!("\n{keyword}\n");
+    let mut rest = &text[memchr::memmem::find(text, line.as_bytes())? + line.len()..];
+    take_block(&mut rest).filter(|block| block.label == CERT_LABEL.as_bytes()).map(|block| block.bytes)
 }
 
 /// Reads the item that must occur exactly once.
@@ -65,11 +67,9 @@ pub(super) fn one<'i, 'a, T>(
     optional(items, keyword)?.and_then(read).ok_or(DescriptorError::Field(keyword))
 }
 
-/// Takes the encrypted layer out of the item that must occur exactly once.
-pub(super) fn into_message(items: Vec<Item<'_>>, keyword: &'static str) -> Result<Vec<u8>, DescriptorError> {
-    one(&items, keyword, |item| item.block(MESSAGE_LABEL))?;
-    let block = items.into_iter().find(|item| item.is(keyword)).and_then(|item| item.block);
-    block.map(|block| block.bytes).ok_or(DescriptorError::Field(keyword))
+/// The encrypted layer in the item that must occur exactly once.
+pub(super) fn message(items: &[Item<'_>], keyword: &'static str) -> Result<Vec<u8>, DescriptorError> {
+    one(items, keyword, |item| item.block(MESSAGE_LABEL)).map(Vec::from)
 }
 
 /// The item that may occur at most once.
@@ -114,45 +114,22 @@ pub(super) fn write(out: &mut Vec<u8>, parts: &[&str]) {
     }
 }
 
-/// `base64` is only room to work in, which the blocks of a layer share.
-fn take_block<'a>(text: &mut &'a [u8], base64: &mut Vec<u8>) -> Option<Block<'a>> {
+fn take_block<'a>(text: &mut &'a [u8]) -> Option<Block<'a>> {
     let label = take_line(text).strip_prefix(BEGIN)?.strip_suffix(DASHES)?;
-    let (body, rest) = text.split_at(memchr::memchr(b'-', text)?);
+    let (mut body, rest) = text.split_at(memchr::memchr(b'-', text)?);
     *text = rest;
     if take_line(text).strip_prefix(b"-----END ")?.strip_suffix(DASHES)? != label {
         return None;
     }
-    join_lines(body, base64);
-    Some(Block { label, bytes: encoding::decode(base64)? })
-}
-
-/// Lines may have any length. tor makes all but the last one full, and those are quick to find and to copy.
-fn join_lines(mut body: &[u8], joined: &mut Vec<u8>) {
-    joined.clear();
+    let mut base64 = Vec::with_capacity(body.len());
     while !body.is_empty() {
-        match take_full_line(&mut body) {
-            Some(line) => joined.extend_from_slice(line),
-            None => joined.extend_from_slice(take_line(&mut body)),
-        }
+        base64.extend_from_slice(take_line(&mut body));
     }
-}
-
-fn take_full_line<'a>(body: &mut &'a [u8]) -> Option<&'a [u8; LINE_LENGTH]> {
-    let (line, rest) = body.split_first_chunk()?;
-    let rest = rest.strip_prefix(b"\n")?;
-    // Unlike `contains`, this has no early exit, and so compiles to a few vector instructions.
-    let spans_lines = line.iter().fold(false, |found, &byte| found | (byte == b'\n'));
-    if spans_lines {
-        return None;
-    }
-    *body = rest;
-    Some(line)
+    Some(Block { label, bytes: encoding::decode(&base64)? })
 }
 
 pub(super) const CERT_LABEL: &str = "ED25519 CERT";
 pub(super) const MESSAGE_LABEL: &str = "MESSAGE";
-/// Enough for each layer of a public descriptor with three points.
-const USUAL_ITEMS: usize = 24;
 const LINE_LENGTH: usize = 64;
 const BEGIN: &[u8] = b"-----BEGIN ";
 const DASHES: &[u8] = b"-----";

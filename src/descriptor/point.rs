@@ -3,8 +3,8 @@
 use super::error::DescriptorError;
 use super::items::{self, CERT_LABEL, Item, write, write_block};
 use crate::crypto::{
-    CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignatureChecker, SignedCert, is_ed25519_form_of,
-    is_ed25519_key, x25519_as_ed25519,
+    CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignedCert, is_sound_ed25519, is_sound_x25519,
+    x25519_as_ed25519,
 };
 use crate::encoding;
 use crate::time::UnixTime;
@@ -46,12 +46,11 @@ impl IntroPoint {
     ///
     /// tor skips a faulty point, but Arti rejects the whole descriptor for it. So all that we pass on is checked
     /// here by Arti's rules too: the framing of the link specifiers, and that both of the backend's keys are on the
-    /// curve.
+    /// curve. No key may be of small order either.
     pub(super) fn parse(
         items: &[Item<'_>],
         signer: &DescriptorVerifier,
         now: UnixTime,
-        checker: &mut SignatureChecker,
     ) -> Result<(Self, UnixTime), DescriptorError> {
         // Only the backend's RSA key could certify such a point for our signing key.
         if items.iter().any(|item| item.is("legacy-key")) {
@@ -63,26 +62,23 @@ impl IntroPoint {
         })?;
         let onion_key = ntor_key(items, "onion-key")?;
         let enc_key = ntor_key(items, "enc-key")?;
-        let mut certified = |keyword, kind| {
+        let certified = |keyword, kind| {
             let bytes = items::one(items, keyword, |item| item.block(CERT_LABEL))?;
-            signer
-                .check(kind, bytes, now, checker)
-                .map_err(|error| DescriptorError::Certificate(keyword, error))
+            signer.check(kind, bytes, now).map_err(|error| DescriptorError::Certificate(keyword, error))
         };
         let auth = certified("auth-key", CertKind::AuthKey)?;
         let enc = certified("enc-key-cert", CertKind::EncKey)?;
-        let auth_key = auth.subject;
-        if !is_ed25519_key(&auth_key) {
+        let auth_key = *auth.subject();
+        if !is_sound_ed25519(&auth_key) {
             return Err(DescriptorError::Field("auth-key"));
         }
+        if !is_sound_x25519(&onion_key) {
+            return Err(DescriptorError::Field("onion-key"));
+        }
         // Arti compares the certified key with `enc-key`. tor does not, and stem certifies another.
-        let enc_key_edwards = if is_ed25519_form_of(&enc.subject, &enc_key) {
-            enc.subject
-        } else {
-            x25519_as_ed25519(&enc_key).ok_or(DescriptorError::Field("enc-key"))?
-        };
+        let enc_key_edwards = x25519_as_ed25519(&enc_key).ok_or(DescriptorError::Field("enc-key"))?;
         let point = Self { auth_key, relay, link_specifiers, onion_key, enc_key, enc_key_edwards };
-        Ok((point, auth.expires.min(enc.expires)))
+        Ok((point, auth.expires().min(enc.expires())))
     }
 
     /// Appends the point's lines.
@@ -124,6 +120,7 @@ fn reachable_relay(bytes: &[u8]) -> Option<RelayId> {
         let (data, after) = body.split_at_checked(length.into())?;
         rest = after;
         match (kind, length) {
+            (RSA_ID | ED25519_ID, _) if data.iter().all(|byte| *byte == 0) => return None,
             (IPV4, 6) => has_ipv4 = true,
             // A second identity could get round the rule of one point per relay.
             (RSA_ID, _) if relay.is_none() => relay = Some(RelayId(data.try_into().ok()?)),
@@ -153,6 +150,8 @@ mod tests {
         let relay = |parts: &[&[u8]]| reachable_relay(&[&[parts.len() as u8][..], &parts.concat()].concat());
         assert_eq!(relay(&[ipv4, id, &[99, 1, 0]]), Some(RelayId([7; 20])));
         assert_eq!(relay(&[ipv4]), None);
+        assert_eq!(relay(&[ipv4, &[&[2, 20][..], &[0; 20]].concat()]), None);
+        assert_eq!(relay(&[ipv4, id, &[&[3, 32][..], &[0; 32]].concat()]), None);
         assert_eq!(relay(&[id]), None);
         assert_eq!(relay(&[ipv4, id, id]), None);
         assert_eq!(relay(&[ipv4, id, &[3, 1, 0]]), None);

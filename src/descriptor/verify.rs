@@ -1,4 +1,4 @@
-//! Reads a descriptor layer by layer. It checks a layer's MAC before it looks inside, and all signatures at the end.
+//! Reads a descriptor layer by layer. It checks each signature and each MAC before it looks at what they cover.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::listing::Listing;
 use super::point::IntroPoint;
 use crate::crypto::{
     BlindedId, BlindedVerifier, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer,
-    LayerSecret, OnionAddress, SignatureChecker, Subcredential, TimePeriod,
+    LayerSecret, OnionAddress, Subcredential, TimePeriod,
 };
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
@@ -30,7 +30,7 @@ pub(super) enum Access {
     Cookie(Cookie),
 }
 
-/// A descriptor as an HSDir sees it. Inside [`SignatureChecker::batched`], its signatures are not yet verified.
+/// A descriptor as an HSDir sees it. Only [`DescriptorReader::verify_outer`] makes one.
 pub(super) struct OuterLayer {
     pub revision: u64,
     cert: Certificate<DescriptorVerifier>,
@@ -55,41 +55,31 @@ impl DescriptorReader {
     /// Checks every signature, certificate and MAC. As in tor's client, a faulty introduction point is left
     /// out, and any other fault rejects the whole.
     pub fn verify(&self, text: &[u8], now: UnixTime) -> Result<Descriptor, DescriptorError> {
-        SignatureChecker::batched(|checker| {
-            let mut outer = self.verify_outer(text, now, checker)?;
-            let middle = self.decrypt_middle(&mut outer)?;
-            self.decrypt_inner(outer, middle, now, checker)
-        })
+        let mut outer = self.verify_outer(text, now)?;
+        let middle = self.decrypt_middle(&mut outer)?;
+        self.decrypt_inner(outer, middle, now)
     }
 
-    pub(super) fn verify_outer(
-        &self,
-        text: &[u8],
-        now: UnixTime,
-        checker: &mut SignatureChecker,
-    ) -> Result<OuterLayer, DescriptorError> {
-        let outer = layer_items(text, "hs-descriptor")?;
-        items::one(&outer, "hs-descriptor", |item| item.arg(0).filter(|version| version == b"3"))?;
-        items::one(&outer, "descriptor-lifetime", |item| number::<u32>(item.arg(0)?).filter(|&m| m <= 720))?;
-        let revision = items::one(&outer, "revision-counter", |item| number(item.arg(0)?))?;
-        let cert = items::one(&outer, SIGNING_CERT, |item| item.block(CERT_LABEL))?;
+    pub(super) fn verify_outer(&self, text: &[u8], now: UnixTime) -> Result<OuterLayer, DescriptorError> {
+        let cert = items::find_cert(text, SIGNING_CERT).ok_or(DescriptorError::Field(SIGNING_CERT))?;
         let cert = self
             .blinded
-            .check(cert, now, checker)
+            .check(&cert, now)
             .map_err(|error| DescriptorError::Certificate(SIGNING_CERT, error))?;
-
-        // Nothing may follow the signature, since it would not be covered.
-        let (signed, signature) = items::one(&outer, "signature", |item| {
-            let (signed, line) = text.split_at(item.offset);
-            let encoded =
-                line.trim_ascii_end().strip_prefix(b"signature ").filter(|text| text.len() == 86)?;
-            Some((signed, encoding::decode_array(encoded)?))
-        })?;
-        if !cert.subject.has_signed(&[SIGNATURE_PREFIX, signed], &signature, checker) {
+        let (signed, signature) = split_signature(text).ok_or(DescriptorError::Field("signature"))?;
+        if !cert.subject().has_signed(&[SIGNATURE_PREFIX, signed].concat(), &signature) {
             return Err(DescriptorError::BadSignature);
         }
-        let message = items::into_message(outer, "superencrypted")?;
-        Ok(OuterLayer { revision, cert, signature, message })
+
+        let outer = layer_items(signed, "hs-descriptor")?;
+        items::one(&outer, "hs-descriptor", |item| item.arg(0).filter(|version| version == b"3"))?;
+        items::one(&outer, "descriptor-lifetime", |item| number::<u32>(item.arg(0)?).filter(|&m| m <= 720))?;
+        items::one(&outer, SIGNING_CERT, |item| item.block(CERT_LABEL))?;
+        if outer.iter().any(|item| item.is("signature")) {
+            return Err(DescriptorError::Field("signature"));
+        }
+        let revision = items::one(&outer, "revision-counter", |item| number(item.arg(0)?))?;
+        Ok(OuterLayer { revision, cert, signature, message: items::message(&outer, "superencrypted")? })
     }
 
     fn secret(&self, revision: u64) -> LayerSecret<'_> {
@@ -106,7 +96,6 @@ impl DescriptorReader {
         outer: OuterLayer,
         middle: MiddleLayer,
         now: UnixTime,
-        checker: &mut SignatureChecker,
     ) -> Result<Descriptor, DescriptorError> {
         let OuterLayer { revision, cert, signature, .. } = outer;
         let MiddleLayer { ephemeral_key, clients, mut message } = middle;
@@ -124,14 +113,14 @@ impl DescriptorReader {
 
         let mut descriptor = Descriptor {
             revision,
-            signing_key_expires: cert.expires,
-            expires: cert.expires,
+            signing_key_expires: cert.expires(),
+            expires: cert.expires(),
             listing: Listing::default(),
             wants_pow: false,
             restricted: cookie.is_some(),
             signature,
         };
-        descriptor.read_inner(inner, &cert.subject, now, checker)?;
+        descriptor.read_inner(inner, cert.subject(), now)?;
         Ok(descriptor)
     }
 }
@@ -155,8 +144,7 @@ impl Descriptor {
     /// Whether `text` ends in this descriptor's signature. If so it is a copy or a forgery, and either way
     /// holds nothing new that could verify.
     pub fn is_repeated_by(&self, text: &[u8]) -> bool {
-        text.trim_ascii_end().last_chunk::<86>().and_then(|tail| encoding::decode_array(tail))
-            == Some(self.signature)
+        split_signature(text).is_some_and(|(_, signature)| signature == self.signature)
     }
 
     fn read_inner(
@@ -164,7 +152,6 @@ impl Descriptor {
         text: &[u8],
         signer: &DescriptorVerifier,
         now: UnixTime,
-        checker: &mut SignatureChecker,
     ) -> Result<(), DescriptorError> {
         let inner = layer_items(text, "create2-formats")?;
         let mut sections = inner.chunk_by(|_, next| !next.is("introduction-point"));
@@ -182,7 +169,7 @@ impl Descriptor {
         self.wants_pow = header.iter().any(|item| item.is("pow-params"));
 
         for section in sections {
-            let Ok((point, expires)) = IntroPoint::parse(section, signer, now, checker) else { continue };
+            let Ok((point, expires)) = IntroPoint::parse(section, signer, now) else { continue };
             if self.listing.points.len() == MAX_POINTS {
                 return Err(DescriptorError::TooManyPoints);
             }
@@ -192,6 +179,13 @@ impl Descriptor {
         self.listing.points.shrink_to_fit();
         Ok(())
     }
+}
+
+/// What the last line signs, and its signature. Nothing may follow it, since that would not be covered.
+fn split_signature(text: &[u8]) -> Option<(&[u8], [u8; 64])> {
+    let (rest, encoded) = text.trim_ascii_end().split_last_chunk::<86>()?;
+    let signed = rest.strip_suffix(b"signature ").filter(|signed| signed.ends_with(b"\n"))?;
+    Some((signed, encoding::decode_array(encoded)?))
 }
 
 /// The SENDME increment, if the `flow-control` line offers version 2.
@@ -233,7 +227,7 @@ impl MiddleLayer {
         if clients.is_empty() {
             return Err(DescriptorError::Field("auth-client"));
         }
-        let message = items::into_message(middle, "encrypted")?;
+        let message = items::message(&middle, "encrypted")?;
         Ok(Self { ephemeral_key, clients, message })
     }
 }

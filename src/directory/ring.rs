@@ -2,7 +2,7 @@
 
 use super::consensus::Params;
 use super::period::Slot;
-use crate::crypto::{BlindedId, RelayId, sha3, sha3_of_each};
+use crate::crypto::{BlindedId, RelayId, sha3};
 
 /// An HSDir whose microdescriptor has been read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,13 +29,8 @@ struct IndexedRelay {
 
 impl Ring {
     pub(super) fn new(slot: Slot, params: &Params, hsdirs: &[HsDir]) -> Self {
-        let mut relays = Vec::with_capacity(hsdirs.len());
-        for hsdirs in hsdirs.chunks(HASHED_TOGETHER) {
-            let indices = relay_indices(&slot, hsdirs);
-            relays.extend(
-                hsdirs.iter().zip(indices).map(|(hsdir, index)| IndexedRelay { index, id: hsdir.id }),
-            );
-        }
+        let index = |hsdir: &HsDir| IndexedRelay { index: relay_index(&slot, &hsdir.identity), id: hsdir.id };
+        let mut relays: Vec<_> = hsdirs.iter().map(index).collect();
         // Most comparisons end with the first eight bytes, which compare fastest as a number.
         let prefix = |relay: &IndexedRelay| relay.index.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
         relays.sort_unstable_by(|one, other| prefix(one).cmp(&prefix(other)).then_with(|| one.cmp(other)));
@@ -120,21 +115,15 @@ impl Ring {
     }
 }
 
-fn relay_indices(slot: &Slot, hsdirs: &[HsDir]) -> Vec<[u8; 32]> {
-    let input_of = |hsdir: &HsDir| {
-        let mut input = [0; 88];
-        input[..8].copy_from_slice(b"node-idx");
-        input[8..40].copy_from_slice(&hsdir.identity);
-        input[40..72].copy_from_slice(&slot.srv);
-        input[72..80].copy_from_slice(&slot.period.number.to_be_bytes());
-        input[80..].copy_from_slice(&slot.period.minutes.to_be_bytes());
-        input
-    };
-    sha3_of_each(&Vec::from_iter(hsdirs.iter().map(input_of)))
+fn relay_index(slot: &Slot, identity: &[u8; 32]) -> [u8; 32] {
+    sha3(&[
+        b"node-idx",
+        identity,
+        &slot.srv,
+        &slot.period.number.to_be_bytes(),
+        &slot.period.minutes.to_be_bytes(),
+    ])
 }
-
-/// The inputs of all HSDirs at once would take more memory than the ring.
-const HASHED_TOGETHER: usize = 64;
 
 #[cfg(test)]
 mod tests {
@@ -163,8 +152,8 @@ mod tests {
     fn indices_match_tor() {
         // From tor's test_hs_common.c (test_hs_indexes).
         assert_eq!(
-            relay_indices(&SLOT, &[HsDir { id: RelayId([0; 20]), identity: [0x42; 32] }]),
-            [hex!("db475361014a09965e7e5e4d4a25b8f8d4b8f16cb1d8a7e95eed50249cc1a2d5")]
+            relay_index(&SLOT, &[0x42; 32]),
+            hex!("db475361014a09965e7e5e4d4a25b8f8d4b8f16cb1d8a7e95eed50249cc1a2d5")
         );
         assert_eq!(
             Ring::new(SLOT, &Params::default(), &[]).service_indices(&BlindedId([0x42; 32])).next(),

@@ -13,8 +13,9 @@ use super::beside_key::clients_of;
 use super::cache::Cache;
 use super::disk::{Cause, Disk, Failure};
 use super::neighbours::{self, key_file_at};
+use crate::config::key_file::in_usual_form;
 use crate::config::{ConfigError, KeyFiles, Warnings};
-use crate::crypto::{ClientId, ClientKey, FrontendKey, IdentityKey, in_usual_form};
+use crate::crypto::{ClientId, ClientKey, FrontendKey, IdentityKey};
 
 #[derive(Default)]
 pub(super) struct Keys {

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::disk::{Cause, Disk, Failure};
+use crate::config::key_file::address_of_public_key;
 use crate::config::{decode_text, parse_address};
-use crate::crypto::{IdentityKey, OnionAddress, Weakness, address_of_public_key};
+use crate::crypto::{IdentityKey, OnionAddress, Weakness};
 
 const TORS_KEY: &str = "hs_ed25519_secret_key";
 const TORS_NEIGHBOURS: [&str; 2] = ["hostname", "hs_ed25519_public_key"];

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use onionbraid::crypto::{IdentityKey, OnionAddress, generate_pem};
+use onionbraid::config::key_file::generate_pem;
+use onionbraid::crypto::{IdentityKey, OnionAddress};
 
 #[derive(Clone, Copy, Debug)]
 pub enum KeyFormat {

@@ -32,9 +32,6 @@ pub fn compare(effort: Effort) -> Vec<Row> {
     for _ in 0..repeats {
         for case in &mut cases {
             note("ours", case.name, time(seconds, &mut case.ours));
-            if let Some(floor) = &mut case.floor {
-                note("floor", case.name, time(seconds, floor));
-            }
         }
         let arti = run(arti().args(["time", &seconds.to_string()]).args(&samples));
         let mut python = Command::new(in_project("target/tools/onionbalance/bin/python"));
@@ -62,7 +59,6 @@ pub fn compare(effort: Effort) -> Vec<Row> {
             what: title.to_owned(),
             unit: Unit::Seconds,
             ours: of("ours").unwrap(),
-            floor: of("floor"),
             arti: of("arti"),
             python: of("python"),
         }

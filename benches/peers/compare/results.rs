@@ -6,7 +6,6 @@ pub struct Row {
     pub what: String,
     pub unit: Unit,
     pub ours: f64,
-    pub floor: Option<f64>,
     pub arti: Option<f64>,
     pub python: Option<f64>,
 }
@@ -20,7 +19,7 @@ pub enum Unit {
 
 impl Row {
     pub fn beside_python(what: impl Into<String>, unit: Unit, ours: f64, python: f64) -> Self {
-        Self { what: what.into(), unit, ours, floor: None, arti: None, python: Some(python) }
+        Self { what: what.into(), unit, ours, arti: None, python: Some(python) }
     }
 }
 
@@ -42,13 +41,12 @@ fn three_digits(value: f64) -> String {
 }
 
 pub fn table(rows: &[Row]) -> String {
-    let mut text = "| | onionbraid | Floor (ours ÷ it) | Arti (it ÷ ours) | Python (it ÷ ours) |\n|---|---|---|---|---|\n".to_owned();
-    for Row { what, unit, ours, floor, arti, python } in rows {
+    let mut text = "| | onionbraid | Arti (it ÷ ours) | Python (it ÷ ours) |\n|---|---|---|---|\n".to_owned();
+    for Row { what, unit, ours, arti, python } in rows {
         let cell = |value: f64, ratio: f64| format!("{} (**{}**)", unit.show(value), three_digits(ratio));
-        let floor = floor.map(|floor| cell(floor, ours / floor)).unwrap_or_default();
         let [arti, python] =
             [arti, python].map(|peer| peer.map(|peer| cell(peer, peer / ours)).unwrap_or_default());
-        _ = writeln!(text, "| {what} | {} | {floor} | {arti} | {python} |", unit.show(*ours));
+        _ = writeln!(text, "| {what} | {} | {arti} | {python} |", unit.show(*ours));
     }
     text
 }

@@ -48,8 +48,8 @@ fn point(n: u8) -> IntroPoint {
     let enc_key = key.to_montgomery().0;
     IntroPoint {
         auth_key: key.compress().0,
-        relay: RelayId([n; 20]),
-        link_specifiers: [&[3, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[n; 20], &[3, 32], &[n; 32]]
+        relay: RelayId([!n; 20]),
+        link_specifiers: [&[3, 0, 6, 127, 0, 0, 1, 0, 80, 2, 20][..], &[!n; 20], &[3, 32], &[!n; 32]]
             .concat()
             .into(),
         onion_key: [1; 32],
@@ -195,7 +195,7 @@ fn another_period_or_an_expired_key_is_refused() {
         &IdentityKey::from_seed(&[1; 32]).address(),
         TimePeriod { number: 20_001, ..PERIOD },
     );
-    assert!(matches!(next.verify(&text, NOW), Err(DescriptorError::Certificate(_, CertError::WrongSigner))));
+    assert!(matches!(next.verify(&text, NOW), Err(DescriptorError::Certificate(_, CertError::BadSignature))));
     let late = reader.verify(&text, NOW + Duration::from_hours(56));
     assert!(matches!(late, Err(DescriptorError::Certificate(_, CertError::Expired(_)))));
     assert_eq!(
@@ -238,6 +238,36 @@ fn a_faulty_point_is_left_out_and_the_rest_kept() {
     for edit in edits {
         let read = crafted("create2-formats 2\n", 3, |n, lines| if n == 1 { edit(lines) } else { lines });
         assert_eq!(read.unwrap().listing.points, [point(0), point(2)]);
+    }
+}
+
+#[test]
+fn a_point_with_a_key_of_small_order_is_left_out() {
+    let (signer, reader, mut rng) = setup();
+    // −1 is of small order on the twist, and has no Edwards form.
+    let mut minus_one = [0xff; 32];
+    (minus_one[0], minus_one[31]) = (0xec, 0x7f);
+    let mut points = vec![IntroPoint { onion_key: minus_one, ..point(1) }];
+    for weak in curve25519_dalek::constants::EIGHT_TORSION {
+        let (edwards, montgomery) = (weak.compress().0, weak.to_montgomery().0);
+        points.push(IntroPoint { auth_key: edwards, ..point(1) });
+        points.push(IntroPoint { onion_key: montgomery, ..point(1) });
+        points.push(IntroPoint { enc_key: montgomery, enc_key_edwards: edwards, ..point(1) });
+    }
+    for weak in points {
+        let text = signer.build(&Listing { points: vec![weak, point(2)], ..listing(0) }, 1, &mut rng);
+        assert_eq!(reader.verify(&text, NOW).unwrap().listing.points, [point(2)]);
+    }
+}
+
+#[test]
+fn what_is_not_signed_is_not_parsed() {
+    let (signer, reader, mut rng) = setup();
+    let text = String::from_utf8(signer.build(&listing(1), 7, &mut rng)).unwrap();
+    for (old, new) in
+        [("hs-descriptor 3", "hs-descriptor 4"), ("counter 7", "counter x"), ("END MESSAGE", "END")]
+    {
+        assert_eq!(reader.verify(text.replace(old, new).as_bytes(), NOW), Err(DescriptorError::BadSignature));
     }
 }
 

@@ -1,7 +1,6 @@
 //! Why a file gives no identity key. No cure here may be a new key: that would be a new address.
 
-use crate::crypto::address::OnionAddress;
-use crate::crypto::keys::DegenerateKey;
+use crate::crypto::{DegenerateKey, OnionAddress};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KeyFileError {

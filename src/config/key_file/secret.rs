@@ -1,12 +1,10 @@
 //! An identity key as a file stores it.
 
 use curve25519_dalek::scalar::clamp_integer;
-use ed25519_dalek::VerifyingKey;
 use zeroize::Zeroizing;
 
 use super::error::KeyFileError;
-use crate::crypto::address::OnionAddress;
-use crate::crypto::keys::IdentityKey;
+use crate::crypto::{IdentityKey, OnionAddress};
 
 pub(super) enum Secret {
     Seed(Zeroizing<[u8; 32]>),
@@ -66,7 +64,5 @@ impl Secret {
 }
 
 pub(super) fn address_of(public: &[u8]) -> Option<OnionAddress> {
-    let key = VerifyingKey::from_bytes(public.try_into().ok()?).ok()?;
-    // Parsing checks the point's order.
-    OnionAddress::from_verifying_key(&key).bare().parse().ok()
+    OnionAddress::from_public_key(public.try_into().ok()?)
 }

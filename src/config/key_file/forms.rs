@@ -7,8 +7,7 @@ use zeroize::Zeroizing;
 use super::error::KeyFileError;
 use super::secret::{Found, Secret};
 use super::{openssh, pkcs, text};
-use crate::crypto::address::OnionAddress;
-use crate::crypto::delegation::Delegation;
+use crate::crypto::{Delegation, OnionAddress};
 use crate::encoding::without_bom;
 
 pub(super) const TOR_HEADER: &[u8] = b"== ed25519v1-secret: type0 ==\0\0\0";

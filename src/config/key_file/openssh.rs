@@ -4,7 +4,7 @@
 
 use super::error::KeyFileError;
 use super::secret::{Found, Secret, address_of};
-use crate::crypto::address::OnionAddress;
+use crate::crypto::OnionAddress;
 
 pub(super) const MAGIC: &[u8] = b"openssh-key-v1\0";
 

@@ -14,9 +14,25 @@ use zeroize::Zeroizing;
 pub use self::error::KeyFileError;
 use self::forms::TOR_HEADER;
 use self::secret::{Secret, address_of};
-use super::address::OnionAddress;
-use super::keys::IdentityKey;
+use crate::crypto::{Delegation, DelegationError, FrontendKey, IdentityKey, OnionAddress};
 use crate::encoding;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FrontendKeyError {
+    #[error(transparent)]
+    Identity(#[from] KeyFileError),
+    #[error(transparent)]
+    Delegation(#[from] DelegationError),
+}
+
+impl FrontendKey {
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, FrontendKeyError> {
+        if Delegation::is_in(bytes) {
+            return Ok(Self::Delegation(Delegation::from_file_bytes(bytes)?));
+        }
+        Ok(IdentityKey::from_file_bytes(bytes)?.into())
+    }
+}
 
 impl IdentityKey {
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, KeyFileError> {
