@@ -1,4 +1,4 @@
-//! The connection from a balancer to a backend. `docs/joining.md` has the protocol.
+//! The connection from a balancer to a backend. `docs/reference/formats.md` has the protocol.
 //!
 //! `handshake` opens it with the Noise protocol, `channel` carries the `messages` of both sides for as long as both
 //! keep speaking, `proof` shows who the backend is, and `error` says why the connection was refused or has ended.

@@ -79,7 +79,9 @@ fn prometheus_reads_the_metrics_and_everything_that_we_ship_uses_only_those() {
         .args(["check", "metrics"])
         .stdin(File::open(scene.install.path("metrics")).unwrap()));
 
-    for file in ["deploy/prometheus/alerts.yaml", "deploy/grafana/dashboard.json", "docs/monitoring.md"] {
+    for file in
+        ["deploy/prometheus/alerts.yaml", "deploy/grafana/dashboard.json", "docs/reference/metrics.md"]
+    {
         let shipped = fs::read_to_string(in_project(file)).unwrap();
         let names: Vec<_> = shipped
             .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')

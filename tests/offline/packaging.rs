@@ -109,6 +109,7 @@ fn the_debian_package_holds_a_working_daemon_with_its_manual_and_completions() {
 fn every_sample_config_in_the_docs_loads_without_a_warning() {
     let documents = fs::read_dir(in_project("docs"))
         .unwrap()
+        .chain(fs::read_dir(in_project("docs/reference")).unwrap())
         .map(|entry| entry.unwrap().path())
         .chain([in_project("README.md")]);
     let text: String = documents.filter_map(|document| fs::read_to_string(document).ok()).collect();

@@ -1,5 +1,5 @@
-//! The join protocol as `docs/joining.md` gives it, written without the program's own code for it. A change to the
-//! program that would shut out a released backend or balancer therefore fails the tests.
+//! The join protocol as `docs/reference/formats.md` gives it, written without the program's own code for it.
+//! A change to the program that would shut out a released backend or balancer therefore fails the tests.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};

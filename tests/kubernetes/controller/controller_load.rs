@@ -1,4 +1,5 @@
-//! Many Services at once. It prints the figures of docs/controller.md, and asserts none of them but the writes at rest.
+//! Many Services at once. It prints the figures of docs/reference/testing.md, and asserts none of them but
+//! the writes at rest.
 
 use std::time::Instant;
 
