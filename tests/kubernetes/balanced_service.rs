@@ -192,3 +192,17 @@ pub fn a_secret_may_hold_a_delegation_and_clients(cluster: &Cluster) {
     let service = &install.status()["services"][0];
     assert_eq!([&service["authorizedClients"], &service["ready"]], [&json!(1), &json!(true)]);
 }
+
+pub fn clients_in_the_secret_keep_it_private_and_its_check_goes_through_the_pods_loopback(cluster: &Cluster) {
+    let tenant = cluster.tenant(1);
+    let scene = Scene::new(1);
+    let install = &scene.install;
+    scene.tor.open_socks(&[]);
+    let client = onionbraid::crypto::ClientKey::generate(&mut rand::rng()).id().file_text();
+    mount_secret(install, &scene.key, &[("editor.auth", &client)]);
+    tenant.set_backends(scene.addresses());
+    tenant.annotate("health-check: {interval: 1s}");
+    let _daemon = install.spawn(&mut tenant.pod("shop-tor-sa", install, &scene.tor.socket()));
+    tenant.await_event("Reachable", "new visitors get a page", 1);
+    assert_eq!(install.status()["services"][0]["authorizedClients"], 1);
+}

@@ -69,6 +69,7 @@ fn main() -> ExitCode {
         balanced_service::a_direct_check_needs_the_flag_and_the_other_settings_do_not,
         balanced_service::what_looks_meant_to_make_it_private_closes_it,
         balanced_service::a_secret_may_hold_a_delegation_and_clients,
+        balanced_service::clients_in_the_secret_keep_it_private_and_its_check_goes_through_the_pods_loopback,
         balanced_service::a_swapped_secret_is_picked_up,
         balanced_service::a_deleted_object_is_waited_for,
         api_outages::refusals_a_freeze_and_a_restart,
