@@ -1,11 +1,15 @@
 //! The operator drains, removes and brings back backends.
 
-use onionbraid::balancer::REMOVED_BACKEND_RETENTION;
+use std::time::Duration;
+
 use onionbraid::config::{AdminState, WantedBackend};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use crate::state::{Simulation, Standing, Timer};
+
+/// A backend that returns within this time is known again, with its health and its descriptor.
+const REMEMBERED_FOR: Duration = Duration::from_hours(1);
 
 impl Simulation {
     /// Every backend gets a new weight, and all but the new essential one may be drained or removed.
@@ -64,7 +68,7 @@ impl Simulation {
         if before.standing != Standing::Removed {
             return;
         }
-        if self.world.moment().since(before.standing_since) < REMOVED_BACKEND_RETENTION {
+        if self.world.moment().since(before.standing_since) < REMEMBERED_FOR {
             self.tally.quick_returns += 1;
             return;
         }

@@ -25,5 +25,11 @@ pub const RELOAD: Duration = Duration::from_secs(31);
 /// A yes stands this long while new points are being tested and confirmed.
 pub const YES_WHILE_POINTS_CHANGE: Duration = Duration::from_mins(2);
 
+/// A yes stands this long after every HSDir has lost the descriptor, since audits are up to 15 minutes apart.
+pub const YES_WHILE_DESCRIPTORS_ARE_LOST: Duration = Duration::from_mins(20);
+
+/// A yes stands this long after the backends have stopped taking new visitors, while a probe's circuit still works.
+pub const YES_WHILE_VISITORS_ARE_REFUSED: Duration = Duration::from_secs(410);
+
 /// A daemon is ready only once an HSDir has confirmed an upload of its own. A lookup that meets silence takes 80 s.
 pub const START: Duration = Duration::from_mins(3);

@@ -1,9 +1,11 @@
 //! No daemon says that new visitors get a page while they have long been getting none, in a storm too.
 
-use onionbraid::balancer::{DETECTION_OF_LOST_DESCRIPTORS, NEW_VISITOR_DETECTION, Reachability};
+use onionbraid::balancer::Reachability;
 use onionbraid::time::Moment;
 
-use super::deadlines::YES_WHILE_POINTS_CHANGE;
+use super::deadlines::{
+    YES_WHILE_DESCRIPTORS_ARE_LOST, YES_WHILE_POINTS_CHANGE, YES_WHILE_VISITORS_ARE_REFUSED,
+};
 use crate::state::Simulation;
 
 impl Simulation {
@@ -29,9 +31,10 @@ impl Simulation {
             let Some(failing_since) = failing_since else { continue };
             let failing_for = now.since(failing_since);
             self.tally.longest_false_yes = self.tally.longest_false_yes.max(failing_for);
-            let is_overdue = failing_for > DETECTION_OF_LOST_DESCRIPTORS
-                || no_backend_since
-                    .is_some_and(|since| now.since(since) > NEW_VISITOR_DETECTION + YES_WHILE_POINTS_CHANGE);
+            let is_overdue = failing_for > YES_WHILE_DESCRIPTORS_ARE_LOST
+                || no_backend_since.is_some_and(|since| {
+                    now.since(since) > YES_WHILE_VISITORS_ARE_REFUSED + YES_WHILE_POINTS_CHANGE
+                });
             if is_overdue {
                 self.fail(&format!(
                     "daemon {host} says yes, and visitors have got no page for {failing_for:?}"

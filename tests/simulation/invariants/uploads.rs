@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use onionbraid::descriptor::{DEFAULT_SIZE_LIMIT, DescriptorReader, IntroPoint, MAX_POINTS};
+use onionbraid::descriptor::{DescriptorReader, IntroPoint};
 use onionbraid::time::UnixTime;
 
 use super::deadlines::RELOAD;
@@ -23,10 +23,10 @@ impl Simulation {
     fn check_tors_limits(&self, upload: &UploadRecord) {
         let points = &upload.document.listing.points;
         let relays: BTreeSet<_> = points.iter().map(|point| point.relay).collect();
-        if upload.document.text().len() >= DEFAULT_SIZE_LIMIT {
+        if upload.document.text().len() >= 50_000 {
             self.fail("a descriptor is too large");
         }
-        if !(1..=MAX_POINTS).contains(&points.len()) {
+        if !(1..=20).contains(&points.len()) {
             self.fail(&format!("a descriptor has {} points", points.len()));
         }
         if relays.len() < points.len() {
