@@ -28,15 +28,10 @@ pub struct Daemon {
     pub tor: String,
     pub consensus_age: Option<u64>,
     pub config_error: Option<String>,
-    /// An older daemon, which `status` may be asking, gives neither.
-    #[serde(default)]
     pub generation: u64,
-    #[serde(default)]
     pub confirmed_generation: u64,
-    #[serde(default)]
-    pub settings_digest: Option<String>,
+    pub settings_digest: String,
     /// `None` if the daemon follows none.
-    #[serde(default)]
     pub overrides_file: Option<String>,
     /// Empty if all is well.
     pub problems: Vec<String>,
@@ -53,9 +48,8 @@ pub struct Service {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub ready: bool,
-    /// Whether a new visitor can get a page: `yes`, `no` or `unknown`. An older daemon does not say.
-    #[serde(default)]
-    pub reachable: Option<String>,
+    /// Whether a new visitor can get a page: `yes`, `no` or `unknown`.
+    pub reachable: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reachable_reason: Option<String>,
     pub last_confirmed: Option<String>,
@@ -200,7 +194,7 @@ impl Daemon {
             config_error: report.config_error().map(str::to_owned),
             generation: snapshot.generation.0,
             confirmed_generation: snapshot.confirmed_generation.0,
-            settings_digest: Some(report.digest.to_string()),
+            settings_digest: report.digest.to_string(),
             overrides_file: overrides_file.map(|path| path.display().to_string()),
             problems,
         }
@@ -234,7 +228,7 @@ impl Service {
             publish_attempt_second_descriptor: attempt(1),
             name: service.frontend.name.as_deref().map(str::to_owned),
             ready: service.ready,
-            reachable: Some(answer_name(service.reachability).to_owned()),
+            reachable: answer_name(service.reachability).to_owned(),
             reachable_reason: why_not_yes(service.reachability).map(str::to_owned),
             last_confirmed: service.last_confirmed.as_ref().map(UnixTime::to_string),
             periods: periods.collect(),

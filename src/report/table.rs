@@ -59,15 +59,18 @@ fn write_service(f: &mut Formatter<'_>, service: &Service) -> fmt::Result {
         "\n{HEADING}{}{HEADING:#}  {style}{state}{style:#}",
         Printable(name + &service.onion_address)
     )?;
-    if let Some(answer) = &service.reachable {
-        let style = match answer.as_str() {
-            "yes" => GOOD,
-            "no" => BAD,
-            _ => DOUBTFUL,
-        };
-        let why = service.reachable_reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
-        writeln!(f, "  new visitors get a page: {style}{}{style:#}{}", Printable(answer), Printable(why))?;
-    }
+    let style = match service.reachable.as_str() {
+        "yes" => GOOD,
+        "no" => BAD,
+        _ => DOUBTFUL,
+    };
+    let why = service.reachable_reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+    writeln!(
+        f,
+        "  new visitors get a page: {style}{}{style:#}{}",
+        Printable(&service.reachable),
+        Printable(why)
+    )?;
     for period in &service.periods {
         let style = match period.confirmed {
             0 => BAD,

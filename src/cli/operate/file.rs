@@ -72,7 +72,7 @@ impl LockedOverrides {
     /// Returns where it was written.
     pub fn save(self, status: &Status, daemon: Owner) -> Result<PathBuf, String> {
         if status.onionbraid.overrides_file.is_none() {
-            let why = "it is an older version, or takes its settings from Kubernetes";
+            let why = "it takes its settings from Kubernetes";
             return Err(format!("the daemon follows no overrides file: {why}; change its settings instead"));
         }
         self.write(daemon).map_err(|error| unwritable(&self.path, &error))?;

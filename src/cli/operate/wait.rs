@@ -18,9 +18,7 @@ pub fn wait(args: &WaitArgs) -> Outcome {
     let mut first_answer = None;
     await_network(&args.daemon, args.timeout, |status| {
         let daemon = &status.onionbraid;
-        let Some(digest) = &daemon.settings_digest else {
-            return Err("the daemon is an older version, which cannot tell; restart it".into());
-        };
+        let digest = &daemon.settings_digest;
         // The files may have changed again.
         let has_moved_on = of_daemon.replace(digest.clone()).is_some_and(|earlier| earlier != *digest);
         if has_moved_on && *digest != of_files {
