@@ -44,6 +44,12 @@ fn profile_of(seed: u64) -> Profile {
     }
 }
 
+/// A wrong clock leaves a high revision in the period that tor cannot fetch, and the daemon restarts hours later.
+#[test]
+fn a_revision_from_a_wrong_clock_shuts_no_restarted_daemon_out() {
+    assert!(Simulation::new(157, Profile::Loopback).run(4).visits > 0);
+}
+
 #[test]
 fn the_invariants_hold() {
     let first = setting("FIRST_SEED", 0);

@@ -1,6 +1,7 @@
 //! Which requests a publication wants to send, and what it sends on its turn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::RngExt;
 
@@ -18,7 +19,11 @@ use crate::crypto::OnionAddress;
 use crate::time::{Jitter, Moment};
 
 /// Fewer could be hostile HSDirs that want to see onionbalance's counter.
-const REJECTIONS_TO_BELIEVE: usize = 3;
+const HSDIRS_TO_BELIEVE: usize = 3;
+/// So many take about four minutes, which is more than the clocks of two sound replicas differ by.
+const REJECTIONS_TO_BLAME_A_CLOCK: u32 = 8;
+/// A clock that is further ahead takes every consensus for expired, so nothing is published by it.
+const GREATEST_LEAD_OF_A_CLOCK: Duration = Duration::from_hours(27);
 
 impl Publication {
     pub fn add_demand(&self, demand: &mut Demand) {
@@ -70,10 +75,7 @@ impl Publication {
         let batch = self.next_batch(&plan, priority, cx);
         let Some(&first) = batch.first() else { return };
         let content = plan.descriptor_for(self.hsdirs[first].place).clone();
-        if self.is_shut_out() {
-            let theirs = service.key.counter_of_kind(service.counter_kind.other(), self.slot.period);
-            self.revisions.overtake(theirs, &self.slot, cx.now.wall, &mut cx.rng);
-        }
+        self.overtake_unseen_revision(service, cx);
         let Some(revision) = self.revision_for(&batch, cx) else { return };
 
         let tag = OnionAddress::throwaway(&mut cx.rng);
@@ -126,15 +128,29 @@ impl Publication {
         batch
     }
 
-    /// Whether the HSDirs seem to hold a descriptor from a publisher with the other kind of counter. That of the
-    /// current period can be fetched, and tells its revision itself.
-    fn is_shut_out(&self) -> bool {
+    /// tor can fetch only the current period's descriptor, which tells its revision itself. What shuts us out of the
+    /// other period has to be guessed: first the other kind of counter, and then a clock that was ahead.
+    fn overtake_unseen_revision(&mut self, service: &WantedService, cx: &mut Context) {
+        let counter = |kind| service.key.counter_of_kind(kind, self.slot.period);
         // Once an HSDir has taken an upload of ours, a single rejection is most likely a tie with a replica.
-        let shuts_out = |hsdir: &&HsDir| {
-            hsdir.last_failure == Some(UploadFailure::Rejected)
-                && (hsdir.failures > 1 || (hsdir.failures == 1 && hsdir.stored.is_none()))
-        };
-        !self.is_current && self.hsdirs.iter().filter(shuts_out).count() >= REJECTIONS_TO_BELIEVE
+        if self.is_shut_out(|hsdir| hsdir.failures > u32::from(hsdir.stored.is_some())) {
+            self.revisions.overtake(
+                counter(service.counter_kind.other()),
+                &self.slot,
+                cx.now.wall,
+                &mut cx.rng,
+            );
+        }
+        if self.is_shut_out(|hsdir| hsdir.failures >= REJECTIONS_TO_BLAME_A_CLOCK) {
+            let ahead = cx.now.wall + GREATEST_LEAD_OF_A_CLOCK;
+            self.revisions.overtake(counter(service.counter_kind), &self.slot, ahead, &mut cx.rng);
+        }
+    }
+
+    fn is_shut_out(&self, has_persisted: impl Fn(&HsDir) -> bool) -> bool {
+        let rejecting =
+            self.hsdirs.iter().filter(|hsdir| hsdir.last_failure == Some(UploadFailure::Rejected));
+        !self.is_current && rejecting.filter(|hsdir| has_persisted(hsdir)).count() >= HSDIRS_TO_BELIEVE
     }
 
     fn revision_for(&mut self, batch: &[usize], cx: &mut Context) -> Option<u64> {

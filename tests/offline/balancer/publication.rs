@@ -153,6 +153,21 @@ fn revisions_rise_even_if_the_clock_goes_back() {
 }
 
 #[test]
+fn a_restarted_daemon_overtakes_what_a_fast_clock_left_in_the_period_that_it_cannot_fetch() {
+    let mut world = World::steady(1);
+    world.hosts[0].skew = 20 * 3600;
+    world.restart_backend(0);
+    world.run(70);
+    world.hosts[0].skew = 0;
+    world.restart();
+    world.run(120);
+    assert_eq!(world.confirmed().iter().sum::<usize>(), 8);
+
+    world.run(480);
+    assert_eq!(world.confirmed(), [8, 8]);
+}
+
+#[test]
 fn what_was_delivered_under_a_slow_clock_is_renewed_when_that_is_put_right() {
     let mut world = World::steady(1);
     for hsdir in world.responsible(1).hsdirs {
