@@ -13,7 +13,7 @@ use zeroize::Zeroizing;
 
 use super::blinding::Subcredential;
 use super::curve::is_sound_x25519;
-use super::primitives::{Aes256Ctr, sha3};
+use super::primitives::Aes256Ctr;
 use crate::encoding;
 
 /// An authorized client's public key (`KP_hsc_desc_enc`), known not to be of low order.
@@ -150,14 +150,6 @@ impl EphemeralKey {
             iv,
             encrypted_cookie: *apply_cipher(&keys.cookie_key, &iv, &cookie.0),
         }
-    }
-}
-
-impl Cookie {
-    /// A client id for `address` that looks random to whoever lacks this cookie, and differs with each ephemeral key.
-    pub fn mark(&self, ephemeral_key: &[u8; 32], address: &[u8; 32]) -> [u8; 8] {
-        let digest = sha3(&[b"onionbraid mark", &*self.0, ephemeral_key, address]);
-        std::array::from_fn(|index| digest[index])
     }
 }
 

@@ -17,7 +17,7 @@ use super::blinding::{BlindedId, TimePeriod};
 use super::cert::SignedCert;
 use super::descriptor_key::DescriptorKey;
 use super::keys::{IdentityKey, KeyPair};
-use super::period_key::PeriodKey;
+use super::period_key::{MarkKey, PeriodKey};
 use super::primitives::sha3;
 use crate::encoding::{self, number};
 use crate::time::UnixTime;
@@ -199,6 +199,7 @@ impl Delegation {
             cert: delegated.cert,
             // Replicas of any release must derive the same, or they could not read each other's descriptors.
             shared_secret: KeyPair::from_seed(&delegated.seed).shared_secret(None),
+            marking: MarkKey(self.counter_key_for(period)),
             signing,
         })
     }

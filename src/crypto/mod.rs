@@ -30,6 +30,6 @@ pub use join_proof::JoinProof;
 pub use join_secret::{JoinSecret, JoinSecretError, JoinSecrets};
 pub use keys::{BlindedKey, DegenerateKey, IdentityKey, Weakness};
 pub use layer::{Layer, LayerError, LayerSecret};
-pub use period_key::{CERT_LIFETIME, PeriodKey};
+pub use period_key::{CERT_LIFETIME, MarkKey, PeriodKey};
 pub use primitives::sha3;
 pub use relay::RelayId;

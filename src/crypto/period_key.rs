@@ -7,6 +7,7 @@ use rand::CryptoRng;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
+use super::address::OnionAddress;
 use super::blinding::{BlindedId, TimePeriod};
 use super::cert::SignedCert;
 use super::client::{ClientId, Cookie};
@@ -26,6 +27,19 @@ pub struct PeriodKey {
     pub cert: SignedCert,
     /// The same for every daemon that has the same key file, and of no use in another period.
     pub(super) shared_secret: Zeroizing<[u8; 32]>,
+    pub marking: MarkKey,
+}
+
+/// The key of tor's revision counter for one period, which the identity key and each of its delegations give alike.
+#[derive(Clone)]
+pub struct MarkKey(pub(super) Zeroizing<[u8; 32]>);
+
+impl MarkKey {
+    /// A client id for `address` that looks random to whoever lacks this key, and differs with each ephemeral key.
+    pub fn mark(&self, ephemeral_key: &[u8; 32], address: OnionAddress) -> [u8; 8] {
+        let digest = sha3(&[b"onionbraid mark", &*self.0, ephemeral_key, address.as_bytes()]);
+        std::array::from_fn(|index| digest[index])
+    }
 }
 
 impl IdentityKey {
@@ -46,6 +60,7 @@ impl IdentityKey {
             cert: blinded.certify(&signing, now + CERT_LIFETIME),
             signing,
             shared_secret: blinded.0.shared_secret(self.weakness()),
+            marking: MarkKey(blinded.counter_key()),
         }
     }
 }

@@ -5,20 +5,19 @@
 
 use std::fmt;
 
-use crate::crypto::{ClientLine, Cookie, OnionAddress, PeriodKey};
+use crate::crypto::{ClientLine, MarkKey, OnionAddress, PeriodKey};
 
 /// The client ids of one descriptor, any of which may be a mark.
 #[derive(Clone)]
 pub struct Marks {
-    /// The cookie for no clients, which therefore only the frontend's key gives.
-    secret: Cookie,
+    key: MarkKey,
     ephemeral_key: [u8; 32],
     ids: Box<[[u8; 8]]>,
 }
 
 impl Marks {
     pub(super) fn new(key: &PeriodKey, ephemeral_key: [u8; 32], lines: &[ClientLine]) -> Self {
-        Self { secret: key.cookie(&[]), ephemeral_key, ids: lines.iter().map(|line| line.id).collect() }
+        Self { key: key.marking.clone(), ephemeral_key, ids: lines.iter().map(|line| line.id).collect() }
     }
 
     pub fn has(&self, address: OnionAddress) -> bool {
@@ -26,7 +25,7 @@ impl Marks {
     }
 
     pub(super) fn id_for(&self, address: OnionAddress) -> [u8; 8] {
-        self.secret.mark(&self.ephemeral_key, address.as_bytes())
+        self.key.mark(&self.ephemeral_key, address)
     }
 }
 

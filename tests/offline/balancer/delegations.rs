@@ -75,3 +75,19 @@ fn a_delegation_for_another_period_length_is_reported_as_that() {
     assert!(world.uploads.is_empty());
     assert!(!world.status().ready);
 }
+
+#[test]
+fn a_withdrawal_outlasts_the_overrides_file_though_the_key_is_delegated_anew() {
+    let mut world = World::steady(2);
+    world.edit(|service| service.is_withdrawn = true);
+    for _ in 0..2 {
+        world.run(60);
+        world.stop_daemon(0);
+        delegate(&mut world, 1440, 3);
+        world.edit(|service| (service.is_withdrawn, service.may_lack_overrides) = (false, true));
+        world.restart();
+        world.run(120);
+        assert!(world.status().is_withdrawn);
+        assert_eq!(world.listed(), [0, 0]);
+    }
+}
