@@ -10,7 +10,6 @@ use super::instance::{Context, parse_instances};
 use super::overrides::OverridesLocation;
 use super::parsed::{Config, ServiceConfig, Source};
 use super::problems::{ConfigError, Warnings};
-use super::resolve::serving_both;
 use super::schema;
 use super::scope::Scope;
 use super::service::ServiceSettings;
@@ -53,12 +52,6 @@ pub fn parse_config(
             return Err(scope.error(setting.line, format!("it has the same key as service {first}, {why}")));
         }
         config.services.push(service);
-    }
-    let members = config.services.iter().map(|service| {
-        (service.options.is_private(), service.instances.iter().map(|instance| instance.backend.address))
-    });
-    if let Some(&backend) = serving_both(members).first() {
-        return Err(ConfigError(format!("{}: {}", path.display(), ConfigError::serves_both(backend))));
     }
     if config.services.is_empty() {
         warnings.push(format!("{} lists no services, so there is nothing to publish", path.display()));

@@ -48,7 +48,7 @@ pub use overrides::{
 };
 pub use parsed::{Candidate, Config, ServiceConfig, ServiceOptions, Source};
 pub use problems::{ConfigError, Warnings};
-pub use resolve::{Discovered, resolve};
+pub use resolve::{Discovered, resolve, serving_both};
 pub use strays::{Stray, find_strays};
 pub use tenant::parse_tenant_annotation;
 pub use values::{clean_name, parse_interval, parse_listen, parse_object_name};

@@ -51,12 +51,6 @@ pub struct ServiceOptions {
     pub by_backend_name: Vec<NamedOptions>,
 }
 
-impl ServiceOptions {
-    pub fn is_private(&self) -> bool {
-        self.clients_from.is_some() || self.publicity == Publicity::Denied
-    }
-}
-
 /// Where backends are discovered. Each has a provider in `discovery`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {

@@ -142,7 +142,7 @@ fn bar_shared_backends(services: &mut [WantedService]) {
 }
 
 /// Takes, for each service, whether it is private and the addresses of its backends.
-pub(super) fn serving_both<B: Iterator<Item = OnionAddress>>(
+pub fn serving_both<B: Iterator<Item = OnionAddress>>(
     services: impl Iterator<Item = (bool, B)> + Clone,
 ) -> BTreeSet<OnionAddress> {
     let backends_of =

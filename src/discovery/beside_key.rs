@@ -9,16 +9,40 @@ use std::sync::Arc;
 use super::clients::{is_client_file, read_client};
 use super::disk::{Disk, Failure};
 use super::neighbours::key_file_at;
-use crate::config::{Config, Publicity, ServiceConfig, is_litter};
+use crate::config::{Config, Publicity, ServiceConfig, is_litter, serving_both};
 use crate::crypto::{ClientId, OnionAddress};
 use crate::save::folder_of;
 
+/// A config, with what lies beside its keys.
+#[derive(Default)]
+pub(super) struct Examined {
+    pub config: Config,
+    /// The services whose folder of clients was found and not named. They are public while it has no client.
+    pub implied: BTreeSet<OnionAddress>,
+}
+
+impl Examined {
+    /// One of the config's own backends that it gives to both a public and a private service.
+    pub fn shared_backend(&self) -> Option<OnionAddress> {
+        let is_private = |service: &ServiceConfig| match &service.options.clients_from {
+            Some(folder) if self.implied.contains(&service.key.address()) => {
+                entries(folder).any(|file| is_client_file(&file))
+            }
+            Some(_) => true,
+            None => service.options.publicity == Publicity::Denied,
+        };
+        let members = self.config.services.iter().map(|service| {
+            (is_private(service), service.instances.iter().map(|instance| instance.backend.address))
+        });
+        serving_both(members).first().copied()
+    }
+}
+
 /// Looks beside the key of each service that is not said to be either public or private.
 ///
-/// A folder of clients that belongs to that key alone becomes the service's `clients_from`. Those services are
-/// returned, since they are public while it has no client. Elsewhere nothing shows whose a client's file is, and the
-/// service gets it as its `stray_client`.
-pub(super) fn find_clients(config: &mut Config) -> BTreeSet<OnionAddress> {
+/// A folder of clients that belongs to that key alone becomes the service's `clients_from`. Elsewhere nothing shows
+/// whose a client's file is, and the service gets it as its `stray_client`.
+pub(super) fn examine(mut config: Config) -> Examined {
     let named = config.services.iter().filter_map(|service| service.options.clients_from.as_deref());
     let named: BTreeSet<_> = named.filter_map(|folder| folder.canonicalize().ok()).collect();
     let is_named = |folder: &Path| folder.canonicalize().is_ok_and(|folder| named.contains(&folder));
@@ -38,7 +62,7 @@ pub(super) fn find_clients(config: &mut Config) -> BTreeSet<OnionAddress> {
         options.stray_client =
             strays.entry(folder.to_owned()).or_insert_with(|| stray_client(folder, &keys, &is_named)).clone();
     }
-    implied
+    Examined { config, implied }
 }
 
 const TORS_CLIENTS: &str = "authorized_clients";

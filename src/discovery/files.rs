@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+use super::beside_key::examine;
 use super::disk::{Cause, Disk, Failure};
 use super::feed::{Feed, Links, Update};
 use super::follow::{ConfigSource, follow};
@@ -83,7 +84,15 @@ impl ConfigFile {
         let mut warnings = Warnings::default();
         let (outcome, inputs) = disk.track(|disk| read(&self.path, disk, &mut self.keys, &mut warnings));
         self.inputs = inputs;
-        self.resolver.configure(outcome?);
+        let examined = examine(outcome?);
+        if let Some(backend) = examined.shared_backend() {
+            return Err(Failure::broken(format!(
+                "{}: {}",
+                self.path.display(),
+                ConfigError::serves_both(backend)
+            )));
+        }
+        self.resolver.configure(examined);
         self.warnings = warnings;
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::beside_key::find_clients;
+use super::beside_key::Examined;
 use super::clients::{ClientFolder, Reason};
 use super::disk::Disk;
 use super::feed::Update;
@@ -31,15 +31,14 @@ pub(super) struct Resolved {
 }
 
 impl Resolver {
-    pub fn configure(&mut self, mut config: Config) {
+    pub fn configure(&mut self, Examined { config, implied }: Examined) {
         self.providers.configure(&config);
-        let beside_keys = find_clients(&mut config);
         let mut reasons = BTreeMap::new();
         for service in &config.services {
             let Some(folder) = &service.options.clients_from else { continue };
             // If one service names the folder, it lets in nobody while it is empty.
             let reason = reasons.entry(folder.clone()).or_insert(Reason::BesideKey);
-            if !beside_keys.contains(&service.key.address()) {
+            if !implied.contains(&service.key.address()) {
                 *reason = Reason::Named;
             }
         }

@@ -167,6 +167,28 @@ fn a_backend_of_a_public_and_a_private_service_is_an_error_and_of_two_public_one
 }
 
 #[test]
+fn clients_in_a_keys_own_folder_decide_which_services_may_share_a_backend() {
+    let install = Install::empty();
+    tors_folder(&install);
+    KeyFile::new(KeyFormat::Tor).write(&install.path("other.key"));
+    install.write("members/editor.auth", &client_file());
+    let instances = format!("instances: [{{address: {}}}]", KeyFile::new(KeyFormat::Tor).address);
+    let configure = |other: &str| {
+        let services =
+            format!("services: [{{key: site, {instances}}}, {{key: other.key, {instances}, {other}}}]");
+        install.write("config.yaml", &services);
+    };
+    let (public, private) = ("public: true", "authorized-clients: members");
+    for (allowed, refused) in [(public, private), (private, public)] {
+        configure(allowed);
+        succeed(&install, &["check"]);
+        configure(refused);
+        assert_refused(&install, &["check"], "config.yaml: the backend");
+        install.write("site/authorized_clients/editor.auth", &client_file());
+    }
+}
+
+#[test]
 fn no_beginning_of_an_overrides_file_passes_for_the_whole() {
     let scene = Scene::new(3);
     let _daemon = scene.start();

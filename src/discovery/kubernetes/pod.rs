@@ -11,9 +11,10 @@ use super::api::{self, KIND};
 use super::object::{Object, ObjectState, ObjectView};
 use super::status::StatusProvider;
 use super::subject::{Fault, Present, Subject};
-use crate::config::{ANNOTATION, Annotation, Config, ConfigError, Source, Warnings, parse_address};
+use crate::config::{ANNOTATION, Annotation, ConfigError, Source, Warnings, parse_address};
 use crate::crypto::{FrontendKey, OnionAddress};
 use crate::discovery::api_server::connect;
+use crate::discovery::beside_key::{Examined, examine};
 use crate::discovery::disk::{Cause, Disk, Failure};
 use crate::discovery::feed::{Feed, Update};
 use crate::discovery::follow::{ConfigSource, follow};
@@ -160,7 +161,7 @@ impl PodConfig {
                     "{KIND} {namespace}/{name} does not exist; publishing nothing until it does"
                 ));
                 self.last_good = None;
-                self.resolver.configure(Config::default());
+                self.resolver.configure(Examined::default());
             }
             ObjectState::Present(object) => {
                 let mut may_restrict = object.strays.iter().any(|stray| stray.may_restrict);
@@ -178,7 +179,7 @@ impl PodConfig {
                     for service in &mut config.services {
                         service.options.key_path = Some(self.pod.key.clone());
                     }
-                    self.resolver.configure(config);
+                    self.resolver.configure(examine(config));
                 }
             }
         }
