@@ -1,6 +1,6 @@
 //! tor's Ed25519 certificates (cert-spec, section 2.1).
 
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 
 use super::blinding::BlindedVerifier;
 use super::curve::sound_ed25519;
@@ -75,7 +75,8 @@ fn check(
     now: UnixTime,
 ) -> Result<Certificate<[u8; 32]>, CertError> {
     let (signed, signature) = bytes.split_last_chunk().ok_or(CertError::Malformed)?;
-    signer.verify_strict(signed, &Signature::from_bytes(signature)).map_err(|_| CertError::BadSignature)?;
+    // No signer is of small order. `verify` compares the bytes of `R` as tor does, and is stricter about `s`.
+    signer.verify(signed, &Signature::from_bytes(signature)).map_err(|_| CertError::BadSignature)?;
     let fields = Fields::parse(signed)
         .filter(|fields| fields.signer == signer.as_bytes())
         .ok_or(CertError::Malformed)?;

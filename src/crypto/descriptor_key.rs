@@ -1,6 +1,6 @@
 //! The descriptor signing key, which makes nearly all of the daemon's signatures.
 
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 use rand::CryptoRng;
 use zeroize::Zeroizing;
 
@@ -27,11 +27,11 @@ impl DescriptorKey {
     }
 }
 
-/// The public half of a descriptor signing key, as vouched for by a blinded key.
+/// The public half of a descriptor signing key, as vouched for by a blinded key. It is not of small order.
 pub struct DescriptorVerifier(pub(super) VerifyingKey);
 
 impl DescriptorVerifier {
     pub fn has_signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
-        self.0.verify_strict(message, &Signature::from_bytes(signature)).is_ok()
+        self.0.verify(message, &Signature::from_bytes(signature)).is_ok()
     }
 }
