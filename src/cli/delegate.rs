@@ -1,6 +1,9 @@
 //! `onionbraid delegate`.
 
-use std::path::PathBuf;
+use std::error::Error;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,7 +14,7 @@ use super::outcome::Outcome;
 use super::output::print;
 use crate::clock;
 use crate::config::read_secret;
-use crate::crypto::{Calendar, Delegation, MAX_PERIODS};
+use crate::crypto::{Calendar, ClientId, Delegation, MAX_PERIODS};
 use crate::save::{Existing, save};
 
 #[derive(Args)]
@@ -42,7 +45,8 @@ pub struct DelegateArgs {
 }
 
 pub fn run(args: &DelegateArgs) -> Outcome {
-    let key = read_identity_key(&args.key)?.key;
+    let file = read_identity_key(&args.key)?;
+    let key = &file.key;
     let now = clock::wall();
     let shown = args.output.display();
     let calendar = Calendar {
@@ -76,12 +80,30 @@ pub fn run(args: &DelegateArgs) -> Outcome {
     };
     let text = key.delegate(calendar, first..=last, &mut rand::rng());
     let Delegation { address, runs_out, .. } = Delegation::from_file_bytes(text.as_bytes())?;
+    let folder = args.output.with_extension("clients");
+    if matches!(existing, Existing::Keep) && !folder.exists() {
+        carry_over(&file.clients()?, &folder)?;
+    }
     save(&args.output, text.as_bytes(), 0o600, existing)?;
     print(format_args!(
         "Wrote {shown}, which signs for {address} until {runs_out} UTC.\n\
          Give it to the daemon as the service's `key`, and keep it secret. The identity key can stay offline.\n"
     ));
     Ok(ExitCode::SUCCESS)
+}
+
+/// The daemon looks for a key's clients beside it, and the delegation takes the key's place.
+fn carry_over(clients: &[(OsString, ClientId)], folder: &Path) -> Result<(), Box<dyn Error>> {
+    if clients.is_empty() {
+        return Ok(());
+    }
+    let shown = folder.display();
+    fs::create_dir(folder).map_err(|error| format!("cannot make {shown}: {error}"))?;
+    for (name, client) in clients {
+        save(&folder.join(name), client.file_text().as_bytes(), 0o644, Existing::Keep)?;
+    }
+    print(format_args!("The site is private. Keep {shown} beside the delegation, or it will be public.\n"));
+    Ok(())
 }
 
 const TEST: &str = "For test networks";

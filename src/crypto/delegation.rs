@@ -1,4 +1,4 @@
-//! A file that lets a daemon sign for some periods while the identity key stays offline. docs/keys.md has its
+//! A file that lets a daemon sign for some periods while the identity key stays offline. docs/reference/formats.md has its
 //! format.
 //!
 //! It holds no blinded secret key, since the identity key follows from any one of those.

@@ -25,9 +25,7 @@ impl Examined {
     /// One of the config's own backends that it gives to both a public and a private service.
     pub fn shared_backend(&self) -> Option<OnionAddress> {
         let is_private = |service: &ServiceConfig| match &service.options.clients_from {
-            Some(folder) if self.implied.contains(&service.key.address()) => {
-                entries(folder).any(|file| is_client_file(&file))
-            }
+            Some(folder) if self.implied.contains(&service.key.address()) => has_client(folder),
             Some(_) => true,
             None => service.options.publicity == Publicity::Denied,
         };
@@ -67,8 +65,22 @@ pub(super) fn examine(mut config: Config) -> Examined {
 
 const TORS_CLIENTS: &str = "authorized_clients";
 
-/// Where a Kubernetes Secret, a `HiddenServiceDir` or `init` has the clients of this key.
+/// A link to a key leads to its clients too.
 fn own_clients(key: &Path) -> Option<PathBuf> {
+    let near = clients_beside(key);
+    if !key.is_symlink() || near.as_deref().is_some_and(has_client) {
+        return near;
+    }
+    let far = key.canonicalize().ok().and_then(|key| clients_beside(&key));
+    if far.as_deref().is_some_and(has_client) { far } else { near.or(far) }
+}
+
+fn has_client(folder: &Path) -> bool {
+    entries(folder).any(|file| is_client_file(&file))
+}
+
+/// Where a Kubernetes Secret, a `HiddenServiceDir`, `init` or `delegate` has the clients of this key.
+fn clients_beside(key: &Path) -> Option<PathBuf> {
     let folder = folder_of(key);
     if key.ends_with("privateKeyFile") || folder.join("..data").exists() {
         return Some(folder.to_owned());

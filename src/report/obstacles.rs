@@ -22,7 +22,7 @@ pub(super) fn obstacle_words(obstacle: Obstacle) -> &'static str {
         }
         Obstacle::SharedTor => {
             "other users can reach one of tor's listeners, and would get into a backend with its `client-key`; run the \
-             daemon with --spawn-tor, or give tor only Unix sockets without `WorldWritable`"
+             daemon with --spawn-tor and no port in --torrc, or give tor only Unix sockets without `WorldWritable`"
         }
         Obstacle::BadPath => "the check's `path` cannot be sent in HTTP; percent-encode it",
         Obstacle::OutOfResources => {

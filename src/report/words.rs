@@ -179,7 +179,7 @@ pub fn condition_words(condition: &ServiceCondition) -> String {
         }
         ServiceCondition::NoClients => {
             "has no authorized clients, so nobody can read its descriptor; put a .auth file in the folder that \
-             `authorized-clients` names"
+             `authorized-clients` names, or write `public: true` if anyone may visit"
                 .to_owned()
         }
         ServiceCondition::Closed(secrecy) => {

@@ -101,6 +101,41 @@ fn the_clients_in_a_keys_own_folder_count_unless_it_is_declared_public() {
 }
 
 #[test]
+fn a_link_to_a_key_and_a_delegation_of_it_keep_its_clients() {
+    let install = Install::empty();
+    tors_folder(&install);
+    install.write("site/authorized_clients/editor.auth", &client_file());
+    install.write("links/.keep", "");
+    for link in ["links/site.key", "links/hs_ed25519_secret_key"] {
+        std::os::unix::fs::symlink("../site/hs_ed25519_secret_key", install.path(link)).unwrap();
+    }
+    let delegate = ["delegate", "--key", "site", "--days", "2", "--output", "links/front.delegation"];
+    assert!(succeed(&install, &delegate).contains("Keep links/front.clients beside"));
+    for key in ["site.key", "hs_ed25519_secret_key", "front.delegation"] {
+        install.write("config.yaml", &format!("services: [{{key: links/{key}, instances: []}}]"));
+        assert!(succeed(&install, &["check"]).contains("restricted; authorized clients: 1"), "{key}");
+    }
+
+    // A renewal brings back no client that has been removed.
+    fs::remove_file(install.path("links/front.clients/editor.auth")).unwrap();
+    succeed(&install, &delegate);
+    assert!(!install.path("links/front.clients/editor.auth").exists());
+}
+
+#[test]
+fn public_in_the_wrong_case_or_place_is_an_error() {
+    let install = Install::empty();
+    tors_folder(&install);
+    for config in [
+        "services: [{key: site, instances: [], Public: false}]",
+        "public: false\nservices: [{key: site, instances: []}]",
+    ] {
+        install.write("config.yaml", config);
+        assert_refused(&install, &["check"], "ublic`");
+    }
+}
+
+#[test]
 fn a_client_added_to_tors_folder_restricts_a_running_service_and_its_removal_does_not_open_it() {
     let mut scene = Scene::new(2);
     let old_name = format!("{}.key", scene.key.address.bare());

@@ -23,6 +23,7 @@ pub fn seems_to_restrict(key: &str) -> bool {
     const TERMS: [&str; 3] = ["authorized-client", "client-auth", "restricted-discovery"];
     let words = key.to_lowercase().replace('_', "-");
     [RESTRICTION, "private", "restricted"].iter().any(|known| is_near(key, known))
+        || words.trim() == "public"
         || TERMS.iter().any(|term| words.contains(term))
 }
 
