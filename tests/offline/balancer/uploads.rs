@@ -3,7 +3,7 @@
 use onionbraid::balancer::Input;
 use onionbraid::crypto::RelayId;
 
-use crate::world::{Fault, World, service};
+use crate::world::{Fault, UploadRecord, World, service};
 
 /// An HSDir that is responsible for the first descriptor only.
 fn one_hsdir(world: &World) -> RelayId {
@@ -91,8 +91,11 @@ fn many_services_take_turns() {
     world.settings.services = (0..50).map(|number| service(number, &world.backends)).collect();
     world.reload();
     world.run(5);
-    let at_once = world.uploads.chunk_by(|one, next| one.at == next.at).map(<[_]>::len).max();
-    assert_eq!(at_once, Some(4));
+    // The window starts at 24 circuits, which go to reading what is published, and grows to at most 128.
+    let fetches = world.fetches.iter().chain(&world.frontend_fetches);
+    assert_eq!(fetches.filter(|fetch| fetch.at == world.frontend_fetches[0].at).count(), 24);
+    let circuits = |burst: &[UploadRecord]| burst.iter().map(|upload| upload.hsdirs.len()).sum::<usize>();
+    assert!(world.uploads.chunk_by(|one, next| one.at == next.at).all(|burst| circuits(burst) <= 128));
     assert_eq!(world.uploads.len(), 100);
     assert_eq!(world.noticed("Published"), 100);
 }
