@@ -118,7 +118,7 @@ fn with_own_hosts(install: &Install) -> Option<Command> {
     const WITH_OWN_HOSTS: &str =
         r#"mount --bind hosts /etc/hosts && mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$@""#;
     if !Command::new("unshare").args(NAMESPACE).arg("true").status().is_ok_and(|status| status.success()) {
-        eprintln!("SKIPPING: this user may not make a mount namespace");
+        crate::support::skip("this user may not make a mount namespace");
         return None;
     }
     install.write("nsswitch.conf", "hosts: files\n");

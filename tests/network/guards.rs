@@ -116,8 +116,7 @@ fn with_host_name(machine: &Install, name: &str) -> Command {
 pub fn ten_rollouts_of_pods_use_the_guards_of_the_first(network: &Network) {
     if !with_host_name(&Install::empty(), "pod").arg("--version").output().is_ok_and(|it| it.status.success())
     {
-        assert!(std::env::var_os("CI").is_none(), "CI must be able to make a UTS namespace");
-        return eprintln!("SKIPPING: a pod's host name needs a UTS namespace");
+        return crate::support::skip("a pod's host name needs a UTS namespace");
     }
     let cluster = Cluster::launch();
     let tenant = cluster.namespace();

@@ -44,8 +44,7 @@ pub fn is_available() -> bool {
     let missing: Vec<_> =
         ["etcd", "kube-apiserver", "kubectl", "helm", "openssl"].into_iter().filter(lacks).collect();
     if !missing.is_empty() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "the Kubernetes tests need {missing:?}");
-        eprintln!("\n!!! SKIPPED: every test against a Kubernetes API server, for want of {missing:?} !!!\n");
+        super::skip(&format!("every test against a Kubernetes API server needs {missing:?}"));
     }
     missing.is_empty()
 }

@@ -109,3 +109,10 @@ pub fn run_sharing<T: Send + Sync + 'static>(
 pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
+
+/// Says that a test cannot run on this machine. Under CI that is a failure.
+#[track_caller]
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI may skip no test, and {why}");
+    eprintln!("SKIPPING: {why}");
+}

@@ -26,11 +26,7 @@ impl NameServer {
         let may_unshare =
             Command::new("unshare").args(NAMESPACE).arg("true").status().is_ok_and(|it| it.success());
         if !may_unshare || UdpSocket::bind((ip, 53)).is_err() {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "CI must run as root, for port 53 and a mount namespace"
-            );
-            eprintln!("SKIPPING: a name server needs port 53 and a mount namespace");
+            super::skip("a name server needs port 53 and a mount namespace");
             return None;
         }
         let files = Install::empty();

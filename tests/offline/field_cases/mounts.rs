@@ -33,7 +33,7 @@ fn a_config_with_a_second_hard_link_is_followed() {
 fn a_config_that_is_bind_mounted_by_itself_is_followed() {
     const NAMESPACE: [&str; 2] = ["--map-root-user", "--mount"];
     if !Command::new("unshare").args(NAMESPACE).arg("true").status().is_ok_and(|status| status.success()) {
-        eprintln!("SKIPPING: this user may not make a mount namespace");
+        crate::support::skip("this user may not make a mount namespace");
         return;
     }
     let scene = Scene::new(2);
