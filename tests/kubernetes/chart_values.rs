@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use crate::chart_release::{NAME, Release, named, pod_of, selects, with_key};
 use crate::support::cluster::Cluster;
-use crate::support::in_project;
 use crate::support::process::run;
 use crate::support::promised::assert_kept;
+use crate::support::samples;
 
 /// With these the chart makes every kind of pod that it has.
 fn with_every_pod(mut values: Value) -> Value {
@@ -162,10 +162,16 @@ pub fn it_works_as_a_subchart(cluster: &Cluster) {
 }
 
 /// With that flag, Helm takes the defaults from the installed chart, which lacks every later value.
-pub fn a_release_of_the_first_version_can_be_upgraded_with_reuse_values(cluster: &Cluster) {
+pub fn each_released_chart_can_be_upgraded_with_reuse_values(cluster: &Cluster) {
+    for version in samples::releases() {
+        upgrade_with_reuse_values(cluster, &version);
+    }
+}
+
+fn upgrade_with_reuse_values(cluster: &Cluster, version: &str) {
     let mut release = Release::new(cluster);
     let current = release.chart.clone();
-    release.chart = in_project("fixtures/released/0.1.0/chart");
+    release.chart = samples::folder_of(version).join("chart");
     release.install(&with_key(json!({"backends": {"list": ["a.onion"]}})));
     let config = release.get("configmap", "")["data"].clone();
     let context = pod_of(&release.get("deployment", ""))["securityContext"].clone();

@@ -62,7 +62,7 @@ fn main() -> ExitCode {
         chart_values::extras_reach_the_pod,
         chart_values::names_and_the_service_account_can_be_chosen,
         chart_values::it_works_as_a_subchart,
-        chart_values::a_release_of_the_first_version_can_be_upgraded_with_reuse_values,
+        chart_values::each_released_chart_can_be_upgraded_with_reuse_values,
         balanced_service::only_our_own_backends_are_published,
         balanced_service::the_annotation_applies_live_and_a_bad_one_changes_nothing,
         balanced_service::weights_drains_and_checks_go_by_backend_name,

@@ -22,7 +22,7 @@ const WARNING: &str =
 
 fn main() {
     let workshop = Install::empty();
-    let release = run(&workshop, "--version").trim().replace("onionbraid ", "");
+    let release = std::env::args().nth(1).expect("name the release's version");
     let out = folder_of(&release);
     assert!(!out.join("throwaway").exists(), "{release} has its samples already, and they must not change");
     if !out.exists() {
@@ -32,6 +32,7 @@ fn main() {
         }
     }
     write_keys(&workshop);
+    write_overrides(&workshop);
     copy_folder(&workshop.path("throwaway"), &out.join("throwaway"));
 
     let samples = Samples::of(&release);
@@ -53,15 +54,32 @@ fn write_keys(workshop: &Install) {
     run(workshop, &format!("init --output throwaway/adopted --key throwaway/tor.key {backends}"));
     run(workshop, &format!("client-key editor --output throwaway --address {}", tor_key.address));
     run(workshop, "delegate --key throwaway/tor.key --days 2 --output throwaway/frontend.delegation");
+    run(workshop, "init --join-secret throwaway/join.secret");
     fs::create_dir(workshop.path("throwaway/clients")).unwrap();
     fs::rename(workshop.path("throwaway/editor.auth"), workshop.path("throwaway/clients/editor.auth"))
         .unwrap();
 }
 
+/// Has the release's commands write one override of each kind.
+fn write_overrides(workshop: &Install) {
+    let config = "throwaway/operated/config.yaml";
+    let backends = format!("{} {}", identity(1).address(), identity(2).address());
+    run(workshop, &format!("init --output throwaway/operated {backends}"));
+    let mut daemon = workshop.daemon(&workshop.path("no-tor"));
+    daemon.args(["-c", config]).env("ONIONBALANCE_STATUS_SOCKET_LOCATION", workshop.path("status"));
+    let _daemon = workshop.spawn(&mut daemon);
+    let address = wait_for("the status", 30, || {
+        Some(workshop.status()["services"][0]["onionAddress"].as_str()?.to_owned())
+    });
+    for command in ["drain node1 --force", "weight node2 7", &format!("withdraw {address}")] {
+        run(workshop, &format!("{command} -c {config} --status-socket status"));
+    }
+}
+
 /// What the release makes of each config and list, in those fields of its status that depend on the files alone.
 fn open_each(samples: &Samples) -> Map<String, Value> {
-    let mut names =
-        vec!["throwaway/generated/config.yaml".to_owned(), "throwaway/adopted/config.yaml".to_owned()];
+    let written = ["generated", "adopted", "operated"];
+    let mut names = written.map(|folder| format!("throwaway/{folder}/config.yaml")).to_vec();
     for typed in ["configs", "lists"] {
         names.extend(names_in(&samples.install.path(typed)).iter().map(|name| format!("{typed}/{name}")));
     }
@@ -75,13 +93,14 @@ fn open_each(samples: &Samples) -> Map<String, Value> {
 }
 
 fn as_configured(service: &Value) -> Value {
-    let mut kept = pick(service, &["onionAddress", "name", "authorizedClients"]);
+    let mut kept = pick(service, &["onionAddress", "name", "authorizedClients", "withdrawn"]);
     if let Some(delegation) = service.get("delegation") {
         kept["delegation"] = pick(delegation, &["runsOut"]);
     }
     let instances = service["instances"].as_array().unwrap().iter();
-    kept["instances"] =
-        instances.map(|instance| pick(instance, &["onionAddress", "name", "weight"])).collect();
+    kept["instances"] = instances
+        .map(|instance| pick(instance, &["onionAddress", "name", "weight", "backup", "overrides"]))
+        .collect();
     kept
 }
 
@@ -98,6 +117,7 @@ fn sign_with_the_delegation(samples: &Samples) -> (Vec<u8>, Signed) {
     let scene = Scene::new(2);
     let service = json!({
         "key": samples.install.path("throwaway/frontend.delegation"),
+        "revision-counter": "onionbalance",
         "authorized-clients": samples.install.path("throwaway/clients"),
         "instances": scene.addresses().iter().map(ToString::to_string).collect::<Vec<_>>(),
     });

@@ -42,6 +42,16 @@ fn every_config_list_and_key_means_what_it_meant() {
 }
 
 #[test]
+fn a_join_secret_opens() {
+    let samples = Samples::of("0.2.0");
+    let config = "services: [{key: throwaway/tor.key, discover: {dns: 127.0.0.1, secret-file: throwaway/join.secret}}]";
+    samples.install.write("config.yaml", config);
+    assert_eq!(samples.install.run(&["check"]).0, 0);
+    samples.install.write("throwaway/join.secret", "no secret");
+    assert_eq!(samples.install.run(&["check"]).0, 1);
+}
+
+#[test]
 fn no_config_or_list_is_left_out() {
     for samples in Samples::of_every_release() {
         let opened = opened_by_the_release(&samples);
