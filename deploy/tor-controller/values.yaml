@@ -4,4 +4,4 @@ onionbalance:
     # The operator always pulls, so the image must be in a registry.
     repository: registry.example/onionbraid
     # If it is empty, the operator's own version is used.
-    tag: "0.1.0"
+    tag: "0.3.0"
