@@ -53,7 +53,9 @@ async fn run_ours(stream: DuplexStream, role: Role, secrets: &JoinSecrets) -> bo
     let say = |number: &u8| *number;
     match role {
         Role::Backend => {
-            let Ok((channel, hello, _)) = join::accept(stream, secrets, &[address], &identity(), "web1").await else {
+            let Ok((channel, hello, _)) =
+                join::accept(stream, secrets, &[address], &identity(), "web1").await
+            else {
                 return false;
             };
             assert_eq!(hello.frontend, address);

@@ -3,10 +3,8 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use onionbraid::crypto::{
-    ClientId, ClientKey, FrontendKey, IdentityKey, address_of_public_key,
-    in_usual_form,
-};
+use onionbraid::config::key_file::{address_of_public_key, in_usual_form};
+use onionbraid::crypto::{ClientId, ClientKey, FrontendKey, IdentityKey};
 
 fuzz_target!(|bytes: &[u8]| {
     _ = FrontendKey::from_file_bytes(bytes);

@@ -12,8 +12,11 @@ use onionbraid_fuzz::{identity, rng};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("key"), onionbraid::config::key_file::generate_pem(&mut rng()).as_bytes())
-        .unwrap();
+    std::fs::write(
+        folder.path().join("key"),
+        onionbraid::config::key_file::generate_pem(&mut rng()).as_bytes(),
+    )
+    .unwrap();
     folder
 });
 
