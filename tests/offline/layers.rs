@@ -85,6 +85,8 @@ fn imports_run_one_way() {
                     "{path:?} uses {rest:.30}"
                 );
             }
+            let parts = path.strip_prefix(in_project("src")).unwrap().iter().filter(|part| *part != "mod.rs");
+            assert!(!text.contains(&"super::".repeat(parts.count())), "{path:?} leaves its module by `super`");
         }
     }
 }

@@ -20,7 +20,6 @@ mod field_cases;
 mod health;
 mod http_check_settings;
 mod http_checks;
-mod import_circles;
 mod init;
 mod joining;
 mod keys;
