@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::failure::Obstacle;
-use super::ob_config::state::ObConfigObstacle;
+use super::ob_config::ObConfigObstacle;
 use super::plan::Remedy;
 use crate::config::Named;
 use crate::crypto::OnionAddress;

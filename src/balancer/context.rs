@@ -8,8 +8,8 @@ use rand::rngs::StdRng;
 use super::event::Event;
 use super::pace::Refresh;
 use super::protocol::{Action, UnsignedUpload};
+use super::requests::UploadAttempt;
 use super::requests::{Fetch, Requests};
-use super::upload_attempt::UploadAttempt;
 use crate::crypto::OnionAddress;
 use crate::time::Now;
 

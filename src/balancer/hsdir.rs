@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::failure::UploadFailure;
 use super::pace::ROUND_SPACING;
 use super::requests::Priority;
-use super::upload_attempt::SentDescriptor;
+use super::requests::SentDescriptor;
 use crate::crypto::{OnionAddress, RelayId};
 use crate::descriptor::LIFETIME;
 use crate::time::{Moment, Now};

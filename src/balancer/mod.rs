@@ -4,7 +4,7 @@
 //!
 //! 1. `lookup` asks a backend's HSDirs for its descriptor, and `backend` keeps the newest that verifies.
 //! 2. `service_backend` joins that with the backend's `health`, its administrative state and its tier, into a
-//!    `status`. One of the `newcomers` is pending until `admission` lets it in.
+//!    `status`. One of the `newcomers` is pending until it has shown enough to be listed.
 //! 3. `selection` takes the backends that their status says to list, and `plan` spreads their introduction points
 //!    over the frontend's descriptors.
 //! 4. `service` makes a new plan when its `phase` says so, and hands it to one `publication` for each time period.
@@ -12,7 +12,7 @@
 //!    keeps closed what was closed there.
 //! 5. `publication` uploads it, and `hsdir` records what each responsible HSDir has confirmed.
 //! 6. `audit` checks now and then that the HSDirs still serve it.
-//! 7. `evidence` draws from all this whether a new visitor can get a page, and `outstanding` what a
+//! 7. `reachability` draws from all this whether a new visitor can get a page, and the service's `progress` what a
 //!    deploy still has to wait for.
 //!
 //! Beside them, `ob_config` visits each checked backend under the frontend's address.
@@ -23,7 +23,6 @@
 //! A service never acts at once on what happens. A change that bears on whom it lists calls `reselect_soon`. Its
 //! timer then wakes it to decide, it tells the table its demand for requests, and it sends each on its turn.
 
-mod admission;
 mod announced;
 mod audit;
 mod backend;
@@ -33,19 +32,15 @@ mod condition;
 mod context;
 mod delegation;
 mod event;
-mod evidence;
 mod failure;
 mod health;
 mod hsdir;
 mod inheritance;
 mod inherited_lookup;
-mod joins;
 mod known_descriptor;
 mod lookup;
 mod newcomers;
 mod ob_config;
-mod ob_config_subjects;
-mod outstanding;
 mod pace;
 mod phase;
 mod plan;
@@ -56,18 +51,15 @@ mod reachability;
 mod recently_removed;
 mod requests;
 mod revisions;
-mod rollout;
 mod round;
 mod selection;
 mod service;
 mod service_backend;
-mod service_snapshot;
 mod snapshot;
 mod state_machine;
 mod status;
 mod survey;
 mod timers;
-mod upload_attempt;
 
 pub use condition::{Secrecy, ServiceCondition, Severity};
 pub use event::{BackendEvent, Backlog, Event, ServiceEvent, UploadReason};
@@ -76,7 +68,6 @@ pub use failure::{
 };
 pub use health::{Health, NEW_VISITOR_DETECTION, new_visitor_detection};
 pub use ob_config::{ObConfigFinding, ObConfigObstacle, ObConfigState, ObConfigSurvey};
-pub use outstanding::{Hindrance, Outstanding};
 pub use plan::{Allotment, Remedy};
 pub use protocol::{
     Action, Input, Login, Probe, ProbeId, Target, UnsignedUpload, Upload, UploadPurpose, Visit, VisitId,
@@ -84,6 +75,7 @@ pub use protocol::{
 pub use reachability::{DETECTION_OF_LOST_DESCRIPTORS, Doubt, Outage, Reachability};
 pub use recently_removed::REMOVED_BACKEND_RETENTION;
 pub use requests::{Priority, QueueSnapshot};
+pub use service::{Hindrance, Outstanding};
 pub use snapshot::{
     BackendSnapshot, DescriptorSnapshot, LoadSnapshot, PeriodSnapshot, ServiceSnapshot, Snapshot, TorStatus,
 };

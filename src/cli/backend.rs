@@ -10,9 +10,8 @@ use tracing::{error, info};
 
 use super::config_arg::tor_data_or_in;
 use super::logging::LogArgs;
-use super::outcome::Outcome;
 use super::output::print;
-use super::runtime::block_on;
+use super::{Outcome, block_on};
 use crate::backend::{
     Backend, GuardStore, JoinOptions, LeaveTimes, Options, TIME_TO_FINISH, VirtualPort, read_further_settings,
 };

@@ -11,21 +11,18 @@ use rustix::process::geteuid;
 use tempfile::TempDir;
 
 use super::args::TorArgs;
-use super::check_live::{self, Findings};
+use super::check_live::Findings;
 use super::config_arg::ConfigArg;
-use super::outcome::Outcome;
 use super::output::{complain, print};
-use super::package;
-use super::runtime::block_on;
+use super::{Outcome, block_on, check_live, package};
 use crate::balancer::ServiceCondition;
-use crate::clock;
 use crate::config::{ConfigError, Tier, WantedService, WantedState};
 use crate::control::{ChildError, OwnTor};
 use crate::directory::NetworkKind;
-use crate::discovery;
-use crate::report::Printable;
-use crate::report::log::{self, Format, Level};
+use crate::report::log::{Format, Level};
 use crate::report::words::condition_words;
+use crate::report::{Printable, log};
+use crate::{clock, discovery};
 
 const COST_OF_NO_HEALTH_CHECK: &str = "\
     Without a health check, a backend keeps its share of new visitors for up to 150 minutes after its tor dies,\n\

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 
+use super::Outcome;
 use super::config_arg::ConfigArg;
 use super::init::parse_tag;
-use super::outcome::Outcome;
 use super::output::print;
 use crate::config::parse_address;
 use crate::crypto::{ClientKey, OnionAddress};

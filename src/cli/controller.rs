@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::Outcome;
 use super::args::TorArgs;
 use super::logging::LogArgs;
-use super::outcome::Outcome;
 use crate::config::{parse_listen, parse_object_name};
 
 #[derive(Args)]
@@ -93,7 +93,7 @@ pub fn run(_: &ControllerArgs) -> Outcome {
 #[cfg(feature = "kubernetes")]
 pub fn run(args: &ControllerArgs) -> Outcome {
     args.log.start()?;
-    super::runtime::block_on(in_cluster::serve(args)).or_else(|error| {
+    super::block_on(in_cluster::serve(args)).or_else(|error| {
         tracing::error!(target: crate::report::log::FATAL, "{error}");
         Ok(std::process::ExitCode::FAILURE)
     })

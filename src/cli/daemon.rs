@@ -9,17 +9,15 @@ use tracing::{error, info};
 use super::args::TorArgs;
 use super::config_arg::{ConfigArg, IN_WORKING_FOLDER};
 use super::logging::LogArgs;
-use super::outcome::Outcome;
 use super::pod::PodArgs;
-use super::runtime::block_on;
-use super::status_socket;
 use super::variables::path_variable;
+use super::{Outcome, block_on, status_socket};
 use crate::config::{ConfigError, parse_listen};
-use crate::daemon::{self, Layered, Options, Places, Tor};
-use crate::discovery;
+use crate::daemon::{Layered, Options, Places, Tor};
 use crate::health::Loopback;
 use crate::report::log;
 use crate::signals::Signals;
+use crate::{daemon, discovery};
 
 // Given the package's config, a daemon that is started by mistake would compete with the package's.
 #[derive(Args)]

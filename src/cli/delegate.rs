@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
+use super::Outcome;
 use super::args::read_identity_key;
-use super::outcome::Outcome;
 use super::output::print;
 use crate::clock;
 use crate::config::read_secret;

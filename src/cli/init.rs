@@ -2,13 +2,14 @@
 //! in the same order.
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
+use std::io;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::outcome::Outcome;
+use super::Outcome;
 use super::output::{complain, print};
 use super::scaffold::{KeyFile, NewService, Scaffold};
 use crate::config::{parse_address, parse_dns};

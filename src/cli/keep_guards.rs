@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::Outcome;
 use super::logging::LogArgs;
-use super::outcome::Outcome;
 use crate::config::parse_object_name;
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ pub fn run(args: KeepGuardsArgs) -> Outcome {
     args.log.start()?;
     let mut place = GuardSecret { namespace: args.namespace, name: args.secret }.place_of(&args.pod, None);
     let mut keeper = Keeper::new(&args.tor_data);
-    super::runtime::block_on(async {
+    super::block_on(async {
         let mut stop = Signals::take()?.stop;
         if args.restore {
             tokio::select! {

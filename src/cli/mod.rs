@@ -14,17 +14,16 @@ mod init;
 mod keep_guards;
 mod logging;
 mod operate;
-mod outcome;
 mod output;
 mod package;
 mod pod;
-mod runtime;
 mod scaffold;
 mod status;
 mod status_socket;
 mod tor_address;
 mod variables;
 
+use std::error::Error;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -42,10 +41,12 @@ use self::delegate::DelegateArgs;
 use self::init::InitArgs;
 use self::keep_guards::KeepGuardsArgs;
 use self::operate::{DrainArgs, UndrainArgs, WaitArgs, WeightArgs, WithdrawArgs};
-use self::outcome::Outcome;
 use self::output::{complain, print};
 use self::status::StatusArgs;
 use crate::report::log;
+
+/// The exit code, or an error that is shown to the user before the process exits with code 1.
+pub type Outcome = Result<ExitCode, Box<dyn Error>>;
 
 /// Spreads one Tor onion address over many servers.
 ///
@@ -169,3 +170,11 @@ fn write_manual(folder: &Path) -> Outcome {
 
 /// `EX_SOFTWARE`.
 const EXIT_BUG: i32 = 70;
+
+pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A name lookup or a file read may be stuck, and must not delay the exit.
+    runtime.shutdown_background();
+    outcome
+}

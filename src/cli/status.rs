@@ -1,12 +1,13 @@
 //! `onionbraid status`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::outcome::Outcome;
+use super::Outcome;
 use super::output::{complain, print};
 use super::status_socket::{Answer, EXIT_UNREACHABLE, RunningDaemon};
 use crate::report::table::Table;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::discover_setting::parse_discover;
+use super::discover::parse_discover;
 use super::files::{KeyFiles, MAX_TEXT, ReadError, decode_text, read_file};
 use super::instance::{Context, parse_instances};
 use super::overrides::OverridesLocation;

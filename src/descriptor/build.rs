@@ -8,13 +8,11 @@ use rand::seq::SliceRandom;
 use rand::{CryptoRng, RngExt, SeedableRng};
 
 use super::audience::Audience;
-use super::error::DescriptorError;
 use super::items::{CERT_LABEL, MESSAGE_LABEL, room_for_block, write, write_block};
-use super::limits::{LIFETIME, MAX_POINTS};
-use super::listing::Listing;
 use super::marks::Marks;
 use super::point::{IntroPoint, PointCerts};
 use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
+use super::{DescriptorError, LIFETIME, Listing, MAX_POINTS};
 use crate::crypto::{
     BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, FrontendKey, Layer, LayerSecret,
     OnionAddress, PeriodKey, Subcredential,

@@ -1,7 +1,8 @@
 //! The syntax that all three layers share: keyword lines, each with an optional base64 block.
 
-use super::error::DescriptorError;
-use crate::encoding::{self, take_line, take_word, words};
+use super::DescriptorError;
+use crate::encoding;
+use crate::encoding::{take_line, take_word, words};
 
 /// A keyword line, with the block that follows it.
 pub(super) struct Item<'a> {

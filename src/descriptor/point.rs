@@ -1,7 +1,7 @@
 //! One introduction point, as the inner layer lists it.
 
-use super::error::DescriptorError;
-use super::items::{self, CERT_LABEL, Item, write, write_block};
+use super::items::{CERT_LABEL, Item, write, write_block};
+use super::{DescriptorError, items};
 use crate::crypto::{
     CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignedCert, is_sound_ed25519, is_sound_x25519,
     x25519_as_ed25519,

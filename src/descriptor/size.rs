@@ -1,8 +1,8 @@
 //! How much fits in a descriptor, worked out without building one.
 
 use super::audience::Audience;
-use super::limits::{DEFAULT_SIZE_LIMIT, MAX_POINTS};
 use super::point::{IntroPoint, MAX_LINK_SPECIFIERS};
+use super::{DEFAULT_SIZE_LIMIT, MAX_POINTS};
 use crate::crypto::Layer;
 
 /// How many of `points`, whichever they are, keep a descriptor shorter than `size_limit`.

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use super::error::DescriptorError;
-use super::items::{self, CERT_LABEL, Item};
-use super::limits::MAX_POINTS;
-use super::listing::Listing;
+use super::items::{CERT_LABEL, Item};
 use super::point::IntroPoint;
+use super::{DescriptorError, Listing, MAX_POINTS, items};
 use crate::crypto::{
     BlindedId, BlindedVerifier, Certificate, ClientKey, ClientLine, Cookie, DescriptorVerifier, Layer,
     LayerSecret, OnionAddress, Subcredential, TimePeriod,
 };
-use crate::encoding::{self, number};
+use crate::encoding;
+use crate::encoding::number;
 use crate::time::UnixTime;
 
 /// Reads the descriptors of one address in one period, and no others.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::NetworkView;
 use super::consensus::{Consensus, HsDirEntry, Params};
 use super::microdesc::Microdesc;
 use super::period::{NetworkKind, Periods, Slot};
 use super::ring::{HsDir, Ring};
-use super::view::NetworkView;
 use crate::crypto::RelayId;
 use crate::time::UnixTime;
 

@@ -25,7 +25,7 @@ use crate::balancer::failure::{ClientKeyFailure, FetchFailure, ProbeFailure, Upl
 use crate::balancer::plan::DescriptorContent;
 use crate::balancer::protocol::{Action, UnsignedUpload, UploadPurpose, VisitId};
 use crate::balancer::requests::{Fetch, FetchPurpose};
-use crate::balancer::upload_attempt::{SentDescriptor, UploadAttempt};
+use crate::balancer::requests::{SentDescriptor, UploadAttempt};
 use crate::config::{WantedBackend, WantedService};
 use crate::crypto::{ClientId, ClientKey, OnionAddress, TimePeriod};
 use crate::descriptor::{Audience, DescriptorSigner};

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::offer::Offer;
+use super::Offer;
 use crate::descriptor::{IntroPoint, Listing};
 
 /// A backend as the search sees it.

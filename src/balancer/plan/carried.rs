@@ -6,10 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::allotment::Allotment;
 use super::content::DescriptorContent;
 use super::layout::Entry;
-use super::offer::{Limits, Offer};
+use super::{Allotment, Limits, Offer};
 use crate::crypto::OnionAddress;
 use crate::descriptor::{IntroPoint, Listing};
 

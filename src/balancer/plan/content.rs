@@ -3,8 +3,8 @@
 //! A descriptor has one `flow-control` line and one `single-onion-service` line for all of its introduction points,
 //! so it carries each only if every backend that it lists does.
 
+use super::Offer;
 use super::layout::Entry;
-use super::offer::Offer;
 use crate::crypto::OnionAddress;
 use crate::descriptor::{IntroPoint, Listing};
 

@@ -8,9 +8,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use super::Limits;
 use super::candidate::Candidate;
 use super::layout::{Clash, Entry, Layout};
-use super::offer::Limits;
 use crate::crypto::RelayId;
 use crate::descriptor::IntroPoint;
 

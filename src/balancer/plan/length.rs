@@ -5,9 +5,9 @@
 //! descriptor heals sooner. Descriptors are therefore longer only as far as it takes to list every backend, or to give
 //! the shares that the weights ask for.
 
+use super::Limits;
 use super::candidate::Candidate;
 use super::layout::{Entry, Layout};
-use super::offer::Limits;
 use super::search::{best_layout, most_descriptors};
 use super::shares::Shares;
 

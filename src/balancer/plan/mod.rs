@@ -17,7 +17,6 @@
 //! [`search`] runs steps 2 to 4, which all work on a [`layout`] and are judged by its [`shares`]. [`length`] decides
 //! how many points a descriptor may have in that search.
 
-mod allotment;
 mod candidate;
 mod carried;
 mod content;
@@ -25,7 +24,6 @@ mod contested;
 mod coverage;
 mod layout;
 mod length;
-mod offer;
 mod quota;
 mod refine;
 mod resize;
@@ -35,15 +33,35 @@ mod shares;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use self::allotment::Allotment;
-pub(super) use self::carried::Published;
-pub(super) use self::content::DescriptorContent;
 use self::layout::{Entry, Layout};
-pub(super) use self::offer::{Limits, Offer};
-pub use self::shares::Remedy;
 use self::shares::Shares;
 use crate::crypto::OnionAddress;
 use crate::descriptor::{IntroPoint, Listing};
+
+/// A backend that may be listed, with what its own descriptor lists.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub address: OnionAddress,
+    /// Never zero.
+    pub weight: u32,
+    pub listing: &'a Listing,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// How many HSDirs clients fetch from: `hsdir_n_replicas` times `hsdir_spread_fetch`.
+    pub hsdirs: usize,
+    /// The most introduction points in one descriptor.
+    pub max_points: usize,
+    /// The SENDME increment of the consensus.
+    pub increment: Option<u8>,
+    /// If not every backend can be listed, they take turns, and this number says whose turn it is.
+    pub turn: u64,
+}
+
+pub(super) use self::carried::Published;
+pub(super) use self::content::DescriptorContent;
+pub use self::shares::Remedy;
 
 /// The introduction points that one service publishes, descriptor by descriptor.
 #[derive(Debug)]
@@ -147,3 +165,13 @@ impl Plan {
 
 #[cfg(test)]
 mod tests;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Allotment {
+    /// How many of its points are listed. A point that is in several descriptors counts once.
+    pub points: usize,
+    /// The expected share of new clients, from 0 to 1.
+    pub share: f64,
+    /// The share that its weight asks for.
+    pub target: f64,
+}

@@ -7,10 +7,10 @@
 
 use std::collections::BTreeSet;
 
+use super::Limits;
 use super::candidate::Candidate;
 use super::coverage::first_layout;
 use super::layout::{Entry, Layout, MIN_POINTS};
-use super::offer::Limits;
 use super::refine::refined;
 use super::resize::resized;
 use super::shares::Shares;

@@ -3,7 +3,7 @@
 use super::Publication;
 use crate::balancer::event::UploadReason;
 use crate::balancer::hsdir::HsDir;
-use crate::balancer::outstanding::Outstanding;
+use crate::balancer::service::Outstanding;
 use crate::balancer::snapshot::PeriodSnapshot;
 use crate::descriptor::Listing;
 use crate::time::Now;

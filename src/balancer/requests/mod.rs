@@ -20,6 +20,6 @@ pub(super) use priority::Demand;
 pub use priority::Priority;
 pub use queues::QueueSnapshot;
 pub(super) use queues::{Queue, Turn};
-pub(super) use request::{Fetch, FetchPurpose, Open, UploadToHsDir};
+pub(super) use request::{Fetch, FetchPurpose, Open, SentDescriptor, UploadAttempt, UploadToHsDir};
 pub(super) use table::Requests;
 pub(super) use window::CircuitUse;

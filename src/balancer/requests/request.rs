@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::balancer::plan::DescriptorContent;
 use crate::balancer::protocol::UploadPurpose;
-use crate::balancer::upload_attempt::UploadAttempt;
-use crate::crypto::{BlindedId, OnionAddress, RelayId};
-use crate::time::Moment;
+use crate::crypto::{BlindedId, OnionAddress, RelayId, TimePeriod};
+use crate::descriptor::Audience;
+use crate::time::{Jitter, Moment, Now};
 
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(45);
 /// Any other HSDir will do as well for the `ob_config` check, so it does not wait for a slow one.
@@ -69,4 +70,23 @@ impl UploadToHsDir {
             UploadPurpose::ObConfig => OB_CONFIG_TIMEOUT,
         }
     }
+}
+
+/// What was in a descriptor that we have sent.
+pub(in crate::balancer) struct SentDescriptor {
+    pub content: Arc<DescriptorContent>,
+    pub audience: Audience,
+    pub revision: u64,
+    pub sent: Now,
+}
+
+/// One `HSPOST` command, for as long as any of its HSDirs has yet to answer.
+pub(in crate::balancer) struct UploadAttempt {
+    pub tag: OnionAddress,
+    pub service: OnionAddress,
+    pub period: TimePeriod,
+    pub descriptor: Arc<SentDescriptor>,
+    pub hsdirs_named: usize,
+    /// The same for all of its HSDirs, so that those which fail together share one command again.
+    pub retry_jitter: Jitter,
 }

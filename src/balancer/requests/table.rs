@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use super::priority::{Demand, Priority};
 use super::queues::{Head, Queue, QueueSnapshot, Queues, Turn};
-use super::request::{Fetch, FetchPurpose, Open, UploadToHsDir};
+use super::request::{Fetch, FetchPurpose, Open, UploadAttempt, UploadToHsDir};
 use super::times::Times;
 use super::window::{CircuitUse, Window};
 use crate::balancer::failure::{FetchFailure, UploadFailure};
 use crate::balancer::protocol::{Login, UploadPurpose};
-use crate::balancer::upload_attempt::UploadAttempt;
 use crate::crypto::{BlindedId, OnionAddress, RelayId};
 use crate::time::Moment;
 

@@ -1,21 +1,43 @@
 //! What a service does for the backends that have joined it: it publishes their changes together, takes out a failed
 //! one at once, and works out what each is to be told.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Service;
 use crate::balancer::context::Context;
 use crate::balancer::event::ServiceEvent;
-use crate::balancer::joins::Change;
 use crate::balancer::phase::{InheritedState, Phase};
 use crate::balancer::selection::ServiceBackends;
 use crate::balancer::service_backend::ServiceBackend;
 use crate::balancer::status::BackendState;
-use crate::config::{JoinState, Publicity, Standing, WantedBackend, WantedService};
+use crate::config::{JoinState, Named, Publicity, Standing, WantedBackend, WantedService};
+use crate::crypto::OnionAddress;
 use crate::time::Moment;
 
 /// How long a change waits for backends that are about to be ready.
 const GATHERING: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub(super) struct Joins {
+    pub change: Change,
+    /// Those that are not pending.
+    pub standings: BTreeMap<OnionAddress, (Named, Standing)>,
+    /// Whether the service is private, as last reported.
+    pub privacy: Option<bool>,
+}
+
+/// The change that the next selection will publish.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Change {
+    #[default]
+    Ordinary,
+    Gathering {
+        until: Moment,
+    },
+    /// A listed backend that had joined has failed or gone.
+    Failover,
+}
 
 impl Service {
     pub(super) fn loses_a_listed_member(&self, new: &WantedService) -> bool {
@@ -105,3 +127,4 @@ impl Service {
         }
     }
 }
+

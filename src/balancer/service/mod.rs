@@ -9,17 +9,19 @@ mod joins;
 mod progress;
 mod requests;
 
+pub use progress::{Hindrance, Outstanding};
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::joins::{Change, Joins};
+use self::progress::{Joining, Rollout};
 use crate::balancer::audit::Audit;
 use crate::balancer::condition::ServiceCondition;
 use crate::balancer::context::Context;
 use crate::balancer::delegation;
 use crate::balancer::event::{Event, ServiceEvent, UploadReason};
 use crate::balancer::inheritance::Inheritance;
-use crate::balancer::joins::{Change, Joins};
-use crate::balancer::outstanding::Joining;
 use crate::balancer::pace::{UploadRateLimit, Urgency};
 use crate::balancer::phase::{InheritedState, Phase};
 use crate::balancer::plan::Plan;
@@ -27,7 +29,6 @@ use crate::balancer::precautions::Precautions;
 use crate::balancer::publication::Publication;
 use crate::balancer::reachability::ReportedReachability;
 use crate::balancer::requests::Priority;
-use crate::balancer::rollout::Rollout;
 use crate::balancer::selection::{ROTATION, Selection, ServiceBackends, has_active_backend};
 use crate::balancer::service_backend::ServiceBackend;
 use crate::balancer::status::BackendState;

@@ -11,22 +11,22 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 
-use super::backend::Backend;
-use super::backends::Backends;
-use super::backlog::Backlogs;
-use super::context::Context;
-use super::event::Event;
-use super::failure::{FetchFailure, UploadFailure};
-use super::health::HealthChecks;
-use super::newcomers::Newcomers;
-use super::ob_config::{Answer, ObConfigChecks};
-use super::pace::Refresh;
-use super::protocol::{Action, Input};
-use super::requests::{FetchPurpose, Queue, Requests, Turn};
-use super::service::Service;
-use super::snapshot::{LoadSnapshot, Snapshot, TorStatus};
-use super::timers::Timers;
-use super::{ob_config_subjects, service_snapshot};
+use crate::balancer::backend::Backend;
+use crate::balancer::backends::Backends;
+use crate::balancer::backlog::Backlogs;
+use crate::balancer::context::Context;
+use crate::balancer::event::Event;
+use crate::balancer::failure::{FetchFailure, UploadFailure};
+use crate::balancer::health::HealthChecks;
+use crate::balancer::newcomers::Newcomers;
+use crate::balancer::ob_config::{Answer, ObConfigChecks, subjects_of};
+use crate::balancer::pace::Refresh;
+use crate::balancer::protocol::{Action, Input};
+use crate::balancer::requests::{FetchPurpose, Queue, Requests, Turn};
+use crate::balancer::service::Service;
+use crate::balancer::snapshot;
+use crate::balancer::snapshot::{LoadSnapshot, Snapshot, TorStatus};
+use crate::balancer::timers::Timers;
 use crate::config::{Generation, WantedState};
 use crate::crypto::OnionAddress;
 use crate::directory::NetworkView;
@@ -184,7 +184,7 @@ impl Balancer {
         let current_period = usable_network.map(|network| network.current_ring().slot.period.number);
         let mut services = Vec::with_capacity(self.order.len());
         for service in self.order.iter().filter_map(|address| self.services.get(address)) {
-            services.push(service_snapshot::take(
+            services.push(snapshot::of_service(
                 service,
                 &self.tables_for(service),
                 self.tor,
@@ -262,7 +262,7 @@ impl Balancer {
             }
             Queue::ObConfig => {
                 let Some(service) = self.services.get(&requester) else { return };
-                let subjects = ob_config_subjects::of(service, &self.backends, &self.checks);
+                let subjects = subjects_of(service, &self.backends, &self.checks);
                 let ring = network.current_ring();
                 let consequences = self.ob_config.start_attempt(requester, &subjects, ring, &mut self.cx);
                 self.follow_ob_config(requester, consequences);

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::Balancer;
-use crate::balancer::admission::remaining_newcomers;
 use crate::balancer::context::Context;
 use crate::balancer::event::{Event, ServiceEvent};
-use crate::balancer::ob_config::{Answer, Consequences};
+use crate::balancer::newcomers::remaining_newcomers;
+use crate::balancer::ob_config::{Answer, Consequences, subjects_of};
 use crate::balancer::pace::Urgency;
+use crate::balancer::reachability;
 use crate::balancer::requests::{Priority, Queue};
 use crate::balancer::selection::ServiceBackends;
 use crate::balancer::service::Service;
 use crate::balancer::service_backend::BackendTables;
-use crate::balancer::{evidence, ob_config_subjects};
 use crate::crypto::OnionAddress;
 use crate::directory::NetworkView;
 
@@ -68,7 +68,7 @@ impl Balancer {
         let Some(service) = self.services.get(&address).filter(|_| self.ob_config.covers(address)) else {
             return;
         };
-        let subjects = ob_config_subjects::of(service, &self.backends, &self.checks);
+        let subjects = subjects_of(service, &self.backends, &self.checks);
         let consequences = self.ob_config.update(address, &subjects, answer, &mut self.cx);
         self.follow_ob_config(address, consequences);
     }
@@ -104,7 +104,7 @@ impl Balancer {
         let backends = ServiceBackends { service: &wanted, gathered: &gathered };
         change(service, backends, &mut self.cx);
         service.update_standings(backends, &mut self.cx);
-        let found = evidence::reachability(service, backends, self.cx.now);
+        let found = reachability::from_evidence(service, backends, self.cx.now);
         if let Some(answer) = service.reachability.update(found, self.cx.now.moment) {
             self.cx.report(Event::Service(wanted.frontend(), ServiceEvent::Reachability(answer)));
         }

@@ -7,7 +7,7 @@ use super::file::LockedOverrides;
 use super::naming::{Listed, backend_label, find_backend, service_label};
 use super::outstanding::{AwaitedBackends, Progress};
 use super::waiting::{await_network, await_uptake, unreachable};
-use crate::cli::outcome::Outcome;
+use crate::cli::Outcome;
 use crate::cli::output::{complain, print};
 use crate::cli::status_socket::Answer;
 use crate::config::{BackendOverrides, Overrides};

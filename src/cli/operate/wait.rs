@@ -7,7 +7,7 @@ use super::args::WaitArgs;
 use super::naming::find_service;
 use super::outstanding::{AwaitedBackends, Progress};
 use super::waiting::{UPTAKE, await_network};
-use crate::cli::outcome::Outcome;
+use crate::cli::Outcome;
 use crate::config::{ConfigError, Digest};
 use crate::discovery;
 

@@ -1,13 +1,14 @@
 //! Asks the daemon for its status again and again, until something has come about.
 
 use std::error::Error;
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::outstanding::Progress;
-use crate::cli::outcome::Outcome;
+use crate::cli::Outcome;
 use crate::cli::output::{complain, print};
 use crate::cli::status_socket::{EXIT_UNREACHABLE, RunningDaemon};
 use crate::report::Printable;

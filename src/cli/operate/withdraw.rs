@@ -7,7 +7,7 @@ use super::file::LockedOverrides;
 use super::naming::{find_service, service_label};
 use super::outstanding::{AwaitedBackends, Progress};
 use super::waiting::{await_network, await_uptake, unreachable};
-use crate::cli::outcome::Outcome;
+use crate::cli::Outcome;
 use crate::cli::output::print;
 use crate::cli::status_socket::Answer;
 use crate::report::Printable;
