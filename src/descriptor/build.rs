@@ -1,23 +1,22 @@
 //! Writes a descriptor from the inner layer outwards, and signs it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rand::rngs::StdRng;
+use rand::CryptoRng;
 use rand::seq::SliceRandom;
-use rand::{CryptoRng, RngExt, SeedableRng};
 
 use super::audience::Audience;
-use super::items::{CERT_LABEL, MESSAGE_LABEL, room_for_block, write, write_block};
+use super::items::{CERT_LABEL, MESSAGE_LABEL, block};
 use super::marks::Marks;
-use super::point::{IntroPoint, PointCerts};
+use super::point::IntroPoint;
 use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use super::{DescriptorError, LIFETIME, Listing, MAX_POINTS};
 use crate::crypto::{
     BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, FrontendKey, Layer, LayerSecret,
     OnionAddress, PeriodKey, Subcredential,
 };
-use crate::encoding;
+use crate::encoding::{padded, unpadded};
 use crate::time::UnixTime;
 
 /// The unit of a certificate's expiry, in seconds.
@@ -25,9 +24,9 @@ const HOUR: u64 = 3600;
 
 /// Writes the descriptors of one service for one period and one audience, laid out as tor does.
 ///
-/// The client lines and the certificates of each point are made once and reused, so a new revision of the same
-/// points costs a single signature. Certificates are dated to the hour, so each hour has a [renewed](Self::renewed)
-/// signer.
+/// The client lines and the lines of each point, with its certificates, are made once and reused, so a new
+/// revision of the same points costs a single signature. Certificates are dated to the hour, so each hour has a
+/// [renewed](Self::renewed) signer.
 pub struct DescriptorSigner {
     key: PeriodKey,
     subcredential: Subcredential,
@@ -36,12 +35,11 @@ pub struct DescriptorSigner {
     cookie: Option<Cookie>,
     /// The addresses to leave a [mark](Marks) for, as far as there are decoy lines.
     marked: Vec<OnionAddress>,
-    client_auth: Arc<OnceLock<ClientAuth>>,
-    point_certs: Mutex<BTreeMap<CertifiedKeys, Box<PointCerts>>>,
+    client_lines: Arc<OnceLock<Box<str>>>,
+    point_lines: Mutex<BTreeMap<IntroPoint, String>>,
 }
 
 /// A descriptor for our service and time period that an HSDir has served, whoever published it.
-#[derive(Debug)]
 pub struct ServedDescriptor {
     pub revision: u64,
     /// `None` if it is for other clients than ours.
@@ -49,39 +47,6 @@ pub struct ServedDescriptor {
     /// Not everyone can read it.
     pub is_restricted: bool,
     pub marks: Option<Marks>,
-}
-
-/// The middle layer's `desc-auth-ephemeral-key`, and the `auth-client` lines that go with it.
-struct ClientAuth {
-    ephemeral_key: [u8; 32],
-    /// Those of the authorized clients, and the marks.
-    real_lines: Box<[ClientLine]>,
-    /// The decoys and the order follow from it. It is a twentieth of their size.
-    seed: [u8; 32],
-}
-
-impl ClientAuth {
-    fn lines(&self, count: usize) -> Vec<ClientLine> {
-        let rng = &mut StdRng::from_seed(self.seed);
-        let mut lines = Vec::with_capacity(count);
-        lines.extend_from_slice(&self.real_lines);
-        lines.resize_with(count, || ClientLine::decoy(rng));
-        lines.shuffle(rng);
-        lines
-    }
-}
-
-/// The keys that a point's certificates vouch for.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct CertifiedKeys {
-    auth_key: [u8; 32],
-    enc_key_edwards: [u8; 32],
-}
-
-impl CertifiedKeys {
-    fn of(point: &IntroPoint) -> Self {
-        Self { auth_key: point.auth_key, enc_key_edwards: point.enc_key_edwards }
-    }
 }
 
 impl DescriptorSigner {
@@ -93,8 +58,8 @@ impl DescriptorSigner {
             made: now,
             audience,
             marked: Vec::new(),
-            client_auth: Arc::default(),
-            point_certs: Mutex::default(),
+            client_lines: Arc::default(),
+            point_lines: Mutex::default(),
         }
     }
 
@@ -119,7 +84,7 @@ impl DescriptorSigner {
 
     /// Other marks get a whole new set of client lines, so that no line stands out by having changed.
     pub fn with_marks(self, marked: Vec<OnionAddress>) -> Self {
-        if marked == self.marked { self } else { Self { marked, client_auth: Arc::default(), ..self } }
+        if marked == self.marked { self } else { Self { marked, client_lines: Arc::default(), ..self } }
     }
 
     /// A signer with the same keys and client lines, whose certificates are dated from `now`. `None` if `frontend`
@@ -132,47 +97,37 @@ impl DescriptorSigner {
             audience: self.audience.clone(),
             cookie: self.cookie.clone(),
             marked: self.marked.clone(),
-            client_auth: self.client_auth.clone(),
-            point_certs: Mutex::default(),
+            client_lines: self.client_lines.clone(),
+            point_lines: Mutex::default(),
         })
     }
 
     /// `listing` must keep to [`points_that_fit`](super::points_that_fit).
     pub fn build(&self, listing: &Listing, revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
-        let mut inner = Vec::with_capacity(64 + 800 * listing.points.len());
-        write(&mut inner, &["create2-formats 2\n"]);
+        let mut inner = String::from("create2-formats 2\n");
         if listing.single_onion {
-            write(&mut inner, &["single-onion-service\n"]);
+            inner += "single-onion-service\n";
         }
         if let Some(increment) = listing.flow_control {
-            write(&mut inner, &["flow-control 1-2 ", &increment.to_string(), "\n"]);
+            inner += &format!("flow-control 1-2 {increment}\n");
         }
-        self.write_points(&listing.points[..listing.points.len().min(MAX_POINTS)], &mut inner);
-        self.wrap(&inner, revision, rng)
-    }
-
-    fn write_points(&self, points: &[IntroPoint], inner: &mut Vec<u8>) {
-        let mut known = self.point_certs.lock().unwrap_or_else(PoisonError::into_inner);
         // tor rounds these down to the hour, and the signing key's certificate up.
         let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
-        for point in points {
-            let issue = || PointCerts::issue(point, &self.key.signing, expires).into();
-            point.encode(known.entry(CertifiedKeys::of(point)).or_insert_with(issue), inner);
+        for point in listing.points.iter().take(MAX_POINTS) {
+            let encode = || point.encode(&self.key.signing, expires);
+            inner += self.point_lines().entry(point.clone()).or_insert_with(encode);
         }
+        self.wrap(inner.as_bytes(), revision, rng)
     }
 
-    /// Forgets the certificates of all other points.
-    pub fn keep_only<'a>(&self, points: impl Iterator<Item = &'a IntroPoint>) {
-        let wanted: BTreeSet<_> = points.map(CertifiedKeys::of).collect();
-        self.point_certs
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|keys, _| wanted.contains(keys));
+    /// Forgets the certificates of all other points. They are made again, the same, if they are needed.
+    pub fn keep_only<'a>(&self, points: impl IntoIterator<Item = &'a IntroPoint>) {
+        let wanted = BTreeSet::from_iter(points);
+        self.point_lines().retain(|point, _| wanted.contains(point));
     }
 
-    /// They are made again, the same, if they are needed.
-    pub fn forget_certificates(&self) {
-        *self.point_certs.lock().unwrap_or_else(PoisonError::into_inner) = BTreeMap::new();
+    fn point_lines(&self) -> MutexGuard<'_, BTreeMap<IntroPoint, String>> {
+        self.point_lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A reader that decrypts only descriptors that are for exactly our audience.
@@ -207,57 +162,32 @@ impl DescriptorSigner {
 
     /// Puts the middle and outer layers around any text, as if it were an inner layer.
     pub fn wrap(&self, inner: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
-        let client_auth = self.client_auth.get_or_init(|| self.make_client_auth(rng));
-        let lines = client_auth.lines(self.audience.client_lines());
-        let mut middle = Vec::with_capacity(512 + 70 * lines.len() + room_for_block(inner));
-        write(
-            &mut middle,
-            &[
-                "desc-auth-type x25519\ndesc-auth-ephemeral-key ",
-                &encoding::padded(&client_auth.ephemeral_key),
-                "\n",
-            ],
-        );
-        for ClientLine { id, iv, encrypted_cookie } in &lines {
-            write(&mut middle, &["auth-client"]);
-            for field in [&id[..], iv, encrypted_cookie] {
-                middle.push(b' ');
-                encoding::append_unpadded(&mut middle, field);
-            }
-            middle.push(b'\n');
-        }
-        write(&mut middle, &["encrypted\n"]);
-        // tor ends this layer without a LF.
+        let client_lines = self.client_lines.get_or_init(|| self.make_client_lines(rng));
         let encrypted = self.secret(revision).encrypt(Layer::Inner(self.cookie.as_ref()), inner, rng);
-        write_block(&mut middle, MESSAGE_LABEL, &encrypted);
-        self.wrap_middle(&middle, revision, rng)
+        // tor ends this layer without a LF.
+        let middle = [client_lines, "encrypted\n", &block(MESSAGE_LABEL, &encrypted)].concat();
+        self.wrap_middle(middle.as_bytes(), revision, rng)
     }
 
     /// Puts the outer layer around any text, as if it were a middle layer.
     pub fn wrap_middle(&self, middle: &[u8], revision: u64, rng: &mut impl CryptoRng) -> Vec<u8> {
-        let encrypted = self.secret(revision).encrypt(Layer::Middle, middle, rng);
-        let mut outer = Vec::with_capacity(1024 + room_for_block(&encrypted));
-        outer.extend_from_slice(SIGNATURE_PREFIX);
-        let minutes = (LIFETIME.as_secs() / 60).to_string();
-        write(
-            &mut outer,
-            &["hs-descriptor 3\ndescriptor-lifetime ", &minutes, "\ndescriptor-signing-key-cert\n"],
+        let minutes = LIFETIME.as_secs() / 60;
+        let cert = block(CERT_LABEL, &self.key.cert);
+        let message = block(MESSAGE_LABEL, &self.secret(revision).encrypt(Layer::Middle, middle, rng));
+        let signed = format!(
+            "hs-descriptor 3\ndescriptor-lifetime {minutes}\ndescriptor-signing-key-cert\n{cert}\n\
+             revision-counter {revision}\nsuperencrypted\n{message}\n"
         );
-        write_block(&mut outer, CERT_LABEL, &self.key.cert);
-        write(&mut outer, &["\nrevision-counter ", &revision.to_string(), "\nsuperencrypted\n"]);
-        write_block(&mut outer, MESSAGE_LABEL, &encrypted);
-        outer.push(b'\n');
-        let signature = encoding::unpadded(&self.key.signing.sign(&outer));
-        write(&mut outer, &["signature ", &signature, "\n"]);
-        outer.drain(..SIGNATURE_PREFIX.len());
-        outer
+        let signature = self.key.signing.sign(&[SIGNATURE_PREFIX, signed.as_bytes()].concat());
+        [&signed, "signature ", &unpadded(&signature), "\n"].concat().into_bytes()
     }
 
     fn secret(&self, revision: u64) -> LayerSecret<'_> {
         LayerSecret { blinded: &self.key.blinded, subcredential: &self.subcredential, revision }
     }
 
-    fn make_client_auth(&self, rng: &mut impl CryptoRng) -> ClientAuth {
+    /// The start of the middle layer, with a line for each client, each mark and each decoy.
+    fn make_client_lines(&self, rng: &mut impl CryptoRng) -> Box<str> {
         let ephemeral = EphemeralKey::generate(rng);
         let mut lines = Vec::new();
         if let Some(clients) = self.audience.clients()
@@ -272,7 +202,13 @@ impl DescriptorSigner {
         for &address in self.marked.iter().take(self.audience.client_lines() - lines.len()) {
             lines.push(ClientLine { id: marks.id_for(address), ..ClientLine::decoy(rng) });
         }
-        ClientAuth { ephemeral_key, real_lines: lines.into(), seed: rng.random() }
+        lines.resize_with(self.audience.client_lines(), || ClientLine::decoy(rng));
+        lines.shuffle(rng);
+        let mut text = format!("desc-auth-type x25519\ndesc-auth-ephemeral-key {}\n", padded(&ephemeral_key));
+        for ClientLine { id, iv, encrypted_cookie: cookie } in &lines {
+            text.extend(["auth-client ", &unpadded(id), " ", &unpadded(iv), " ", &unpadded(cookie), "\n"]);
+        }
+        text.into()
     }
 }
 

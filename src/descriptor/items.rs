@@ -86,33 +86,16 @@ pub(super) fn optional<'i, 'a>(
     Ok(first)
 }
 
-/// A little more than `bytes` take as lines of base64.
-pub(super) fn room_for_block(bytes: &[u8]) -> usize {
-    bytes.len() * 11 / 8
-}
-
-/// Appends a block, without the LF after its END line.
-pub(super) fn write_block(out: &mut Vec<u8>, label: &str, bytes: &[u8]) {
-    let mut text = Vec::new();
-    encoding::append_padded(&mut text, bytes);
-    out.reserve(text.len() + text.len() / LINE_LENGTH + 256);
-    write(out, &["-----BEGIN ", label, "-----\n"]);
-    let (full_lines, last_line) = text.as_chunks::<LINE_LENGTH>();
-    for line in full_lines {
-        out.extend_from_slice(line);
-        out.push(b'\n');
+/// A block, without the LF after its END line.
+pub(super) fn block(label: &str, bytes: &[u8]) -> String {
+    let base64 = encoding::padded(bytes);
+    let mut text = String::with_capacity(base64.len() + base64.len() / LINE_LENGTH + 64);
+    text.extend(["-----BEGIN ", label, "-----\n"]);
+    for start in (0..base64.len()).step_by(LINE_LENGTH) {
+        text.push_str(&base64[start..base64.len().min(start + LINE_LENGTH)]);
+        text.push('\n');
     }
-    if !last_line.is_empty() {
-        out.extend_from_slice(last_line);
-        out.push(b'\n');
-    }
-    write(out, &["-----END ", label, "-----"]);
-}
-
-pub(super) fn write(out: &mut Vec<u8>, parts: &[&str]) {
-    for part in parts {
-        out.extend_from_slice(part.as_bytes());
-    }
+    text + "-----END " + label + "-----"
 }
 
 fn take_block<'a>(text: &mut &'a [u8]) -> Option<Block<'a>> {

@@ -3,8 +3,6 @@
 //! A mark stands for one address, and takes the place of the random client id in a decoy `auth-client` line. It is a
 //! keyed hash, so without the frontend's key it cannot be told from that id.
 
-use std::fmt;
-
 use crate::crypto::{ClientLine, MarkKey, OnionAddress, PeriodKey};
 
 /// The client ids of one descriptor, any of which may be a mark.
@@ -26,11 +24,5 @@ impl Marks {
 
     pub(super) fn id_for(&self, address: OnionAddress) -> [u8; 8] {
         self.key.mark(&self.ephemeral_key, address)
-    }
-}
-
-impl fmt::Debug for Marks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Marks")
     }
 }

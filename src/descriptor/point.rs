@@ -1,16 +1,16 @@
 //! One introduction point, as the inner layer lists it.
 
-use super::items::{CERT_LABEL, Item, write, write_block};
+use super::items::{CERT_LABEL, Item};
 use super::{DescriptorError, items};
 use crate::crypto::{
-    CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignedCert, is_sound_ed25519, is_sound_x25519,
+    CertKind, DescriptorKey, DescriptorVerifier, RelayId, is_sound_ed25519, is_sound_x25519,
     x25519_as_ed25519,
 };
 use crate::encoding;
 use crate::time::UnixTime;
 
 /// A relay at which a backend waits for visitors, with the keys that a visitor needs there.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct IntroPoint {
     /// Identifies the point: a backend that starts again on the same relay has a new one.
     pub auth_key: [u8; 32],
@@ -23,21 +23,6 @@ pub struct IntroPoint {
     pub enc_key: [u8; 32],
     /// `enc_key` as an Edwards point, the form that its certificate holds.
     pub enc_key_edwards: [u8; 32],
-}
-
-/// The two certificates that a descriptor signing key issues for a point.
-pub(super) struct PointCerts {
-    auth_key: SignedCert,
-    enc_key: SignedCert,
-}
-
-impl PointCerts {
-    pub fn issue(point: &IntroPoint, signer: &DescriptorKey, expires: UnixTime) -> Self {
-        Self {
-            auth_key: signer.certify(CertKind::AuthKey, &point.auth_key, expires),
-            enc_key: signer.certify(CertKind::EncKey, &point.enc_key_edwards, expires),
-        }
-    }
 }
 
 impl IntroPoint {
@@ -81,30 +66,26 @@ impl IntroPoint {
         Ok((point, auth.expires().min(enc.expires())))
     }
 
-    /// Appends the point's lines.
-    pub(super) fn encode(&self, certs: &PointCerts, out: &mut Vec<u8>) {
-        write(out, &["introduction-point "]);
-        encoding::append_padded(out, &self.link_specifiers);
-        write(out, &["\nonion-key ntor "]);
-        encoding::append_padded(out, &self.onion_key);
-        write(out, &["\nauth-key\n"]);
-        write_block(out, CERT_LABEL, &certs.auth_key);
-        write(out, &["\nenc-key ntor "]);
-        encoding::append_padded(out, &self.enc_key);
-        write(out, &["\nenc-key-cert\n"]);
-        write_block(out, CERT_LABEL, &certs.enc_key);
-        out.push(b'\n');
+    /// The point's lines, with new certificates.
+    pub(super) fn encode(&self, signer: &DescriptorKey, expires: UnixTime) -> String {
+        let cert = |kind, key| items::block(CERT_LABEL, &signer.certify(kind, key, expires));
+        [
+            ["introduction-point ", &encoding::padded(&self.link_specifiers), "\n"],
+            ["onion-key ntor ", &encoding::padded(&self.onion_key), "\n"],
+            ["auth-key\n", &cert(CertKind::AuthKey, &self.auth_key), "\n"],
+            ["enc-key ntor ", &encoding::padded(&self.enc_key), "\n"],
+            ["enc-key-cert\n", &cert(CertKind::EncKey, &self.enc_key_edwards), "\n"],
+        ]
+        .as_flattened()
+        .concat()
     }
 }
 
 /// The one `ntor` key under `keyword`. Keys of other types may stand beside it.
 fn ntor_key(items: &[Item<'_>], keyword: &'static str) -> Result<[u8; 32], DescriptorError> {
     let mut found = items.iter().filter(|item| item.is(keyword) && item.arg(0) == Some(b"ntor"));
-    let item = found.next().ok_or(DescriptorError::Field(keyword))?;
-    if found.next().is_some() {
-        return Err(DescriptorError::Field(keyword));
-    }
-    item.arg(1).and_then(encoding::decode_array).ok_or(DescriptorError::Field(keyword))
+    let only = found.next().filter(|_| found.next().is_none());
+    only.and_then(|item| encoding::decode_array(item.arg(1)?)).ok_or(DescriptorError::Field(keyword))
 }
 
 /// The relay that the link specifiers name, if they are well formed and hold all that a client needs.

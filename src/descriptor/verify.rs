@@ -189,12 +189,8 @@ fn split_signature(text: &[u8]) -> Option<(&[u8], [u8; 64])> {
 
 /// The SENDME increment, if the `flow-control` line offers version 2.
 fn parse_flow_control(item: &Item<'_>) -> Result<Option<u8>, DescriptorError> {
-    let malformed = || DescriptorError::Field("flow-control");
-    let versions = item.arg(0).ok_or_else(malformed)?;
-    let increment = item.arg(1).and_then(number::<u8>).ok_or_else(malformed)?;
-    if increment == 0 {
-        return Err(malformed());
-    }
+    let increment = item.arg(1).and_then(number::<u8>).filter(|increment| *increment > 0);
+    let (versions, increment) = item.arg(0).zip(increment).ok_or(DescriptorError::Field("flow-control"))?;
     Ok(encoding::versions_include(versions, 2).then_some(increment))
 }
 
@@ -219,13 +215,9 @@ impl MiddleLayer {
         items::one(&middle, "desc-auth-type", |item| item.arg(0).filter(|kind| kind == b"x25519"))?;
         let ephemeral_key =
             items::one(&middle, "desc-auth-ephemeral-key", |item| encoding::decode_array(item.arg(0)?))?;
-        let mut clients = Vec::with_capacity(middle.len());
-        for item in middle.iter().filter(|item| item.is("auth-client")) {
-            clients.push(parse_client_line(item).ok_or(DescriptorError::Field("auth-client"))?);
-        }
-        if clients.is_empty() {
-            return Err(DescriptorError::Field("auth-client"));
-        }
+        let lines = middle.iter().filter(|item| item.is("auth-client")).map(parse_client_line);
+        let clients = lines.collect::<Option<Vec<_>>>().filter(|clients| !clients.is_empty());
+        let clients = clients.ok_or(DescriptorError::Field("auth-client"))?;
         let message = items::message(&middle, "encrypted")?;
         Ok(Self { ephemeral_key, clients, message })
     }

@@ -25,7 +25,7 @@ use crate::descriptor::{DescriptorSigner, ServedDescriptor};
 use crate::directory::{Ring, Slot};
 use crate::time::{Moment, Now, UnixTime};
 
-/// The points' certificates are a fifth of a service's memory, and save work only for a change within the same hour.
+/// The points' certificates would be much of a service's memory, and save work only for a change within the same hour.
 const MOST_SERVICES_TO_KEEP_CERTIFICATES: usize = 50;
 
 pub(super) struct Publication {
@@ -167,7 +167,7 @@ impl Publication {
         if cx.services > MOST_SERVICES_TO_KEEP_CERTIFICATES
             && let Some(signer) = &self.signer
         {
-            signer.forget_certificates();
+            signer.keep_only([]);
         }
         let reason = round.reason;
         let plan = round.plan.clone();

@@ -37,12 +37,6 @@ fn clients(count: u64) -> Audience {
     Audience::Clients((0..count).map(|number| client(number).id()).collect())
 }
 
-fn lines_of(point: &IntroPoint, signer: &DescriptorKey) -> String {
-    let mut lines = Vec::new();
-    point.encode(&PointCerts::issue(point, signer, NOW), &mut lines);
-    String::from_utf8(lines).unwrap()
-}
-
 fn point(n: u8) -> IntroPoint {
     let key = EdwardsPoint::mul_base_clamped([n; 32]);
     let enc_key = key.to_montgomery().0;
@@ -69,7 +63,7 @@ fn crafted(
     edit: impl Fn(u8, String) -> String,
 ) -> Result<Descriptor, DescriptorError> {
     let (signer, reader, mut rng) = setup();
-    let lines = |n| edit(n, lines_of(&point(n), &signer.key.signing));
+    let lines = |n| edit(n, point(n).encode(&signer.key.signing, NOW));
     let inner = header.to_owned() + &(0..points).map(lines).collect::<String>();
     reader.verify(&signer.wrap(inner.as_bytes(), 1, &mut rng), NOW)
 }
@@ -155,13 +149,13 @@ fn marks_are_read_whatever_the_audience_and_take_only_decoy_lines() {
 #[test]
 fn unchanged_points_are_not_signed_again() {
     let (signer, _, mut rng) = setup();
-    let certs_of = |n| &raw const *signer.point_certs.lock().unwrap()[&CertifiedKeys::of(&point(n))];
+    let certs_of = |n| signer.point_lines()[&point(n)].as_ptr();
     signer.build(&listing(2), 1, &mut rng);
     let kept = certs_of(1);
     let next = Listing { points: vec![point(1), point(7)], ..listing(0) };
     signer.keep_only(next.points.iter());
     signer.build(&next, 2, &mut rng);
-    assert_eq!(signer.point_certs.lock().unwrap().len(), 2);
+    assert_eq!(signer.point_lines().len(), 2);
     assert_eq!(certs_of(1), kept);
 }
 
@@ -216,7 +210,7 @@ fn a_forged_signature_is_refused_even_with_a_known_revision() {
         let forged = with_forged_signature(&text, end).into_bytes();
         assert_eq!(reader.verify(&forged, NOW).unwrap_err(), error);
         for known in [None, Some(7)] {
-            assert_eq!(signer.read_back(&forged, known, NOW).unwrap_err(), error);
+            assert_eq!(signer.read_back(&forged, known, NOW).err().as_ref(), Some(&error));
         }
     }
 }
@@ -233,7 +227,7 @@ fn a_faulty_point_is_left_out_and_the_rest_kept() {
         &|lines| {
             lines.replace("auth-key", "@").replace("enc-key-cert", "auth-key").replace('@', "enc-key-cert")
         },
-        &|_| lines_of(&point(1), &stranger),
+        &|_| point(1).encode(&stranger, NOW),
     ];
     for edit in edits {
         let read = crafted("create2-formats 2\n", 3, |n, lines| if n == 1 { edit(lines) } else { lines });
