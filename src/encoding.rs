@@ -23,20 +23,6 @@ pub fn unpadded(bytes: &[u8]) -> String {
     STANDARD_NO_PAD.encode(bytes)
 }
 
-/// As [`padded`], at the end of `text`.
-pub fn append_padded(text: &mut Vec<u8>, bytes: &[u8]) {
-    let start = text.len();
-    text.resize(start + 4 * bytes.len().div_ceil(3), 0);
-    ENGINE.encode_slice(bytes, &mut text[start..]).expect("there is room for it");
-}
-
-/// As [`unpadded`], at the end of `text`.
-pub fn append_unpadded(text: &mut Vec<u8>, bytes: &[u8]) {
-    let end = text.len() + (4 * bytes.len()).div_ceil(3);
-    append_padded(text, bytes);
-    text.truncate(end);
-}
-
 /// Takes text with or without padding.
 pub fn decode(text: &[u8]) -> Option<Vec<u8>> {
     ENGINE.decode(text).ok()
@@ -78,9 +64,9 @@ pub fn take_line<'a>(text: &mut &'a [u8]) -> &'a [u8] {
     line
 }
 
-/// The text without the byte order mark that some editors put first.
-pub fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+/// The text of a file: UTF-8, or UTF-16 with a byte order mark. Other bytes become replacement characters.
+pub fn text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
 /// The words of a line.
@@ -119,17 +105,6 @@ mod tests {
     fn any_run_of_spaces_and_tabs_separates_words() {
         assert_eq!(Vec::from_iter(words(b"\t one\ttwo \t three\r ")), [&b"one"[..], b"two", b"three\r"]);
         assert_eq!(words(b" \t").next(), None);
-    }
-
-    #[test]
-    fn appending_gives_the_same_text() {
-        for length in 0..100 {
-            let bytes = vec![0xfb; length];
-            let mut text = b"=".to_vec();
-            append_unpadded(&mut text, &bytes);
-            append_padded(&mut text, &bytes);
-            assert_eq!(text, format!("={}{}", unpadded(&bytes), padded(&bytes)).as_bytes());
-        }
     }
 
     #[test]

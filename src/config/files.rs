@@ -10,6 +10,7 @@ use zeroize::Zeroizing;
 
 use super::problems::Warnings;
 use crate::crypto::{ClientKey, FrontendKey};
+use crate::encoding;
 
 /// Gives the keys that a document names. Each error names the file, the cause and the cure.
 pub trait KeyFiles {
@@ -81,15 +82,10 @@ pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, ReadError> {
     Ok(bytes)
 }
 
-/// UTF-8, or UTF-16 with a byte order mark, to text with LF line ends. Bytes of other encodings can only be in
-/// comments and names, where a replacement character does no harm.
+/// The text of a file that people edit, with LF line ends, and without what editors, web pages and `echo >>` add unseen.
 pub fn decode_text(bytes: &[u8]) -> String {
-    let (text, encoding, _) = encoding_rs::UTF_8.decode(bytes);
-    // `echo >> FILE` leaves half a character at the end of UTF-16.
-    let text = text.strip_suffix('\u{fffd}').filter(|_| encoding != encoding_rs::UTF_8).unwrap_or(&text);
-    // Word processors and web pages slip in no-break spaces, and DOS tools end a file with Ctrl-Z.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ")
+    let text = encoding::text(bytes).replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
+    text.trim_matches(['\u{feff}', '\u{fffd}', '\u{1a}']).to_owned()
 }
 
 /// Hidden files (Kubernetes' `..data` among them), and what editors and package managers leave behind.

@@ -57,7 +57,7 @@ pub enum ClientFileError {
 impl ClientId {
     /// Reads one of tor's `.auth` files.
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, ClientFileError> {
-        let key = match fields(bytes)[..] {
+        let key = match fields(&Zeroizing::new(encoding::text(bytes)))[..] {
             [b"descriptor", b"x25519", key] => decode(key)?,
             [_, b"descriptor", b"x25519", _] => return Err(ClientFileError::IsSecret),
             _ => return Err(ClientFileError::NotPublicForm),
@@ -80,7 +80,7 @@ impl ClientKey {
 
     /// Reads one of tor's `.auth_private` files.
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, ClientFileError> {
-        match fields(bytes)[..] {
+        match fields(&Zeroizing::new(encoding::text(bytes)))[..] {
             [_address, b"descriptor", b"x25519", key] => decode(key).map(Self),
             [b"descriptor", b"x25519", _] => Err(ClientFileError::IsPublic),
             _ => Err(ClientFileError::NotSecretForm),
@@ -190,8 +190,8 @@ fn apply_cipher(key: &[u8; 32], iv: &[u8; 16], input: &[u8; 16]) -> Zeroizing<[u
     output
 }
 
-fn fields(bytes: &[u8]) -> Vec<&[u8]> {
-    encoding::without_bom(bytes).split(|&byte| byte == b':').map(<[u8]>::trim_ascii).collect()
+fn fields(text: &str) -> Vec<&[u8]> {
+    text.as_bytes().split(|&byte| byte == b':').map(<[u8]>::trim_ascii).collect()
 }
 
 /// In either case, and with or without the padding that the `base32` tool leaves.
@@ -225,6 +225,9 @@ mod tests {
         for text in [public.to_lowercase(), format!("\u{feff}{}====\r\n\r\n", public.trim())] {
             assert_eq!(read(&text), Ok(key.id()));
         }
+        let by_powershell =
+            Vec::from_iter(format!("\u{feff}{public}").encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(ClientId::from_file_bytes(&by_powershell), Ok(key.id()));
         assert_eq!(read(&secret), Err(ClientFileError::IsSecret));
         assert_eq!(read(&public[..60]), Err(ClientFileError::Encoding));
         assert_eq!(read(&public.repeat(2)), Err(ClientFileError::NotPublicForm));

@@ -124,11 +124,12 @@ impl IdentityKey {
 
 impl Delegation {
     pub fn is_in(bytes: &[u8]) -> bool {
-        memchr::memmem::find(bytes, MAGIC.as_bytes()).is_some()
+        Zeroizing::new(encoding::text(bytes)).contains(MAGIC)
     }
 
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, DelegationError> {
-        let lines = lines(bytes);
+        let text = Zeroizing::new(encoding::text(bytes));
+        let lines = lines(text.as_bytes());
         if field(lines.first(), MAGIC, number::<u32>).is_ok_and(|version| !matches!(version, 1 | 2)) {
             return Err(DelegationError::Version);
         }
@@ -248,10 +249,7 @@ fn field<T>(
 
 /// Line ends, indentation and blank lines do not count, so the file survives being pasted into a Secret.
 fn lines(bytes: &[u8]) -> Vec<&[u8]> {
-    encoding::lines(encoding::without_bom(bytes))
-        .map(<[u8]>::trim_ascii)
-        .filter(|line| !line.is_empty())
-        .collect()
+    encoding::lines(bytes).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect()
 }
 
 fn checksum(lines: &[&[u8]]) -> [u8; 32] {

@@ -1,6 +1,5 @@
 //! Tells the forms of an identity key apart by their content.
 
-use encoding_rs::Encoding;
 use memchr::memmem;
 use zeroize::Zeroizing;
 
@@ -8,7 +7,7 @@ use super::error::KeyFileError;
 use super::secret::{Found, Secret};
 use super::{openssh, pkcs, text};
 use crate::crypto::{Delegation, OnionAddress};
-use crate::encoding::without_bom;
+use crate::encoding;
 
 pub(super) const TOR_HEADER: &[u8] = b"== ed25519v1-secret: type0 ==\0\0\0";
 /// How tor's file starts in base64.
@@ -31,7 +30,7 @@ fn in_binary(bytes: &[u8]) -> Option<Result<Found, KeyFileError>> {
     if let Some(container) = bytes.strip_prefix(openssh::MAGIC) {
         return Some(openssh::read(container));
     }
-    if without_bom(bytes).is_ascii() {
+    if Zeroizing::new(encoding::text(bytes)).is_ascii() {
         return None;
     }
     if pkcs::is_in(bytes) {
@@ -41,11 +40,8 @@ fn in_binary(bytes: &[u8]) -> Option<Result<Found, KeyFileError>> {
 }
 
 fn in_text(bytes: &[u8]) -> Option<Result<Found, KeyFileError>> {
-    // PowerShell writes UTF-16.
-    let decoded =
-        Encoding::for_bom(bytes).map(|(encoding, _)| Zeroizing::new(encoding.decode(bytes).0.into_owned()));
-    let text = decoded.as_ref().map_or(bytes, |decoded| decoded.as_bytes());
-
+    let decoded = Zeroizing::new(encoding::text(bytes));
+    let text = decoded.as_bytes();
     if let Some(der) = text::armored(text, "PRIVATE KEY") {
         return Some(der.and_then(|der| pkcs::read(&der)));
     }
