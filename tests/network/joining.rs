@@ -17,10 +17,9 @@ use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::name_server::{NAME, NameServer};
 use crate::support::network::Network;
 use crate::support::process::Signal;
-use crate::support::visits::{PATIENCE, assert_none_failed, visit, visits_during};
+use crate::support::visits::{PATIENCE, SLOWEST_VISIT, assert_none_failed, visit, visits_during};
 use crate::support::{wait_until, web};
 
-const SLOWEST_VISIT: Duration = Duration::from_secs(20);
 /// An introduction that passes a point in the instant of its closing is lost, and the client tries again after three of
 /// these. A client learns about 2 s on the public network, while the private one fixes 15 s.
 const RETURNING_VISITOR: &str = "CircuitBuildTimeout 4";
@@ -49,6 +48,8 @@ pub fn every_backend_is_replaced_and_no_visit_fails_or_takes_20_s(network: &Netw
             members.push(start(number));
             names.set(members.iter().map(|member| member.ip));
             members[3].await_ready();
+            // The visitors pause around a change of period, and must not miss the leaving.
+            regular.await_steady_period(Duration::from_secs(60));
             // As in Kubernetes, it leaves the name at the moment of the signal.
             let mut old = members.remove(0);
             let began = Instant::now();

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use onionbraid::clock;
 use onionbraid::crypto::{OnionAddress, TimePeriod};
@@ -215,7 +216,15 @@ impl Tor {
     pub fn period(&self) -> u64 {
         let valid_after =
             UnixTime::parse(self.controller().info("consensus/valid-after").unwrap().as_bytes());
-        (valid_after.unwrap().0 - PERIOD / 2) / PERIOD
+        period_at(valid_after.unwrap())
+    }
+
+    /// Waits until this tor's period cannot change for so long. A client drops an introduction during which it does,
+    /// since its descriptor is then no longer the one that it looks for.
+    pub fn await_steady_period(&self, length: Duration) {
+        wait_until("the client to be in the new period", PERIOD, || {
+            self.period() == period_at(clock::wall() + length)
+        });
     }
 
     pub fn socks_port(&self) -> u16 {
@@ -250,6 +259,10 @@ impl Tor {
     pub fn reach_all(&self, address: &OnionAddress, sites: &[Site]) -> BTreeMap<String, usize> {
         reach_all(&[self], address, sites)
     }
+}
+
+fn period_at(time: UnixTime) -> u64 {
+    (time.0 - PERIOD / 2) / PERIOD
 }
 
 /// Waits until a client is given points of each of `sites`, and no others.

@@ -13,6 +13,7 @@ use super::web;
 
 /// tor's own limit, `SocksTimeout`, so that a slow visit is measured and not cut off.
 pub const PATIENCE: u64 = 120;
+pub const SLOWEST_VISIT: Duration = Duration::from_secs(20);
 
 pub struct Visit {
     pub began: UnixTime,
@@ -22,6 +23,7 @@ pub struct Visit {
 
 /// It has a circuit of its own, and only one try.
 pub fn visit(client: &Tor, address: OnionAddress) -> Visit {
+    client.await_steady_period(SLOWEST_VISIT);
     let port = client.socks_port();
     let began = clock::wall();
     let timer = Instant::now();

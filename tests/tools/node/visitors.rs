@@ -6,10 +6,9 @@ use onionbraid::crypto::OnionAddress;
 
 use crate::namespace::PAGE;
 use crate::support::network::{Network, Tor};
-use crate::support::visits::{Visit, visit, visits_during};
+use crate::support::visits::{SLOWEST_VISIT, Visit, visit, visits_during};
 use crate::support::{wait_until, web};
 
-const SLOWEST_VISIT: Duration = Duration::from_secs(20);
 
 pub struct Visitors<'a> {
     network: &'a Network,
