@@ -16,13 +16,14 @@ use super::config_arg::ConfigArg;
 use super::output::{complain, print};
 use super::{Outcome, block_on, check_live, package};
 use crate::balancer::ServiceCondition;
+use crate::clock;
 use crate::config::{ConfigError, Tier, WantedService, WantedState};
 use crate::control::{ChildError, OwnTor};
 use crate::directory::NetworkKind;
+use crate::discovery;
 use crate::report::log::{Format, Level};
 use crate::report::words::condition_words;
 use crate::report::{Printable, log};
-use crate::{clock, discovery};
 
 const COST_OF_NO_HEALTH_CHECK: &str = "\
     Without a health check, a backend keeps its share of new visitors for up to 150 minutes after its tor dies,\n\

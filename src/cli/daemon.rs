@@ -13,11 +13,11 @@ use super::pod::PodArgs;
 use super::variables::path_variable;
 use super::{Outcome, block_on, status_socket};
 use crate::config::{ConfigError, parse_listen};
-use crate::daemon::{Layered, Options, Places, Tor};
+use crate::daemon::{self, Layered, Options, Places, Tor};
+use crate::discovery;
 use crate::health::Loopback;
 use crate::report::log;
 use crate::signals::Signals;
-use crate::{daemon, discovery};
 
 // Given the package's config, a daemon that is started by mistake would compete with the package's.
 #[derive(Args)]
