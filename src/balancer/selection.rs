@@ -201,7 +201,7 @@ impl<'a> ServiceBackends<'a> {
         conditions.extend(obstacles.min().map(ServiceCondition::ChecksImpossible));
         conditions.extend(self.lists_a_backup(selection).then_some(ServiceCondition::OnBackups));
         conditions.extend(self.share_condition(selection));
-        if self.service.audience.clients().is_some_and(|clients| !clients.is_empty()) {
+        if self.service.audience.clients().is_some() {
             let mut descriptors = self.all().filter_map(|each| each.backend.known.as_ref());
             if descriptors.any(|known| !known.descriptor.restricted) {
                 conditions.push(ServiceCondition::PublicBackends);
