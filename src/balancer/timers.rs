@@ -32,10 +32,7 @@ impl<K: Copy + Ord> Timers<K> {
         if let Some(deadline) = deadline {
             self.by_time.insert((deadline, key));
         }
-    }
-
-    /// A map keeps its first node when it is emptied.
-    pub fn shrink_if_empty(&mut self) {
+        // A map keeps its first node when it is emptied.
         if self.by_key.is_empty() {
             *self = Self::default();
         }
@@ -69,8 +66,8 @@ impl<K: Copy + Ord> Timers<K> {
     }
 
     pub fn pop_earliest(&mut self) -> Option<K> {
-        let (_, key) = self.by_time.pop_first()?;
-        self.by_key.remove(&key);
+        let &(_, key) = self.by_time.first()?;
+        self.set(key, None);
         Some(key)
     }
 }

@@ -106,9 +106,11 @@ impl Load {
     /// A request that needed a new circuit has been answered.
     pub fn circuit_built(&mut self, requested: Moment, now: Moment) {
         let is_slow = now.since(requested) > PROMPT;
-        self.recent_answers.truncate(MOST_ANSWERS - 1);
         self.recent_answers.push_front(Answer { arrived: now, is_slow });
-        if is_slow && self.are_most_answers_slow(now) {
+        let just_arrived =
+            self.recent_answers.partition_point(|answer| now.since(answer.arrived) <= ANSWERS_COUNT_FOR);
+        self.recent_answers.truncate(just_arrived.clamp(FEWEST_ANSWERS, MOST_ANSWERS));
+        if is_slow && self.are_most_answers_slow() {
             self.answers_were_slow = Some(now);
         }
         if !is_slow {
@@ -118,12 +120,9 @@ impl Load {
     }
 
     /// Whether three in four are. A short queue in tor can make more than half of them slow, and harms no probe.
-    fn are_most_answers_slow(&self, now: Moment) -> bool {
-        let just_arrived =
-            self.recent_answers.partition_point(|answer| now.since(answer.arrived) <= ANSWERS_COUNT_FOR);
-        let sample_size = just_arrived.max(FEWEST_ANSWERS);
-        let slow = self.recent_answers.iter().take(sample_size).filter(|answer| answer.is_slow).count();
-        slow >= sample_size * 3 / 4
+    fn are_most_answers_slow(&self) -> bool {
+        let slow = self.recent_answers.iter().filter(|answer| answer.is_slow).count();
+        slow >= self.recent_answers.len().max(FEWEST_ANSWERS) * 3 / 4
     }
 
     /// Whether everyone is nearly as slow to answer as a silent backend is. Then the fault lies with tor or its network.

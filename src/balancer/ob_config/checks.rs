@@ -24,7 +24,7 @@ pub struct ObConfigChecks {
     services: BTreeMap<OnionAddress, Box<ServiceChecks>>,
     /// The deadline of each service's attempt.
     deadlines: Timers<OnionAddress>,
-    removed: RecentlyRemoved<BackendOfService, Record>,
+    removed: RecentlyRemoved<BackendOfService, Box<Record>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -23,7 +23,7 @@ const MOST_STRAY_CIRCUITS: usize = 2;
 
 pub(super) struct ServiceChecks {
     pub wanted: Arc<WantedService>,
-    pub records: BTreeMap<OnionAddress, Record>,
+    pub records: BTreeMap<OnionAddress, Box<Record>>,
     pub attempt: Option<Attempt>,
     /// Those that are no backend's doing, and so hold up all of them.
     setbacks: Setbacks,
@@ -55,7 +55,7 @@ impl ServiceChecks {
     }
 
     pub fn state(&self, backend: OnionAddress) -> ObConfigState {
-        let record = self.records.get(&backend);
+        let record = self.records.get(&backend).map(Box::as_ref);
         match record.and_then(|record| record.verdict) {
             Some(Verdict::Passed) => ObConfigState::Passed,
             Some(Verdict::Failed) => ObConfigState::Failed,
@@ -135,7 +135,7 @@ impl ServiceChecks {
     fn next_subject<'a>(&self, subjects: &[Subject<'a>], now: Moment) -> Option<(Subject<'a>, &Record)> {
         let mut due = Vec::new();
         for &subject in subjects {
-            let record = self.records.get(&subject.wanted.address);
+            let record = self.records.get(&subject.wanted.address).map(Box::as_ref);
             due.extend(record.filter(|record| record.due <= now).map(|record| (subject, record)));
         }
         // Frequent fetches spoil every attempt on a silent backend, while one that answers can slip through.

@@ -72,9 +72,7 @@ pub(super) struct Head {
 impl Queues {
     pub fn schedule(&mut self, queue: Queue, requester: OnionAddress, demand: Demand) {
         for (priority, level) in Priority::ALL.into_iter().zip(&mut self.levels) {
-            let waiting = &mut level.waiting[queue as usize];
-            waiting.set(requester, demand.at(priority));
-            waiting.shrink_if_empty();
+            level.waiting[queue as usize].set(requester, demand.at(priority));
         }
     }
 

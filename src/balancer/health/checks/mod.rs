@@ -20,7 +20,7 @@ use crate::time::Moment;
 
 #[derive(Default)]
 pub(in crate::balancer) struct HealthChecks {
-    all: BTreeMap<CheckId, Check>,
+    all: BTreeMap<CheckId, Box<Check>>,
     /// When a probe may start that opens a routine circuit. These wait for room of their own.
     opening_probes: Timers<CheckId>,
     /// Those that were due, and wait for room for a circuit that a verdict depends on.
@@ -94,7 +94,7 @@ impl HealthChecks {
     fn set(&mut self, id: CheckId, rule: &Arc<HealthCheck>, backend: &WantedBackend, now: Moment) {
         let Some(check) = self.all.get_mut(&id) else {
             let verdict = self.removed.recall(id, now).unwrap_or_default();
-            self.all.insert(id, Check::new(rule.clone(), backend.clone(), verdict));
+            self.all.insert(id, Check::new(rule.clone(), backend.clone(), verdict).into());
             return self.schedule_probe(id, now);
         };
         let has_new_rule = check.rule != *rule;
