@@ -86,6 +86,10 @@ fn main() -> ExitCode {
         promises::the_charts_defaults_stay,
         promises::every_value_of_the_chart_takes_effect,
         promises::the_values_for_tor_controller_take_effect,
+        promises::every_value_of_a_release_is_still_there_with_its_default,
+        promises::the_values_for_the_controller_take_effect,
+        promises::the_values_for_own_backends_take_effect,
+        promises::the_values_for_names_extras_and_tors_place_take_effect,
         promises::every_setting_of_the_annotation_takes_effect,
         promises::the_pods_flags_name_the_object_the_key_and_the_config_map,
     ];

@@ -1,5 +1,6 @@
 //! The sample files of each release, in `fixtures/released`. See `fixtures/README.md`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -30,10 +31,32 @@ pub struct Signed {
     pub introduction_points: usize,
 }
 
+/// `throwaway/controller.json`: what an API server held after the release's controller had served some Services.
+#[derive(Serialize, Deserialize)]
+pub struct Controlled {
+    /// What each Service's status showed, by its name. One of them was then deleted.
+    pub addresses: BTreeMap<String, String>,
+    /// An owner comes before what it owns.
+    pub objects: Vec<Value>,
+}
+
+impl Controlled {
+    pub const FILE: &str = "throwaway/controller.json";
+    /// That of the Services.
+    pub const NAMESPACE: &str = "shop";
+    /// The ConfigMap of `--owner`.
+    pub const OWNER: &str = "configmap/owner";
+}
+
 impl Samples {
     pub fn of_every_release() -> Vec<Self> {
-        let all: Vec<_> = releases().iter().map(|release| Self::of(release)).collect();
-        assert!(!all.is_empty(), "fixtures/released is empty");
+        Self::since("0.1.0")
+    }
+
+    pub fn since(first: &str) -> Vec<Self> {
+        let wanted = releases().into_iter().skip_while(|release| release != first);
+        let all: Vec<_> = wanted.map(|release| Self::of(&release)).collect();
+        assert!(!all.is_empty(), "fixtures/released lacks {first}");
         all
     }
 

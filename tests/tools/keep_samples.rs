@@ -3,44 +3,73 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../kubernetes/controller"]
+#[allow(dead_code, reason = "the scenarios use more of it")]
+mod controller {
+    pub mod api;
+    pub mod pods;
+    pub mod site;
+}
+
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
+use controller::pods::Pod;
+use controller::site::{Site, exposed, of_our_class};
 use onionbraid::clock;
 use onionbraid::crypto::{ClientKey, FrontendKey};
 use onionbraid::descriptor::DescriptorReader;
 use serde_json::{Map, Value, json};
-use support::daemon::Install;
+use support::cluster::Cluster;
+use support::daemon::{Http, Install};
 use support::keys::{KeyFile, KeyFormat};
-use support::samples::{Samples, Signed, copy_folder, folder_of, names_in, releases};
+use support::network::Network;
+use support::process::Signal;
+use support::samples::{Controlled, Samples, Signed, copy_folder, folder_of, names_in, releases};
 use support::scene::Scene;
 use support::synthetic::identity;
-use support::wait_for;
+use support::web::App;
+use support::{wait_for, wait_until};
 
 const WARNING: &str =
     "Every key in this folder was made for the tests. They are public, and protect nothing.\n";
 
+/// Makes each of the three parts that the release lacks. One that it has must never change.
 fn main() {
-    let workshop = Install::empty();
     let release = std::env::args().nth(1).expect("name the release's version");
     let out = folder_of(&release);
-    assert!(!out.join("throwaway").exists(), "{release} has its samples already, and they must not change");
     if !out.exists() {
         let previous = folder_of(releases().last().unwrap());
         for typed in ["configs", "lists"] {
             copy_folder(&previous.join(typed), &out.join(typed));
         }
     }
+    if !out.join("throwaway").exists() {
+        keep_the_daemons_files(&release);
+    }
+    if !out.join("throwaway/backend").exists() {
+        keep_a_backends_folder(&out.join("throwaway/backend"));
+    }
+    if !out.join(Controlled::FILE).exists() {
+        fs::write(out.join(Controlled::FILE), pretty(&run_the_controller(&Samples::of(&release)))).unwrap();
+    }
+    println!("The samples are in {}", out.display());
+}
+
+fn keep_the_daemons_files(release: &str) {
+    let workshop = Install::empty();
+    let out = folder_of(release);
     write_keys(&workshop);
     write_overrides(&workshop);
     copy_folder(&workshop.path("throwaway"), &out.join("throwaway"));
 
-    let samples = Samples::of(&release);
+    let samples = Samples::of(release);
     fs::write(out.join("opened.json"), pretty(&open_each(&samples))).unwrap();
     let (descriptor, signed) = sign_with_the_delegation(&samples);
     fs::write(out.join("signed.descriptor"), descriptor).unwrap();
     fs::write(out.join("signed.json"), pretty(&signed)).unwrap();
-    println!("Wrote {}", out.display());
 }
 
 /// Has the release write one file of each kind that it can.
@@ -154,6 +183,89 @@ fn sign_with_the_delegation(samples: &Samples) -> (Vec<u8>, Signed) {
         introduction_points: descriptor.listing.points.len(),
     };
     (text, signed)
+}
+
+/// Runs the release's backend on a private network until it is published, and stops it.
+fn keep_a_backends_folder(out: &Path) {
+    let network = Network::launch();
+    network.await_ready(|_| ());
+    let machine = Install::empty();
+    machine.write("torrc", &network.torrc());
+    let app = App::new("up");
+    let line = format!(
+        "backend --torrc torrc --listen 127.0.0.1:0 --port 80={} --frontend {}",
+        app.port,
+        identity(1).address()
+    );
+    let mut backend = machine.spawn(machine.command().args(line.split(' ')));
+    let http = Http::of(&backend);
+    wait_until("the backend to be published", 400, || http.code("/readyz") == 200);
+    backend.signal(Signal::TERM);
+    assert!(backend.exit_status().success());
+
+    let folder = machine.path("tor-data");
+    fs::create_dir(out).unwrap();
+    for name in names_in(&folder) {
+        // tor fetches its copy of the directory anew.
+        if folder.join(&name).is_file() && !name.starts_with("cached-") {
+            fs::copy(folder.join(&name), out.join(name)).unwrap();
+        }
+    }
+}
+
+/// Has the release's controller publish one Service of each kind, and takes what the API server then holds.
+fn run_the_controller(samples: &Samples) -> Controlled {
+    let cluster = Cluster::launch();
+    let site = Site::new(&cluster);
+    let api = &site.api;
+    api.create("/api/v1/namespaces", &json!({"metadata": {"name": Controlled::NAMESPACE}}));
+    site.own.kubectl(&["create", "configmap", "owner"]);
+    let controller = site.start(&["--allow-namespace", Controlled::NAMESPACE, "--owner", Controlled::OWNER]);
+
+    let mut addresses = BTreeMap::new();
+    let mut pods = Vec::new();
+    let kinds = [
+        ("by-class", json!({}), of_our_class()),
+        ("annotated", exposed(), json!({})),
+        ("private", json!({"onionbraid/config": "authorized-clients: ."}), of_our_class()),
+        ("deleted", json!({}), of_our_class()),
+    ];
+    for (number, (name, annotations, mut spec)) in (101..).zip(kinds) {
+        // The API server hands out the first 256 addresses last, so these are free when the sample is restored.
+        spec["clusterIP"] = json!(format!("10.0.0.{number}"));
+        spec["ports"] = json!([{"name": "web", "port": 80}]);
+        let service = site.service_in(Controlled::NAMESPACE, name).create_with(annotations, spec);
+        service.await_deployment();
+        if name == "private" {
+            let client = String::from_utf8(samples.read("throwaway/clients/editor.auth")).unwrap();
+            api.patch(&service.key_path(), &json!({"stringData": {"editor.auth": client}}));
+        }
+        service
+            .patch(json!({"spec": {"ports": [{"name": "web", "port": 80}, {"name": "tls", "port": 443}]}}));
+        api.patch(&format!("{}/scale", service.deployment_path()), &json!({"spec": {"replicas": 3}}));
+        pods.push(Pod::run(&service));
+        service.await_reason("Published", "");
+        addresses
+            .insert(name.to_owned(), service.condition("Address")["message"].as_str().unwrap().to_owned());
+        if name == "deleted" {
+            service.delete();
+            service.await_swept();
+        }
+    }
+    site.await_renewals(2);
+    drop(controller);
+
+    let mut objects = Vec::new();
+    for (namespace, kinds) in [
+        (site.own.namespace.as_str(), "configmaps,secrets,deployments,leases"),
+        (Controlled::NAMESPACE, "services"),
+    ] {
+        let get = ["get", kinds, "--namespace", namespace, "--output=json", "--show-managed-fields"];
+        let list: Value =
+            serde_json::from_str(&support::process::run(cluster.tool("kubectl").args(get))).unwrap();
+        objects.extend(list["items"].as_array().unwrap().iter().cloned());
+    }
+    Controlled { addresses, objects }
 }
 
 fn run(workshop: &Install, line: &str) -> String {

@@ -10,6 +10,7 @@ mod controller_manual;
 mod controller_namespaces;
 mod controller_ports;
 mod controller_privacy;
+mod controller_promises;
 mod controller_replicas;
 mod controller_status;
 mod controller_tenants;
@@ -50,6 +51,9 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_privacy::a_new_service_that_looks_private_is_never_public,
         controller_privacy::a_public_service_is_closed_and_opens_only_when_told,
         controller_privacy::a_service_is_closed_without_its_backends_or_without_its_key,
+        controller_promises::a_releases_objects_keep_their_addresses_their_secrets_and_their_backends,
+        controller_promises::its_objects_its_status_and_its_metrics_keep_their_names,
+        controller_promises::each_reason_and_warning_keeps_its_name,
         controller_namespaces::large_annotations_elsewhere_take_no_memory,
         controller_namespaces::a_namespace_that_it_may_not_read_holds_up_no_other_and_loses_its_backends,
         controller_manual::changing_one_entry_of_a_key_secret_keeps_the_others,

@@ -11,7 +11,7 @@ use super::rigs::{await_status, succeed};
 use crate::support::daemon::{Install, binary};
 use crate::support::keys::{KeyFile, KeyFormat};
 use crate::support::process::run;
-use crate::support::promised::assert_kept;
+use crate::support::promised::{assert_kept, await_kept};
 use crate::support::scene::Scene;
 use crate::support::synthetic::identity;
 use crate::support::wait_until;
@@ -89,6 +89,23 @@ fn init_adopts_a_key_or_a_hidden_service_dir_and_takes_addresses() {
         let service = json!({"key": key_file, "instances": [{"address": backend, "name": "node1"}]});
         assert_kept("init's config", &json!({"services": [service]}), &config_in(&install, "config"));
         assert_eq!(fs::read(install.path("config").join(key_file)).unwrap(), key.bytes, "--key {source}");
+    }
+}
+
+#[test]
+fn init_writes_a_join_secret_alone_or_with_a_config_that_discovers() {
+    let install = Install::empty();
+    succeed(&install, "init --discover web.internal.");
+    succeed(&install, "init --join-secret alone");
+    let service = json!({
+        "key": "<text>", "discover": {"dns": "web.internal.", "secret-file": "join.secret"},
+        "health-check": {}, "revision-counter": "tor",
+    });
+    assert_kept("init's config", &json!({"services": [service]}), &config_in(&install, "config"));
+    for name in ["config/join.secret", "alone"] {
+        let secret = data_encoding::BASE64.decode(read(&install, name).trim().as_bytes());
+        assert_eq!(secret.map(|bytes| bytes.len()), Ok(32), "the bytes in {name}");
+        assert_private(&install, name);
     }
 }
 
@@ -200,6 +217,44 @@ fn status_finds_the_socket_in_the_config_the_variable_or_the_flag() {
 }
 
 #[test]
+fn drain_undrain_weight_and_withdraw_override_the_config() {
+    let scene = Scene::new(2);
+    let install = &scene.install;
+    install.set("name: shop");
+    install.set_on("web1", "weight: 2");
+    install.set_on("web2", "drain: true");
+    let _daemon = scene.start();
+    await_status(install, &json!({"onionbraid": {"ready": true}}));
+
+    let first = |fields: Value| json!({"instances": [fields, {}]});
+    let second = |fields: Value| json!({"instances": [{}, fields]});
+    let overrides = |drain: Value, weight: Value| json!({"drain": drain, "weight": weight, "drainInFiles": false, "weightInFiles": 2});
+    let by_address =
+        format!("weight {} 5 --service {}", &scene.addresses()[0].bare()[..8], scene.key.address);
+    for (line, service) in [
+        (
+            "drain web1 --force",
+            first(json!({"state": "draining", "overrides": overrides(json!(true), json!(null))})),
+        ),
+        ("drain web1 --undo --service shop", first(json!({"state": "up", "overrides": "<absent>"}))),
+        (&by_address, first(json!({"weight": 5, "overrides": overrides(json!(null), json!(5))}))),
+        ("weight web1 --undo", first(json!({"weight": 2}))),
+        (
+            "undrain web2 --wait",
+            second(json!({"state": "up", "overrides": {"drain": false, "drainInFiles": true}})),
+        ),
+        ("undrain web2 --undo", second(json!({"state": "draining", "overrides": "<absent>"}))),
+        ("withdraw shop", json!({"withdrawn": true})),
+        ("withdraw shop --undo", json!({"withdrawn": "<absent>"})),
+        ("weight web1 0 --force", first(json!({"state": "draining", "configuredWeight": 2}))),
+    ] {
+        succeed(install, line);
+        await_kept(&format!("after `{line}`, status"), &json!({"services": [service]}), || install.status());
+    }
+    assert!(read(install, "overrides.yaml").contains(&scene.addresses()[0].to_string()));
+}
+
+#[test]
 fn completions_and_manual_pages_are_written() {
     let install = Install::empty();
     for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
@@ -209,7 +264,8 @@ fn completions_and_manual_pages_are_written() {
         );
     }
     succeed(&install, "man pages");
-    for page in ["", "-init", "-check", "-status", "-client-key", "-delegate"] {
+    let later = ["-backend", "-controller", "-drain", "-undrain", "-weight", "-wait", "-withdraw"];
+    for page in ["", "-init", "-check", "-status", "-client-key", "-delegate"].into_iter().chain(later) {
         assert!(read(&install, &format!("pages/onionbraid{page}.1")).contains(".TH"));
     }
 }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::process::Command;
 use std::time::Duration;
 
 use data_encoding::HEXUPPER;
@@ -12,7 +11,7 @@ use serde_json::json;
 use sha2::Sha256;
 
 use super::flags::help_on;
-use super::rigs::{await_status, succeed};
+use super::rigs::{add_options, await_status, install_stand_in_for_tor, succeed};
 use crate::support::daemon::Http;
 use crate::support::keys::write_private;
 use crate::support::process::{Process, Signal, free_port, run};
@@ -21,20 +20,10 @@ use crate::support::scene::Scene;
 use crate::support::scripted::protocol_info;
 use crate::support::{wait_until, web};
 
-/// Starts the daemon with options as they would be typed in a shell: `NAME=value` for a variable, or else arguments.
 fn start(scene: &Scene, options: &str) -> Process {
     let mut command = scene.install.daemon(&scene.tor.socket());
     add_options(&mut command, options);
     scene.install.spawn(&mut command)
-}
-
-fn add_options(command: &mut Command, options: &str) {
-    for word in options.split_whitespace() {
-        match word.split_once('=') {
-            Some((name, value)) if !name.starts_with('-') => command.env(name, value),
-            _ => command.arg(word),
-        };
-    }
 }
 
 #[track_caller]
@@ -283,7 +272,10 @@ fn spawn_tor_runs_the_tor_on_path_with_its_torrc_and_its_folder() {
             "etc/config.yaml",
             &format!("services:\n- key: ../key\n  instances: [{}]\n", scene.addresses()[0]),
         );
-        install_stand_in_for_tor(&scene, folder);
+        install_stand_in_for_tor(
+            install,
+            &format!("ln -s {} {folder}/control", scene.tor.socket().display()),
+        );
 
         let mut command = install.command();
         command.env("PATH", install.path("bin"));
@@ -294,17 +286,4 @@ fn spawn_tor_runs_the_tor_on_path_with_its_torrc_and_its_folder() {
         let arguments = fs::read_to_string(install.path("tor-arguments")).unwrap();
         assert!(arguments.contains(" -f bridges "), "--torrc does not reach tor: {arguments}");
     }
-}
-
-/// Puts a `tor` in `bin` that notes its arguments, leads its control socket to the scripted tor, and waits.
-fn install_stand_in_for_tor(scene: &Scene, folder: &str) {
-    let path = std::env::var("PATH").unwrap();
-    let socket = scene.tor.socket();
-    let script = format!(
-        "#!/bin/sh\nPATH='{path}'\necho \"$@\" >tor-arguments\nln -s {} {folder}/control\nexec cat\n",
-        socket.display()
-    );
-    scene.install.write("stand-in", &script);
-    // Another process makes the copy. A file that this one had open could still be open in a child, and not run.
-    run(scene.install.command_for("install".as_ref()).args(["-D", "stand-in", "bin/tor"]));
 }

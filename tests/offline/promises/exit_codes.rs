@@ -25,6 +25,12 @@ fn a_mistake_on_the_command_line_is_2() {
         "init not-an-address",
         "client-key",
         "delegate --key key --output delegation",
+        "backend --port 80",
+        "controller -s absent -p 0",
+        "drain",
+        "weight web1",
+        "withdraw",
+        "wait --timeout soon",
     ] {
         assert_exits(&install, line, 2, "");
     }
@@ -39,7 +45,10 @@ fn bad_input_is_1() {
     install.write("config.yaml", "services: [");
     assert_exits(&install, "-s absent -p 0", 1, "with a broken config");
     assert_exits(&install, "check", 1, "with a broken config");
+    assert_exits(&install, "-s absent -p 0 --dry-run", 1, "with a broken config");
+    assert_exits(&install, "-s absent -p 0 --bad-config-exit 78", 78, "with a broken config");
     assert_exits(&install, "init --output .", 1, "over a config");
+    assert_exits(&install, "init --join-secret config.yaml", 1, "over a file");
     assert_exits(&install, "client-key editor", 0, "");
     assert_exits(&install, "client-key editor", 1, "over a key");
 }
@@ -69,8 +78,11 @@ fn sigterm_and_sigint_are_0() {
 fn check_is_0_despite_warnings_and_live_it_is_1_until_the_service_is_published() {
     let scene = Scene::new(1);
     let install = &scene.install;
+    assert_exits(install, "check --strict", 0, "with only the advice to add a health check");
     install.set("colour: an unknown key gets a warning");
     assert_exits(install, "check", 0, "with a warning");
+    assert_exits(install, "check --strict", 1, "with a warning");
+    assert_exits(install, "-s absent -p 0 --dry-run", 0, "with a warning");
     assert_exits(install, "check --live -p 0 -s absent", 1, "without tor");
     let live = format!("check --live -p 0 -s {}", scene.tor.socket().display());
     assert_exits(install, &live, 1, "while nothing is published");
@@ -113,4 +125,26 @@ fn status_is_0_if_healthy_1_if_not_and_3_without_a_daemon() {
     install.edit("services:", "services: [");
     await_status(install, &json!({"onionbraid": {"configError": "<text>"}}));
     assert_exits(install, "status", 1, "with a broken config");
+}
+
+#[test]
+fn a_change_or_a_wait_is_3_without_a_daemon_and_1_if_it_is_refused_or_runs_out() {
+    let scene = Scene::without_tor(100, 1);
+    let install = &scene.install;
+    install.set("name: shop");
+    for line in ["drain web1", "undrain web1", "weight web1 2", "withdraw shop", "wait --timeout 1s"] {
+        assert_exits(install, line, 3, "without a daemon");
+    }
+    let _daemon = scene.start();
+    await_status(install, &json!({"onionbraid": {"tor": "waiting"}}));
+    for line in ["wait --timeout 1s", "weight web1 2 --wait --timeout 1s"] {
+        assert_exits(install, line, 1, "without tor");
+    }
+    scene.tor.listen();
+    scene.await_published();
+    assert_exits(install, "wait --service shop", 0, "once the service is published");
+    assert_exits(install, "drain web1", 1, "on the last backend");
+    for line in ["drain other", "weight web1 2 --service other", "withdraw other", "wait --service other"] {
+        assert_exits(install, line, 1, "with an unknown name");
+    }
 }

@@ -1,6 +1,6 @@
 //! Every subcommand and flag, with its short form, its abbreviations, its variable and its default.
 //!
-//! No command gets as far as running here. `commands.rs` and `daemon_options.rs` show that the flags take effect.
+//! No command gets as far as running here. `commands.rs`, `daemon_options.rs` and `backend.rs` show that the flags take effect.
 
 use crate::support::daemon::Install;
 
@@ -49,10 +49,13 @@ const REACHING_TOR: &[Flag] = &[
     option("tor-data").variable("ONIONBRAID_TOR_DATA"),
 ];
 
-const DAEMON: &[Flag] = &[
+const LOGGING: &[Flag] = &[
     option("verbosity").short('v').variable("ONIONBALANCE_LOG_LEVEL").default("info"),
-    option("listen").variable("ONIONBRAID_LISTEN"),
     option("log-format").variable("ONIONBRAID_LOG_FORMAT").default("text"),
+];
+
+const DAEMON: &[Flag] = &[
+    option("listen").variable("ONIONBRAID_LISTEN"),
     option("hs-version"),
     option("name"),
     option("namespace"),
@@ -72,13 +75,44 @@ const INIT: &[Flag] = &[
     switch("no-interactive"),
     option("password").short('p'),
     option("hs-version"),
+    option("discover"),
+    option("join-secret"),
 ];
 
-const STATUS: &[Flag] = &[
-    option("status-socket").variable("ONIONBALANCE_STATUS_SOCKET_LOCATION"),
-    switch("json"),
-    switch("watch"),
+const BACKEND: &[Flag] = &[
+    option("frontend"),
+    option("port"),
+    option("tor-data").variable("ONIONBRAID_TOR_DATA"),
+    option("torrc"),
+    option("join-listen"),
+    option("join-secret-file"),
+    option("leave-timeout").default("110s"),
+    option("leave-grace").default("15s"),
+    option("listen"),
 ];
+
+const CONTROLLER: &[Flag] = &[
+    option("namespace").variable("ONIONBRAID_NAMESPACE"),
+    option("backend-image").variable("ONIONBRAID_BACKEND_IMAGE"),
+    option("backend-template"),
+    option("backend-torrc"),
+    option("initial-backends").default("2"),
+    option("owner"),
+    option("identity").variable("ONIONBRAID_IDENTITY"),
+    option("allow-namespace"),
+    option("max-services"),
+    option("max-services-per-namespace"),
+    option("max-keys-per-namespace"),
+    option("listen").variable("ONIONBRAID_LISTEN").default("[::]:9036"),
+];
+
+const STATUS_SOCKET: &[Flag] = &[option("status-socket").variable("ONIONBALANCE_STATUS_SOCKET_LOCATION")];
+
+const TIMEOUT: &[Flag] = &[option("timeout").default("10m")];
+
+const OVERRIDING: &[Flag] = &[switch("undo"), switch("wait")];
+
+const ON_A_BACKEND: &[Flag] = &[option("service"), switch("force")];
 
 const CLIENT_KEY: &[Flag] = &[option("address"), option("output").default(".")];
 
@@ -100,10 +134,17 @@ struct Command {
 fn commands() -> Vec<Command> {
     let command = |name, groups: &[&[Flag]]| Command { name, flags: groups.concat() };
     vec![
-        command(None, &[CONFIG, REACHING_TOR, DAEMON]),
+        command(None, &[CONFIG, REACHING_TOR, LOGGING, DAEMON]),
         command(Some("init"), &[INIT]),
         command(Some("check"), &[CONFIG, REACHING_TOR, &[switch("live"), switch("strict")]]),
-        command(Some("status"), &[CONFIG, STATUS]),
+        command(Some("backend"), &[LOGGING, BACKEND]),
+        command(Some("controller"), &[REACHING_TOR, LOGGING, CONTROLLER]),
+        command(Some("status"), &[CONFIG, STATUS_SOCKET, &[switch("json"), switch("watch")]]),
+        command(Some("drain"), &[CONFIG, STATUS_SOCKET, TIMEOUT, OVERRIDING, ON_A_BACKEND]),
+        command(Some("undrain"), &[CONFIG, STATUS_SOCKET, TIMEOUT, OVERRIDING, ON_A_BACKEND]),
+        command(Some("weight"), &[CONFIG, STATUS_SOCKET, TIMEOUT, OVERRIDING, ON_A_BACKEND]),
+        command(Some("withdraw"), &[CONFIG, STATUS_SOCKET, TIMEOUT, OVERRIDING]),
+        command(Some("wait"), &[CONFIG, STATUS_SOCKET, TIMEOUT, &[option("service")]]),
         command(Some("client-key"), &[CONFIG, CLIENT_KEY]),
         command(Some("delegate"), &[DELEGATE]),
         command(Some("completions"), &[]),

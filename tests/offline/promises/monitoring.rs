@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::net::TcpStream;
 
+use onionbraid::balancer::{ObConfigObstacle, ServiceCondition, Severity};
 use onionbraid::clock;
+use onionbraid::report::words::condition_name;
 use serde_json::{Value, json};
 
 use super::rigs::{Shop, await_status, spawn_listening};
@@ -15,7 +17,13 @@ use crate::support::scene::Scene;
 /// Each family, less `onionbraid_`.
 const GAUGES: &str = "authorized_clients backends backends_listed build_info config_ok consensus_age_seconds \
     delegation_expiry_timestamp_seconds descriptors hsdirs_confirmed hsdirs_responsible intro_points \
-    last_publish_timestamp_seconds service_info service_ready shares_fair tor_connected";
+    last_publish_timestamp_seconds service_info service_ready shares_fair tor_connected \
+    circuit_window probe_delay_seconds queue_length queue_longest_wait_seconds requests_open service_condition \
+    service_reachable";
+const PLAIN_COUNTERS: &str = "log_lines_dropped queue_turns queue_wait_seconds";
+/// Each has a series for each value of the label `priority`.
+const QUEUE: &str = "queue_length queue_longest_wait_seconds queue_turns_total queue_wait_seconds_total";
+const PRIORITIES: &str = "failover unpublished change spare routine";
 const HISTOGRAMS: &str = "fetch_duration_seconds probe_duration_seconds upload_duration_seconds";
 const BUCKETS: &str = "0.1 0.25 0.5 1.0 2.0 4.0 8.0 16.0 32.0 +Inf";
 /// Each with the values of its label `outcome`.
@@ -96,7 +104,21 @@ fn every_metric_has_its_type_its_labels_and_its_meaning() {
         "authorized_clients{SERVICE}": 1.0,
         "last_publish_timestamp_seconds{SERVICE}": "<number>",
         "delegation_expiry_timestamp_seconds{SERVICE}": "<number>",
+        "service_reachable{SERVICE,answer=\"yes\"}": 0.0,
+        "service_reachable{SERVICE,answer=\"no\"}": 0.0,
+        "service_reachable{SERVICE,answer=\"unknown\"}": 1.0,
+        "service_condition{SERVICE,condition=\"public_backends\",severity=\"note\"}": 1.0,
+        "service_condition{SERVICE,condition=\"withdrawn\"}": null,
+        "requests_open": "<number>",
+        "circuit_window": "<number>",
+        "probe_delay_seconds": "<number>",
+        "log_lines_dropped_total": 0.0,
     });
+    for family in QUEUE.split(' ') {
+        for priority in PRIORITIES.split(' ') {
+            promised[format!("{family}{{priority=\"{priority}\"}}")] = json!("<number>");
+        }
+    }
     for (counter, outcomes) in COUNTERS {
         for outcome in outcomes.split(' ') {
             promised[format!("{counter}_total{{outcome=\"{outcome}\"}}")] = json!("<number>");
@@ -115,7 +137,7 @@ fn every_metric_has_its_type_its_labels_and_its_meaning() {
     );
 
     let text = scrape(&http);
-    let counters = COUNTERS.map(|(counter, _)| counter).join(" ");
+    let counters = COUNTERS.map(|(counter, _)| counter).join(" ") + " " + PLAIN_COUNTERS;
     for (kind, families) in [("gauge", GAUGES), ("histogram", HISTOGRAMS), ("counter", &counters)] {
         for family in families.split(' ') {
             let line = format!("# TYPE onionbraid_{family} {kind}\n");
@@ -144,6 +166,84 @@ fn every_metric_has_its_type_its_labels_and_its_meaning() {
             value.as_f64().is_some_and(|value| range.contains(&value)),
             "{selector} is {value}, not {range:?}"
         );
+    }
+}
+
+#[test]
+fn each_condition_has_its_name_and_its_severity() {
+    struct Case {
+        problems: &'static str,
+        notes: &'static str,
+        cause: fn(&Scene),
+    }
+    let case = |problems, notes, cause| Case { problems, notes, cause };
+    let cases = [
+        case("no_backends", "", |scene| {
+            scene.install.write("config.yaml", &scene.install.config_text(&[(&scene.key, &[])]));
+        }),
+        case("all_drained", "", |scene| {
+            scene.install.set_on("web1", "drain: true");
+            scene.install.set_on("web2", "drain: true");
+        }),
+        case("withdrawn", "", |scene| {
+            let text = format!(
+                "onionbraid-overrides: 1\nservices:\n  {}:\n    withdrawn: true\n",
+                scene.key.address
+            );
+            scene.install.write("overrides.yaml", &text);
+        }),
+        case("nothing_to_list not_ready backends_down", "", |scene| scene.tor.state().descriptors.clear()),
+        case("descriptor_too_large", "", |scene| {
+            scene.tor.state().relays.params += " HSV3MaxDescriptorSize=1000";
+            scene.tor.state().vote();
+        }),
+        case("all_unhealthy", "", |scene| {
+            scene.tor.open_socks(&[]);
+            scene.tor.state().client.is_every_backend_dead = true;
+            scene.install.set("health-check: {interval: 1s, fall: 1}");
+        }),
+        case("checks_impossible", "", |scene| scene.install.set("health-check: {interval: 1s, fall: 1}")),
+        case("no_clients", "", |scene| {
+            scene.install.write("clients/README", "");
+            scene.install.set("authorized-clients: clients");
+        }),
+        case("delegation_ending", "", |scene| _ = scene.install.delegate(&scene.key, &["--days", "3"])),
+        case("delegation_unusable", "", |scene| {
+            scene.install.delegate(&scene.key, &["--periods", "5", "--period-minutes", "8"]);
+        }),
+        case("", "on_backups", |scene| {
+            scene.install.set_on("web1", "drain: true");
+            scene.install.set_on("web2", "backup: true");
+        }),
+        case("", "uneven_shares", |scene| scene.install.set_on("web1", "weight: 1000")),
+    ];
+    for Case { problems, notes, cause } in cases {
+        let scene = Scene::new(2);
+        cause(&scene);
+        let (_daemon, http) = spawn_listening(&scene.install, &mut scene.install.daemon(&scene.tor.socket()));
+        let mut promised = json!({});
+        for (severity, names) in [("problem", problems), ("note", notes)] {
+            for name in names.split_whitespace() {
+                promised
+                    [format!("service_condition{{SERVICE,condition=\"{name}\",severity=\"{severity}\"}}")] =
+                    json!(1.0);
+            }
+        }
+        await_metrics(&scene, &http, &promised);
+    }
+
+    // These take minutes or hours to come about, so the library is asked.
+    for (condition, name, severity) in [
+        (ServiceCondition::AllStale, "all_stale", Severity::Problem),
+        (ServiceCondition::WrongObConfig { backends: 1 }, "wrong_ob_config", Severity::Problem),
+        (
+            ServiceCondition::ObConfigObstructed(ObConfigObstacle::HsDirs),
+            "ob_config_unchecked",
+            Severity::Note,
+        ),
+        (ServiceCondition::TakingTurns { listed: 1, usable: 2 }, "taking_turns", Severity::Note),
+    ] {
+        assert_eq!((condition_name(&condition), condition.severity()), (name, severity));
     }
 }
 
@@ -177,6 +277,7 @@ fn the_routes_tell_liveness_from_readiness() {
         "GET /healthz": 200, "GET /readyz": 503, "GET /metrics": 200,
         "HEAD /healthz": 200, "HEAD /readyz": 503, "HEAD /metrics": 200,
         "GET /healthz?probe=1": 200, "GET /no-such-path": 404, "POST /metrics": 405,
+        "GET /healthz?tor": 503, "GET /readyz?or-idle": 503,
     });
     assert_kept("without tor, HTTP", &without_tor, &codes(&without_tor));
     let idle = json!({
@@ -194,8 +295,12 @@ fn the_routes_tell_liveness_from_readiness() {
     );
 
     scene.tor.listen();
-    let published = json!({"GET /readyz": 200});
+    let published = json!({"GET /readyz": 200, "GET /healthz?tor": 200, "GET /readyz?or-idle": 200});
     await_kept("once published, HTTP", &published, || codes(&published));
+
+    scene.install.write("config.yaml", &scene.install.config_text(&[(&scene.key, &[])]));
+    let without_backends = json!({"GET /readyz": 503, "GET /readyz?or-idle": 200});
+    await_kept("without backends, HTTP", &without_backends, || codes(&without_backends));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::daemon::{Http, Install};
-use crate::support::process::{Process, free_port};
+use crate::support::process::{Process, free_port, run};
 use crate::support::promised::await_kept;
 use crate::support::scene::Scene;
 use crate::support::web::App;
@@ -18,6 +18,25 @@ pub fn succeed(install: &Install, line: &str) -> String {
     output
 }
 
+/// Takes options as they would be typed in a shell: `NAME=value` for a variable, or else arguments.
+pub fn add_options(command: &mut Command, options: &str) {
+    for word in options.split_whitespace() {
+        match word.split_once('=') {
+            Some((name, value)) if !name.starts_with('-') => command.env(name, value),
+            _ => command.arg(word),
+        };
+    }
+}
+
+/// Puts a `tor` in `bin` that notes its arguments in `tor-arguments`, runs `shell_line`, and waits.
+pub fn install_stand_in_for_tor(install: &Install, shell_line: &str) {
+    let path = std::env::var("PATH").unwrap();
+    let script = format!("#!/bin/sh\nPATH='{path}'\necho \"$@\" >tor-arguments\n{shell_line}\nexec cat\n");
+    install.write("stand-in", &script);
+    // Another process makes the copy. A file that this one had open could still be open in a child, and not run.
+    run(install.command_for("install".as_ref()).args(["-D", "stand-in", "bin/tor"]));
+}
+
 #[track_caller]
 pub fn assert_no_warning(install: &Install, config: &str, what: &str) {
     let output = install.command().args(["check", "-c", config]).output().unwrap();
@@ -25,7 +44,7 @@ pub fn assert_no_warning(install: &Install, config: &str, what: &str) {
     assert!(output.status.success() && complaints.is_empty(), "{what}: {complaints}");
 }
 
-/// Starts the daemon with an HTTP port that is known without reading its log.
+/// Starts the daemon or a backend with an HTTP port that is known without reading its log.
 pub fn spawn_listening(install: &Install, command: &mut Command) -> (Process, Http) {
     let address = format!("127.0.0.1:{}", free_port());
     let daemon = install.spawn(command.args(["--listen", &address]));

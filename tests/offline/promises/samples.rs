@@ -43,12 +43,18 @@ fn every_config_list_and_key_means_what_it_meant() {
 
 #[test]
 fn a_join_secret_opens() {
-    let samples = Samples::of("0.2.0");
-    let config = "services: [{key: throwaway/tor.key, discover: {dns: 127.0.0.1, secret-file: throwaway/join.secret}}]";
-    samples.install.write("config.yaml", config);
-    assert_eq!(samples.install.run(&["check"]).0, 0);
-    samples.install.write("throwaway/join.secret", "no secret");
-    assert_eq!(samples.install.run(&["check"]).0, 1);
+    for samples in Samples::since("0.2.0") {
+        for source in ["dns: 127.0.0.1", "endpoint-slices: shop/web"] {
+            let discover = format!("{{{source}, secret-file: throwaway/join.secret}}");
+            samples.install.write(
+                "config.yaml",
+                &format!("services: [{{key: throwaway/tor.key, discover: {discover}}}]"),
+            );
+            assert_eq!(samples.install.run(&["check"]).0, 0, "with `{source}`");
+        }
+        samples.install.write("throwaway/join.secret", "no secret");
+        assert_eq!(samples.install.run(&["check"]).0, 1);
+    }
 }
 
 #[test]

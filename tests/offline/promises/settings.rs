@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use onionbraid::clock;
-use onionbraid::config::Via;
+use onionbraid::config::{Transport, Via};
 use onionbraid::crypto::ClientKey;
 use onionbraid::descriptor::{Audience, DescriptorReader};
 use serde_json::{Value, json};
@@ -205,6 +205,25 @@ fn a_health_check_follows_its_port_path_interval_timeout_fall_and_rise() {
     assert!(started.elapsed().as_secs() >= 3 * steps.len() as u64, "probes come faster than `interval: 3s`");
 }
 
+#[test]
+fn a_health_check_follows_its_tls_host_expect_status_and_expect_body() {
+    let scene = Scene::new(3);
+    let rule = "via: direct, tls: true, host: shop.example, expect-status: 401, expect-body: ok, timeout: 1m";
+    scene.install.set(&format!("health-check: {{{rule}, interval: 1s, fall: 1}}"));
+    for (name, code, body) in [("web1", 401, "ok"), ("web2", 200, "ok"), ("web3", 401, "no")] {
+        let port = web::tls_server(move |mut stream| {
+            if web::read_head(&mut stream).iter().any(|line| line.eq_ignore_ascii_case("host: shop.example"))
+            {
+                _ = write!(stream, "HTTP/1.0 {code} Status\r\nContent-Length: 2\r\n\r\n{body}");
+            }
+        });
+        scene.install.set_on(name, &format!("check-address: 127.0.0.1:{port}"));
+    }
+    let _daemon = start_without_warning(&scene);
+    let instances = ["passing", "failing", "failing"].map(|check| json!({"check": check}));
+    await_status(&scene.install, &json!({"services": [{"instances": instances}]}));
+}
+
 /// The values that the library reads from a config, for those that would take minutes to watch.
 fn values_of(top: &str, service: &str) -> Value {
     let install = Install::empty();
@@ -217,7 +236,8 @@ fn values_of(top: &str, service: &str) -> Value {
             "via": if check.via == Via::Tor { "tor" } else { "direct" }, "port": check.port,
             "path": check.http.as_ref().map(|http| &http.path),
             "interval": check.interval.as_secs(), "timeout": check.timeout.as_secs(),
-            "fall": check.fall, "rise": check.rise,
+            "fall": check.fall, "rise": check.rise, "tls": check.transport == Transport::Tls,
+            "expect-status": check.http.as_ref().map(|http| http.statuses.to_string()),
         })
     });
     json!({
@@ -242,6 +262,18 @@ fn the_defaults_stay() {
         &direct,
         &values_of("", "health-check: {via: direct}")["health-check"],
     );
+    for (setting, implied) in [
+        ("path: /up", json!({"tls": false, "expect-status": "200-399"})),
+        ("tls: true", json!({"tls": true, "port": 443, "path": null})),
+        ("host: shop.example", json!({"path": "/"})),
+        ("expect-body: ok", json!({"path": "/"})),
+        ("expect-status: 2xx", json!({"path": "/", "expect-status": "200-299"})),
+        ("expect-status: [200-299, 401]", json!({"expect-status": "200-299 or 401"})),
+        ("expect-status: '200-299,401'", json!({"expect-status": "200-299 or 401"})),
+    ] {
+        let check = &values_of("", &format!("health-check: {{{setting}}}"))["health-check"];
+        assert_kept(&format!("with `{setting}`, the health-check"), &implied, check);
+    }
 }
 
 #[test]
