@@ -203,7 +203,7 @@ fn each_condition_has_its_name_and_its_severity() {
             scene.install.set("health-check: {interval: 1s, fall: 1}");
         }),
         case("checks_impossible", "", |scene| scene.install.set("health-check: {interval: 1s, fall: 1}")),
-        case("no_clients", "", |scene| {
+        case("no_clients", "public_backends", |scene| {
             scene.install.write("clients/README", "");
             scene.install.set("authorized-clients: clients");
         }),
