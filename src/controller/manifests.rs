@@ -213,3 +213,48 @@ pub fn is_fulfilled(manifest: &Value, actual: &Value) -> bool {
         _ => manifest == actual,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controller::ports::PortMap;
+    use crate::crypto::IdentityKey;
+
+    /// The digest covers the whole manifest. Another pod template would roll every backend after an upgrade.
+    #[test]
+    fn the_deployment_stays_as_it_is() {
+        let id = ServiceId { namespace: "shop".to_owned(), name: "web".to_owned() };
+        let target = Target { cluster_ip: [10, 0, 0, 1].into(), ports: PortMap([(80, 8080)].into()) };
+        let digest = |is_private, owner, options| {
+            let frontend = IdentityKey::from_seed(&[1; 32]).address();
+            let manifest = deployment(&id, frontend, &target, is_private, owner, options);
+            manifest["metadata"]["annotations"][DIGEST_ANNOTATION].clone()
+        };
+        let plain = Options { backend_image: "onionbraid:1".to_owned(), ..Options::default() };
+        let template = "
+            labels: {team: web}
+            annotations: {note: text}
+            resources: {limits: {cpu: 0.5}}
+            priorityClassName: high
+            affinity: {addedLater: {}}
+            tolerations: [{operator: Exists}]
+            nodeSelector: {pool: tor}
+            topologySpreadConstraints: [{maxSkew: 2}, {labelSelector: {matchLabels: {team: web}}}]
+            schedulerName: custom
+            runtimeClassName: gvisor
+            imagePullSecrets: [{name: registry}]
+            imagePullPolicy: Always
+            podSecurityContext: {runAsUser: 7, seccompProfile: null, addedLater: true}";
+        let full = Options {
+            backend_image: "onionbraid:1".to_owned(),
+            backend_torrc: Some("NumEntryGuards 2".to_owned()),
+            template: Template::parse(template).unwrap(),
+            ..Options::default()
+        };
+        let owner = Owner { name: "owner".to_owned(), uid: "1".to_owned() };
+        assert_eq!(
+            [digest(false, None, &plain), digest(true, Some(&owner), &full)],
+            ["xokwc2jkm6pbur5g", "xsdcnorb6sfyzwel"]
+        );
+    }
+}
