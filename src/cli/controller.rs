@@ -29,8 +29,8 @@ pub struct ControllerArgs {
     backend_torrc: Option<PathBuf>,
 
     /// How many backends a Service gets at first; change that with `kubectl scale`
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=512))]
-    initial_backends: u32,
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(i32).range(1..=512))]
+    initial_backends: i32,
 
     /// A ConfigMap of this installation, with which Kubernetes is to delete the backends; the keys stay
     #[arg(long, value_name = "configmap/NAME", value_parser = parse_owner)]

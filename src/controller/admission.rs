@@ -33,7 +33,7 @@ pub fn admit<'a>(
     });
 
     let mut counts = Counts::default();
-    for name in world.secrets.objects.keys() {
+    for name in world.secrets.keys() {
         let namespace = name.strip_prefix(KEY_PREFIX).and_then(|rest| rest.split('.').next());
         if let Some(namespace) = namespace {
             counts.namespaces.entry(namespace).or_default().keys += 1;

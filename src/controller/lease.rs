@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::coordination;
-use kube::api::{ApiResource, DynamicObject, PostParams};
-use kube::{Api, Client};
-use serde_json::json;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Client;
+use kube::api::{ObjectMeta, PostParams};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
@@ -13,7 +13,7 @@ use tracing::{info, warn};
 use super::election::{Holder, LEASE_DURATION, Move, Standing, next_move};
 use super::names::MANAGER;
 use crate::clock;
-use crate::discovery::kubernetes::{ApiError, bounded};
+use crate::discovery::api_server::{ApiError, Objects, time_of};
 
 const RENEW_EVERY: Duration = Duration::from_secs(4);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -39,11 +39,11 @@ impl Mandate {
 }
 
 pub struct Candidate {
-    api: Api<DynamicObject>,
+    api: Objects<Lease>,
     identity: String,
     has_tor: watch::Receiver<bool>,
     mandate: watch::Sender<Option<Instant>>,
-    lease: Option<DynamicObject>,
+    lease: Option<Lease>,
     holder: Holder,
     unchanged_since: Instant,
     without_tor_since: Option<Instant>,
@@ -58,7 +58,7 @@ impl Candidate {
     ) -> (Self, Mandate) {
         let (mandate, receiver) = watch::channel(None);
         let candidate = Self {
-            api: Api::namespaced_with(client, namespace, &resource()),
+            api: Objects::new(&client, namespace),
             identity,
             has_tor,
             mandate,
@@ -126,18 +126,18 @@ impl Candidate {
     }
 
     async fn look(&mut self) -> Result<(), ApiError> {
-        let lease = bounded(self.api.get_opt(MANAGER)).await?;
+        let lease = self.api.get(MANAGER).await?;
         self.note(lease);
         Ok(())
     }
 
-    fn note(&mut self, lease: Option<DynamicObject>) {
-        let version = |lease: &Option<DynamicObject>| lease.as_ref()?.metadata.resource_version.clone();
+    fn note(&mut self, lease: Option<Lease>) {
+        let version = |lease: &Option<Lease>| lease.as_ref()?.metadata.resource_version.clone();
         if version(&lease) != version(&self.lease) {
             self.unchanged_since = Instant::now();
         }
         if let Some(lease) = &lease {
-            self.holder = match lease.data["spec"]["holderIdentity"].as_str() {
+            self.holder = match lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()) {
                 None | Some("") => Holder::Nobody,
                 Some(holder) if holder == self.identity => Holder::Us,
                 Some(_) => Holder::Another,
@@ -169,22 +169,23 @@ impl Candidate {
 
     /// It fails if another replica has written since our last look.
     async fn write(&mut self, holder: &str) -> Result<(), ApiError> {
-        let mut lease = self.lease.clone().unwrap_or_else(|| DynamicObject::new(MANAGER, &resource()));
-        lease.data = json!({"spec": {
-            "holderIdentity": holder,
-            "leaseDurationSeconds": LEASE_DURATION.as_secs(),
-            "renewTime": clock::wall().to_string().replace(' ', "T") + ".000000Z",
-        }});
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(holder.to_owned()),
+            lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32),
+            renew_time: Some(MicroTime(time_of(clock::wall()).0)),
+            ..LeaseSpec::default()
+        });
         let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
-        let written = match self.lease {
-            Some(_) => bounded(self.api.replace(MANAGER, &params, &lease)).await?,
-            None => bounded(self.api.create(&params, &lease)).await?,
+        let written = match &self.lease {
+            Some(lease) => {
+                self.api.replace(MANAGER, &params, &Lease { metadata: lease.metadata.clone(), spec }).await?
+            }
+            None => {
+                let metadata = ObjectMeta { name: Some(MANAGER.to_owned()), ..ObjectMeta::default() };
+                self.api.create(&params, &Lease { metadata, spec }).await?
+            }
         };
-        self.note(Some(written));
+        self.note(Some(written.read()?));
         Ok(())
     }
-}
-
-fn resource() -> ApiResource {
-    ApiResource::erase::<coordination::v1::Lease>(&())
 }

@@ -1,8 +1,19 @@
 //! The objects that are made for a Service, as they should be.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use data_encoding::BASE64;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
+    EmptyDirVolumeSource, HTTPGetAction, ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec,
+    Probe, ResourceRequirements, SeccompProfile, Secret, SecretVolumeSource, SecurityContext,
+    TopologySpreadConstraint, Volume, VolumeMount,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::names::{ServiceId, short_hash};
@@ -10,7 +21,6 @@ use super::objects::{ADDRESS_ANNOTATION, JOIN_ENTRY, JOIN_PORT_NAME, PRIVATE_ANN
 use super::options::Options;
 use super::ports::Target;
 use super::record::Record;
-use super::template::Template;
 use super::world::Owner;
 use crate::config::JOIN_PORT;
 use crate::crypto::OnionAddress;
@@ -21,41 +31,50 @@ const DIGEST_ANNOTATION: &str = "onionbraid/manifest";
 const TORRC_ANNOTATION: &str = "onionbraid/torrc";
 const HTTP_PORT: u16 = 9038;
 /// Above the time that a backend gives itself to leave.
-const GRACE_SECONDS: u32 = 120;
+const GRACE_SECONDS: i64 = 120;
 /// A returning visitor's descriptor goes dead once all its backends are replaced, so a rollout takes its time.
-const MIN_READY_SECONDS: u32 = 10;
+const MIN_READY_SECONDS: i32 = 10;
 
 /// A key's Secret has no owner and no labels, so that nothing deletes it along with other objects.
-pub fn key_secret<'a>(id: &ServiceId, entries: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Value {
-    secret(json!({"name": id.key_secret()}), entries)
+pub fn key_secret<'a>(id: &ServiceId, entries: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Secret {
+    secret(named(id.key_secret()), entries)
 }
 
 /// Neither has a record.
-pub fn record(id: &ServiceId, record: &Record) -> Value {
-    let entries = record.entries();
-    secret(json!({"name": id.record()}), entries.iter().map(|(name, text)| (*name, text.as_bytes())))
+pub fn record(id: &ServiceId, record: &Record) -> Secret {
+    secret(named(id.record()), record.entries().iter().map(|(name, text)| (*name, text.as_bytes())))
 }
 
-pub fn join_secret(id: &ServiceId, text: &str, owner: Option<&Owner>) -> Value {
-    secret(metadata(id.join_secret(), id.labels(), owner), [(JOIN_ENTRY, text.as_bytes())])
+pub fn join_secret(id: &ServiceId, text: &str, owner: Option<&Owner>) -> Secret {
+    secret(owned(id.join_secret(), id.labels(), owner), [(JOIN_ENTRY, text.as_bytes())])
 }
 
-fn secret<'a>(metadata: Value, entries: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Value {
-    let data: Value = entries.into_iter().map(|(name, bytes)| (name, BASE64.encode(bytes))).collect();
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
+fn secret<'a>(metadata: ObjectMeta, entries: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Secret {
+    let data =
+        entries.into_iter().map(|(name, bytes)| (name.to_owned(), ByteString(bytes.to_vec()))).collect();
+    Secret { metadata, data: Some(data), ..Default::default() }
 }
 
-fn metadata(name: String, labels: Value, owner: Option<&Owner>) -> Value {
-    let mut metadata = json!({"name": name, "labels": labels});
-    if let Some(Owner { name, uid }) = owner {
-        metadata["ownerReferences"] =
-            json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid}]);
-    }
-    metadata
+fn named(name: String) -> ObjectMeta {
+    ObjectMeta { name: Some(name), ..Default::default() }
+}
+
+fn owned(name: String, labels: BTreeMap<String, String>, owner: Option<&Owner>) -> ObjectMeta {
+    let reference = |Owner { name, uid }| OwnerReference {
+        api_version: "v1".into(),
+        kind: "ConfigMap".into(),
+        name,
+        uid,
+        ..Default::default()
+    };
+    let owner_references = owner.map(|owner| vec![reference(owner.clone())]);
+    ObjectMeta { labels: Some(labels), owner_references, ..named(name) }
 }
 
 /// It has no `replicas`, and of the Service's settings only whether it is private, so that nothing else rolls the
 /// backends. That does, since whoever has read a public descriptor can visit while its introduction points last.
+///
+/// The result is JSON, since parts of the administrator's template are.
 pub fn deployment(
     id: &ServiceId,
     frontend: OnionAddress,
@@ -64,88 +83,93 @@ pub fn deployment(
     owner: Option<&Owner>,
     options: &Options,
 ) -> Value {
+    let template = &options.template;
     let mut labels = id.labels();
-    labels["app.kubernetes.io/name"] = json!("onionbraid-backend");
-    let mut pod_metadata = json!({"labels": labels});
-    for (key, value) in &options.template.labels {
-        pod_metadata["labels"][key] = json!(value);
-    }
-    for (key, value) in &options.template.annotations {
-        pod_metadata["annotations"][key] = json!(value);
-    }
-    if let Some(torrc) = &options.backend_torrc {
-        pod_metadata["annotations"][TORRC_ANNOTATION] = json!(torrc);
-    }
-    if is_private {
-        pod_metadata["annotations"][PRIVATE_ANNOTATION] = json!("true");
-    }
-    let mut deployment = json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": metadata(id.deployment(), labels, owner),
-        "spec": {
-            "selector": {"matchLabels": id.labels()},
-            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
-            "minReadySeconds": MIN_READY_SECONDS,
-            "revisionHistoryLimit": 2,
-            "template": {"metadata": pod_metadata, "spec": pod_spec(id, container(frontend, target, options), options)},
+    labels.insert("app.kubernetes.io/name".into(), "onionbraid-backend".into());
+    let mut annotations = template.annotations.clone();
+    annotations.extend(options.backend_torrc.clone().map(|torrc| (TORRC_ANNOTATION.into(), torrc)));
+    annotations.extend(is_private.then(|| (PRIVATE_ANNOTATION.into(), "true".into())));
+    let pod_metadata = ObjectMeta {
+        labels: Some(labels.clone().into_iter().chain(template.labels.clone()).collect()),
+        annotations: (!annotations.is_empty()).then_some(annotations),
+        ..Default::default()
+    };
+    let spec = DeploymentSpec {
+        selector: selector(id),
+        strategy: Some(DeploymentStrategy {
+            type_: Some("RollingUpdate".into()),
+            rolling_update: Some(RollingUpdateDeployment {
+                max_surge: Some(IntOrString::Int(1)),
+                max_unavailable: Some(IntOrString::Int(0)),
+            }),
+        }),
+        min_ready_seconds: Some(MIN_READY_SECONDS),
+        revision_history_limit: Some(2),
+        template: PodTemplateSpec {
+            metadata: Some(pod_metadata),
+            spec: Some(pod_spec(id, container(frontend, target, options), options)),
         },
-    });
+        ..Default::default()
+    };
+    let metadata = owned(id.deployment(), labels, owner);
+    let mut deployment = json!(Deployment { metadata, spec: Some(spec), status: None });
+    template.lay_over(&mut deployment["spec"]["template"]["spec"], &selector(id));
     let digest = short_hash(&deployment.to_string());
     deployment["metadata"]["annotations"] =
         json!({ADDRESS_ANNOTATION: frontend.to_string(), DIGEST_ANNOTATION: digest});
     deployment
 }
 
-fn pod_spec(id: &ServiceId, container: Value, options: &Options) -> Value {
+fn selector(id: &ServiceId) -> LabelSelector {
+    LabelSelector { match_labels: Some(id.labels()), match_expressions: None }
+}
+
+fn pod_spec(id: &ServiceId, container: Container, options: &Options) -> PodSpec {
     let template = &options.template;
-    let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-    for (key, value) in &template.pod_security_context {
-        security[key] = value.clone();
+    PodSpec {
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        termination_grace_period_seconds: Some(GRACE_SECONDS),
+        security_context: Some(PodSecurityContext {
+            run_as_non_root: Some(true),
+            seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+            ..Default::default()
+        }),
+        containers: vec![container],
+        volumes: Some(volumes(id, options)),
+        topology_spread_constraints: Some(vec![TopologySpreadConstraint {
+            max_skew: 1,
+            topology_key: "kubernetes.io/hostname".into(),
+            when_unsatisfiable: "ScheduleAnyway".into(),
+            label_selector: Some(selector(id)),
+            ..Default::default()
+        }]),
+        priority_class_name: template.priority_class_name.clone(),
+        node_selector: template.node_selector.clone(),
+        scheduler_name: template.scheduler_name.clone(),
+        runtime_class_name: template.runtime_class_name.clone(),
+        ..Default::default()
     }
+}
+
+fn volumes(id: &ServiceId, options: &Options) -> Vec<Volume> {
+    let volume = |name: &str| Volume { name: name.into(), ..Default::default() };
+    let join = SecretVolumeSource { secret_name: Some(id.join_secret()), ..Default::default() };
     let mut volumes = vec![
-        json!({"name": "data", "emptyDir": {}}),
-        json!({"name": "join", "secret": {"secretName": id.join_secret()}}),
+        Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..volume("data") },
+        Volume { secret: Some(join), ..volume("join") },
     ];
     if options.backend_torrc.is_some() {
-        let field =
-            json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{TORRC_ANNOTATION}']")});
-        volumes
-            .push(json!({"name": "torrc", "downwardAPI": {"items": [{"path": "torrc", "fieldRef": field}]}}));
+        let field_path = format!("metadata.annotations['{TORRC_ANNOTATION}']");
+        let field_ref = Some(ObjectFieldSelector { api_version: Some("v1".into()), field_path });
+        let file = DownwardAPIVolumeFile { path: "torrc".into(), field_ref, ..Default::default() };
+        let source = DownwardAPIVolumeSource { items: Some(vec![file]), default_mode: None };
+        volumes.push(Volume { downward_api: Some(source), ..volume("torrc") });
     }
-    without_nulls(json!({
-        "automountServiceAccountToken": false,
-        "enableServiceLinks": false,
-        "terminationGracePeriodSeconds": GRACE_SECONDS,
-        "securityContext": security,
-        "containers": [container],
-        "volumes": volumes,
-        "topologySpreadConstraints": spread(id, template),
-        "priorityClassName": template.priority_class_name,
-        "affinity": template.affinity,
-        "tolerations": template.tolerations,
-        "nodeSelector": template.node_selector,
-        "schedulerName": template.scheduler_name,
-        "runtimeClassName": template.runtime_class_name,
-        "imagePullSecrets": template.image_pull_secrets,
-    }))
+    volumes
 }
 
-/// The template cannot know a Service's labels, so a constraint without a selector gets them.
-fn spread(id: &ServiceId, template: &Template) -> Vec<Value> {
-    let mut constraints = match &template.topology_spread_constraints {
-        Some(constraints) => constraints.iter().cloned().map(Value::Object).collect(),
-        None => vec![json!({
-            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway",
-        })],
-    };
-    for constraint in constraints.iter_mut().filter(|constraint| constraint["labelSelector"].is_null()) {
-        constraint["labelSelector"] = json!({"matchLabels": id.labels()});
-    }
-    constraints
-}
-
-fn container(frontend: OnionAddress, target: &Target, options: &Options) -> Value {
+fn container(frontend: OnionAddress, target: &Target, options: &Options) -> Container {
     let mut args = vec!["backend".to_owned(), format!("--frontend={frontend}")];
     for (number, &port) in &target.ports.0 {
         args.push(format!("--port={number}={}", SocketAddr::new(target.cluster_ip, port)));
@@ -157,43 +181,53 @@ fn container(frontend: OnionAddress, target: &Target, options: &Options) -> Valu
         format!("--join-secret-file=/etc/onionbraid/join/{JOIN_ENTRY}"),
         format!("--listen=[::]:{HTTP_PORT}"),
     ]);
-    let mut mounts = vec![
-        json!({"name": "data", "mountPath": "/var/lib/onionbraid"}),
-        json!({"name": "join", "mountPath": "/etc/onionbraid/join", "readOnly": true}),
-    ];
+    let mount = |name: &str, path: &str, read_only| VolumeMount {
+        name: name.into(),
+        mount_path: path.into(),
+        read_only,
+        ..Default::default()
+    };
+    let mut mounts =
+        vec![mount("data", "/var/lib/onionbraid", None), mount("join", "/etc/onionbraid/join", Some(true))];
     if options.backend_torrc.is_some() {
         args.push("--torrc=/etc/onionbraid/tor/torrc".to_owned());
-        mounts.push(json!({"name": "torrc", "mountPath": "/etc/onionbraid/tor", "readOnly": true}));
+        mounts.push(mount("torrc", "/etc/onionbraid/tor", Some(true)));
     }
-    let default_resources = json!({"requests": {"cpu": "10m", "memory": "64Mi"}});
-    without_nulls(json!({
-        "name": "backend",
-        "image": options.backend_image,
-        "imagePullPolicy": options.template.image_pull_policy,
-        "args": args,
-        "ports": [
-            {"name": JOIN_PORT_NAME, "containerPort": JOIN_PORT, "protocol": "TCP"},
-            {"name": "http", "containerPort": HTTP_PORT, "protocol": "TCP"},
-        ],
-        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "http"}, "periodSeconds": 2, "timeoutSeconds": 5},
-        "livenessProbe": {
-            "httpGet": {"path": "/healthz", "port": "http"},
-            "periodSeconds": 10, "timeoutSeconds": 5, "failureThreshold": 6,
-        },
-        "resources": options.template.resources.as_ref().unwrap_or(&default_resources),
-        "securityContext": {
-            "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
-        },
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": mounts,
-    }))
+    let requests = [("cpu", "10m"), ("memory", "64Mi")].map(|(name, it)| (name.into(), Quantity(it.into())));
+    Container {
+        name: "backend".into(),
+        image: Some(options.backend_image.clone()),
+        image_pull_policy: options.template.image_pull_policy.clone(),
+        args: Some(args),
+        ports: Some(vec![port(JOIN_PORT_NAME, JOIN_PORT), port("http", HTTP_PORT)]),
+        readiness_probe: Some(probe("/readyz", 2)),
+        liveness_probe: Some(Probe { failure_threshold: Some(6), ..probe("/healthz", 10) }),
+        resources: Some(ResourceRequirements { requests: Some(requests.into()), ..Default::default() }),
+        security_context: Some(SecurityContext {
+            allow_privilege_escalation: Some(false),
+            read_only_root_filesystem: Some(true),
+            capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+            ..Default::default()
+        }),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        volume_mounts: Some(mounts),
+        ..Default::default()
+    }
 }
 
-fn without_nulls(mut object: Value) -> Value {
-    if let Value::Object(fields) = &mut object {
-        fields.retain(|_, value| !value.is_null());
+fn port(name: &str, number: u16) -> ContainerPort {
+    let protocol = Some("TCP".into());
+    ContainerPort { name: Some(name.into()), container_port: number.into(), protocol, ..Default::default() }
+}
+
+fn probe(path: &str, period_seconds: i32) -> Probe {
+    let port = IntOrString::String("http".into());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some(path.into()), port, ..Default::default() }),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        ..Default::default()
     }
-    object
 }
 
 /// Whether `actual` has all that `manifest` sets. The API server adds defaults, and others may add fields, or named
@@ -218,6 +252,7 @@ pub fn is_fulfilled(manifest: &Value, actual: &Value) -> bool {
 mod tests {
     use super::*;
     use crate::controller::ports::PortMap;
+    use crate::controller::template::Template;
     use crate::crypto::IdentityKey;
 
     /// The digest covers the whole manifest. Another pod template would roll every backend after an upgrade.

@@ -1,8 +1,7 @@
 //! The names and labels of the objects that are made for a Service.
 
+use std::collections::BTreeMap;
 use std::fmt;
-
-use serde_json::{Value, json};
 
 use crate::crypto::sha3;
 
@@ -24,14 +23,9 @@ pub struct ServiceId {
 
 impl ServiceId {
     /// The Service that an object with these labels was made for.
-    pub fn from_labels(labels: &Value) -> Option<Self> {
-        if labels[MANAGED_BY] != MANAGER {
-            return None;
-        }
-        Some(Self {
-            namespace: labels[NAMESPACE_LABEL].as_str()?.to_owned(),
-            name: labels[NAME_LABEL].as_str()?.to_owned(),
-        })
+    pub fn from_labels(labels: &BTreeMap<String, String>) -> Option<Self> {
+        labels.get(MANAGED_BY).filter(|manager| *manager == MANAGER)?;
+        Some(Self { namespace: labels.get(NAMESPACE_LABEL)?.clone(), name: labels.get(NAME_LABEL)?.clone() })
     }
 
     /// Takes what follows the prefix of a Secret's name.
@@ -65,8 +59,9 @@ impl ServiceId {
         format!("{}-{}", readable.trim_end_matches('-'), short_hash(&self.to_string()))
     }
 
-    pub fn labels(&self) -> Value {
-        json!({MANAGED_BY: MANAGER, NAMESPACE_LABEL: self.namespace, NAME_LABEL: self.name})
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        let labels = [(MANAGED_BY, MANAGER), (NAMESPACE_LABEL, &self.namespace), (NAME_LABEL, &self.name)];
+        labels.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
     }
 
     pub fn selector(&self) -> String {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use data_encoding::BASE64;
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
@@ -12,6 +14,7 @@ use super::names::{JOIN_PREFIX, KEY_PREFIX, RECORD_PREFIX, ServiceId};
 use super::ports::{PortMap, Target};
 use super::record::Record;
 use crate::crypto::{ClientId, FrontendKey, JoinSecrets, OnionAddress};
+use crate::discovery::api_server::{Essence, Unread, Unreadable, has_ended, is_ready, required};
 
 pub const KEY_ENTRY: &str = "privateKeyFile";
 pub const JOIN_ENTRY: &str = "join.secret";
@@ -25,25 +28,8 @@ pub const JOIN_PORT_NAME: &str = "join";
 /// For the pods of a Service that has gone. They have nothing left to serve, and nobody to take leave of.
 pub const SWEEP_GRACE_SECONDS: u32 = 5;
 
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
 /// A Secret's entries, decoded.
 pub type Entries = BTreeMap<String, Zeroizing<Vec<u8>>>;
-
-fn entries(secret: &Value) -> Entries {
-    let mut entries = Entries::new();
-    for (name, encoded) in secret["data"].as_object().into_iter().flatten() {
-        let bytes = BASE64.decode(encoded.as_str().unwrap_or_default().as_bytes()).unwrap_or_default();
-        entries.insert(name.clone(), Zeroizing::new(bytes));
-    }
-    entries
-}
 
 #[derive(PartialEq)]
 pub enum Secret {
@@ -72,50 +58,46 @@ pub struct JoinSecret {
     pub text: Option<Zeroizing<String>>,
 }
 
-impl Secret {
-    /// `None` for a Secret that is nothing to us.
-    pub fn parse(object: &Value) -> Option<Self> {
-        let metadata = &object["metadata"];
-        let name = metadata["name"].as_str()?;
-        let version = text(&metadata["resourceVersion"]);
-        if name.starts_with(KEY_PREFIX) {
-            let entries = entries(object);
-            let key = match entries.get(KEY_ENTRY) {
-                Some(bytes) => {
-                    FrontendKey::from_file_bytes(bytes).map(Arc::new).map_err(|why| why.to_string())
-                }
-                None => Err(format!("it has no entry named {KEY_ENTRY}")),
-            };
-            let asks_for_restore =
-                metadata["annotations"][RESTORE_ANNOTATION] == "true" && !entries.contains_key(KEY_ENTRY);
-            let labelled_for =
-                ServiceId::from_labels(&metadata["labels"]).filter(|id| id.key_secret() == name);
-            return Some(Self::Key(Arc::new(KeySecret {
+impl Essence for Secret {
+    type Of = core::Secret;
+
+    fn of(object: Unread) -> Result<Option<Self>, Unreadable> {
+        let name = object.name_any();
+        if ![KEY_PREFIX, RECORD_PREFIX, JOIN_PREFIX].iter().any(|prefix| name.starts_with(prefix)) {
+            return Ok(None);
+        }
+        let mut secret: core::Secret = object.read()?;
+        let version = required(secret.resource_version(), "version")?;
+        let labelled_for = ServiceId::from_labels(secret.labels());
+        let data = secret.data.take().into_iter().flatten();
+        let entries: Entries = data.map(|(name, bytes)| (name, Zeroizing::new(bytes.0))).collect();
+        let text = |name: &str| entries.get(name).and_then(|bytes| str::from_utf8(bytes).ok());
+
+        if let Some(dotted) = name.strip_prefix(RECORD_PREFIX) {
+            return Ok(ServiceId::from_dotted(dotted).map(|id| Self::Record(id, Record::parse(text))));
+        }
+        if name.starts_with(JOIN_PREFIX) {
+            let usable = text(JOIN_ENTRY).filter(|content| JoinSecrets::parse(content).is_ok());
+            return Ok(Some(Self::Join(JoinSecret {
                 version,
-                entries,
-                key,
-                asks_for_restore,
-                labelled_for,
+                made_for: labelled_for.filter(|id| id.join_secret() == name),
+                owner_uids: secret.owner_references().iter().map(|owner| owner.uid.clone()).collect(),
+                text: usable.map(|content| Zeroizing::new(content.to_owned())),
             })));
         }
-        if let Some(id) = name.strip_prefix(RECORD_PREFIX).and_then(ServiceId::from_dotted) {
-            let entries = entries(object);
-            let entry = |name: &str| entries.get(name).and_then(|bytes| str::from_utf8(bytes).ok());
-            return Some(Self::Record(id, Record::parse(|name| entry(name).unwrap_or_default())));
-        }
-        if !name.starts_with(JOIN_PREFIX) {
-            return None;
-        }
-        let entries = entries(object);
-        let content = entries.get(JOIN_ENTRY).and_then(|bytes| str::from_utf8(bytes).ok());
-        let usable = content.filter(|content| JoinSecrets::parse(content).is_ok());
-        Some(Self::Join(JoinSecret {
-            version,
-            made_for: ServiceId::from_labels(&metadata["labels"]).filter(|id| id.join_secret() == name),
-            owner_uids: items(&metadata["ownerReferences"]).map(|owner| text(&owner["uid"])).collect(),
-            text: usable.map(|content| Zeroizing::new(content.to_owned())),
-        }))
+        let key = match entries.get(KEY_ENTRY) {
+            Some(bytes) => FrontendKey::from_file_bytes(bytes).map(Arc::new).map_err(|why| why.to_string()),
+            None => Err(format!("it has no entry named {KEY_ENTRY}")),
+        };
+        let asks_for_restore =
+            is_true(secret.annotations(), RESTORE_ANNOTATION) && !entries.contains_key(KEY_ENTRY);
+        let labelled_for = labelled_for.filter(|id| id.key_secret() == name);
+        Ok(Some(Self::Key(Arc::new(KeySecret { version, entries, key, asks_for_restore, labelled_for }))))
     }
+}
+
+fn is_true(annotations: &BTreeMap<String, String>, name: &str) -> bool {
+    annotations.get(name).is_some_and(|value| value == "true")
 }
 
 impl KeySecret {
@@ -143,52 +125,57 @@ pub struct Deployment {
     pub is_being_deleted: bool,
     /// Nobody has changed its spec, and so its size, since it was made.
     pub is_as_created: bool,
-    pub replicas: u64,
+    pub replicas: i32,
     /// Its pods cannot be created, as when a quota is used up.
     pub has_replica_failure: bool,
-    /// The parts that a manifest of ours sets.
+    /// The parts that a manifest of ours sets. It is JSON for the same reason as that is.
     pub settable: Value,
 }
 
-impl Deployment {
-    pub fn parse(object: &Value) -> Option<Self> {
-        let metadata = &object["metadata"];
-        let mut spec_but_size = object["spec"].as_object()?.clone();
-        spec_but_size.remove("replicas");
-        let is_replica_failure =
-            |condition: &Value| condition["type"] == "ReplicaFailure" && condition["status"] == "True";
-        Some(Self {
-            version: text(&metadata["resourceVersion"]),
-            made_for: ServiceId::from_labels(&metadata["labels"])
-                .filter(|id| metadata["name"] == id.deployment()),
-            address: text(&metadata["annotations"][ADDRESS_ANNOTATION]).parse().ok(),
-            target: target_of(&object["spec"]["template"]["spec"]),
-            is_private: object["spec"]["template"]["metadata"]["annotations"][PRIVATE_ANNOTATION] == "true",
-            is_being_deleted: !metadata["deletionTimestamp"].is_null(),
-            is_as_created: metadata["generation"] == 1,
-            replicas: object["spec"]["replicas"].as_u64().unwrap_or_default(),
-            has_replica_failure: items(&object["status"]["conditions"]).any(is_replica_failure),
-            settable: json!({
-                "apiVersion": "apps/v1",
-                "kind": "Deployment",
-                "metadata": {
-                    "name": metadata["name"],
-                    "labels": metadata["labels"],
-                    "annotations": metadata["annotations"],
-                    "ownerReferences": metadata["ownerReferences"],
-                },
-                "spec": spec_but_size,
-            }),
-        })
+impl Essence for Deployment {
+    type Of = apps::Deployment;
+
+    fn of(object: Unread) -> Result<Option<Self>, Unreadable> {
+        let deployment: apps::Deployment = object.read()?;
+        let spec = required(deployment.spec.as_ref(), "spec")?;
+        let pod_annotations =
+            spec.template.metadata.as_ref().and_then(|metadata| metadata.annotations.as_ref());
+        let mut conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        Ok(Some(Self {
+            version: required(deployment.resource_version(), "version")?,
+            made_for: ServiceId::from_labels(deployment.labels())
+                .filter(|id| id.deployment() == object.name_any()),
+            address: deployment.annotations().get(ADDRESS_ANNOTATION).and_then(|text| text.parse().ok()),
+            target: target_of(required(spec.template.spec.as_ref(), "pod template")?),
+            is_private: pod_annotations.is_some_and(|annotations| is_true(annotations, PRIVATE_ANNOTATION)),
+            is_being_deleted: deployment.metadata.deletion_timestamp.is_some(),
+            is_as_created: required(deployment.metadata.generation, "generation")? == 1,
+            replicas: required(spec.replicas, "replicas")?,
+            has_replica_failure: conditions.any(|it| it.type_ == "ReplicaFailure" && it.status == "True"),
+            settable: settable(&object),
+        }))
     }
 }
 
-fn target_of(pod: &Value) -> Option<Target> {
+/// A list's items do not name their kind, so that is added.
+pub fn settable(Unread { json, .. }: &Unread) -> Value {
+    let metadata =
+        ["name", "labels", "annotations", "ownerReferences"].map(|it| (it, json["metadata"][it].clone()));
+    let spec = json["spec"].as_object().into_iter().flatten().filter(|(name, _)| *name != "replicas");
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": Value::from_iter(metadata),
+        "spec": Value::from_iter(spec.map(|(name, value)| (name, value.clone()))),
+    })
+}
+
+fn target_of(pod: &core::PodSpec) -> Option<Target> {
     let mut target = None;
     for argument in
-        items(&pod["containers"]).filter(|it| it["name"] == "backend").flat_map(|it| items(&it["args"]))
+        pod.containers.iter().filter(|it| it.name == "backend").flat_map(|it| it.args.iter().flatten())
     {
-        let Some(mapping) = argument.as_str()?.strip_prefix("--port=") else { continue };
+        let Some(mapping) = argument.strip_prefix("--port=") else { continue };
         let (number, address) = mapping.split_once('=')?;
         let address: SocketAddr = address.parse().ok()?;
         let target = target.get_or_insert(Target { cluster_ip: address.ip(), ports: PortMap::default() });
@@ -210,32 +197,36 @@ pub struct Pod {
     pub hindrance: Option<String>,
 }
 
-impl Pod {
-    pub fn parse(object: &Value) -> Option<Self> {
-        let status = &object["status"];
-        let has_ended = status["phase"] == "Succeeded" || status["phase"] == "Failed";
-        let grace = object["metadata"]["deletionGracePeriodSeconds"].as_u64();
+impl Essence for Pod {
+    type Of = core::Pod;
+
+    fn of(object: Unread) -> Result<Option<Self>, Unreadable> {
+        let pod: core::Pod = object.read()?;
+        let Some(made_for) = ServiceId::from_labels(pod.labels()) else { return Ok(None) };
+        let grace = pod.metadata.deletion_grace_period_seconds;
         let is_swept = grace.is_some_and(|seconds| seconds <= SWEEP_GRACE_SECONDS.into());
-        let unscheduled = items(&status["conditions"])
-            .filter(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False");
-        let waiting = items(&status["containerStatuses"]).map(|container| &container["state"]["waiting"]);
-        Some(Self {
-            made_for: ServiceId::from_labels(&object["metadata"]["labels"])?,
-            join_address: join_address(object).filter(|_| !has_ended && !is_swept),
-            is_ready: items(&status["conditions"])
-                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+        Ok(Some(Self {
+            made_for,
+            join_address: join_address(&pod).filter(|_| !has_ended(&pod) && !is_swept),
+            is_ready: is_ready(&pod),
             is_swept,
-            hindrance: unscheduled
-                .chain(waiting)
-                .find_map(|state| state["reason"].as_str())
-                .map(str::to_owned),
-        })
+            hindrance: pod.status.as_ref().and_then(hindrance),
+        }))
     }
 }
 
-fn join_address(pod: &Value) -> Option<SocketAddr> {
-    let ip: IpAddr = pod["status"]["podIP"].as_str()?.parse().ok()?;
-    let mut ports = items(&pod["spec"]["containers"]).flat_map(|container| items(&container["ports"]));
-    let number = ports.find(|port| port["name"] == JOIN_PORT_NAME)?["containerPort"].as_u64()?;
+fn hindrance(status: &core::PodStatus) -> Option<String> {
+    let unscheduled =
+        status.conditions.iter().flatten().filter(|it| it.type_ == "PodScheduled" && it.status == "False");
+    let waiting =
+        status.container_statuses.iter().flatten().filter_map(|it| it.state.as_ref()?.waiting.as_ref());
+    unscheduled.map(|it| &it.reason).chain(waiting.map(|it| &it.reason)).find_map(Clone::clone)
+}
+
+fn join_address(pod: &core::Pod) -> Option<SocketAddr> {
+    let ip: IpAddr = pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
+    let mut ports =
+        pod.spec.as_ref()?.containers.iter().flat_map(|container| container.ports.iter().flatten());
+    let number = ports.find(|port| port.name.as_deref() == Some(JOIN_PORT_NAME))?.container_port;
     Some(SocketAddr::new(ip, number.try_into().ok()?))
 }

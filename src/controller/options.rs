@@ -15,7 +15,7 @@ pub struct Options {
     pub backend_image: String,
     pub backend_torrc: Option<String>,
     pub template: Template,
-    pub initial_backends: u32,
+    pub initial_backends: i32,
     pub limits: Limits,
 }
 

@@ -3,25 +3,24 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ApiResource, DynamicObject};
-use kube::{Api, Client, ResourceExt};
+use kube::Client;
+use kube::api::ObjectMeta;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::world::{Owner, Ownership, World};
-use crate::discovery::kubernetes::bounded;
+use crate::discovery::api_server::Objects;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 pub async fn follow(client: Client, namespace: String, name: String, world: watch::Sender<World>) {
-    let api =
-        Api::<DynamicObject>::namespaced_with(client, &namespace, &ApiResource::erase::<ConfigMap>(&()));
+    let api = Objects::<ConfigMap>::new(&client, &namespace);
     let unusable =
         |why: &str| Ownership::Unusable(format!("the ConfigMap {name}, which `--owner` names, {why}"));
     loop {
-        let found = match bounded(api.get_opt(&name)).await {
-            Ok(Some(object)) if object.metadata.deletion_timestamp.is_none() => {
-                Some(Ownership::Owned(Owner { name: name.clone(), uid: object.uid().unwrap_or_default() }))
+        let found = match api.get(&name).await.map(|found| found.map(|object| object.metadata)) {
+            Ok(Some(ObjectMeta { uid: Some(uid), deletion_timestamp: None, .. })) => {
+                Some(Ownership::Owned(Owner { name: name.clone(), uid }))
             }
             Ok(_) => Some(unusable("does not exist")),
             Err(error) if error.code() == Some(403) => Some(unusable("may not be read by the controller")),

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Service;
+use serde_json::{Value, json};
 
 use super::names::short_hash;
-use super::objects::text;
 use super::plan::Write;
-use crate::discovery::kubernetes::ApiError;
+use crate::discovery::api_server::ApiError;
 use crate::time::{Backoff, Jitter, Moment};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
@@ -28,13 +28,17 @@ pub struct Outcome {
 /// A manifest, and what mattered of its object afterwards.
 #[derive(PartialEq, Eq)]
 pub struct Applied {
-    kind: String,
+    kind: &'static str,
     digest: String,
 }
 
 impl Applied {
-    pub fn new(manifest: &Value, state: &Value) -> Self {
-        Self { kind: text(&manifest["kind"]), digest: short_hash(&format!("{manifest}{state}")) }
+    pub fn deployment(manifest: &Value, settable: &Value) -> Self {
+        Self { kind: "Deployment", digest: short_hash(&format!("{manifest}{settable}")) }
+    }
+
+    pub fn status(manifest: &Service, version: &str) -> Self {
+        Self { kind: "Service", digest: short_hash(&format!("{}{version}", json!(manifest))) }
     }
 }
 
@@ -87,7 +91,7 @@ pub struct Pacing {
     /// The failures that have been logged since the last success.
     logged: BTreeSet<String>,
     /// By kind.
-    applied: BTreeMap<String, Applied>,
+    applied: BTreeMap<&'static str, Applied>,
 }
 
 impl Pacing {
@@ -98,9 +102,8 @@ impl Pacing {
 
     /// Whether that manifest has been applied and its object has not changed since. The two can differ for good, as
     /// when the server writes `0.5` as `500m` or a webhook changes the image.
-    pub fn is_futile(&self, manifest: &Value, state: &Value) -> bool {
-        let next = Applied::new(manifest, state);
-        self.applied.get(&next.kind) == Some(&next)
+    pub fn is_futile(&self, next: &Applied) -> bool {
+        self.applied.get(next.kind) == Some(next)
     }
 
     pub fn refusal(&self) -> Option<&str> {
@@ -119,7 +122,7 @@ impl Pacing {
     /// Returns what to log, which is each failure once.
     pub fn finish(&mut self, outcome: Outcome, now: Moment, jitter: Jitter) -> Option<String> {
         self.is_busy = false;
-        self.applied.extend(outcome.applied.into_iter().map(|applied| (applied.kind.clone(), applied)));
+        self.applied.extend(outcome.applied.into_iter().map(|applied| (applied.kind, applied)));
         let Some(failure) = outcome.failure else {
             self.forget_failure();
             self.logged.clear();

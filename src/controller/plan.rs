@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1 as core;
 use rand::CryptoRng;
 use serde_json::Value;
 
@@ -20,18 +21,18 @@ use crate::crypto::JoinSecrets;
 
 pub enum Write {
     /// Unlike an apply, this fails if the Secret exists, however stale our view is.
-    CreateKey(Value),
-    CreateJoinSecret(Value),
+    CreateKey(core::Secret),
+    CreateJoinSecret(core::Secret),
     /// These two name the version that they change.
-    RestoreKey(Value),
-    MendJoinSecret(Value),
-    ApplyRecord(Value),
+    RestoreKey(core::Secret),
+    MendJoinSecret(core::Secret),
+    ApplyRecord(core::Secret),
     UnlabelKey,
     ApplyDeployment(Value),
     /// Gives a new Deployment of that version its size. From then on the size is not ours.
     FirstScale {
         version: String,
-        replicas: u32,
+        replicas: i32,
     },
     DeletePods,
     DeleteDeployment,
@@ -40,8 +41,8 @@ pub enum Write {
     Release,
     /// The Events are made once the status has been written.
     Status {
-        manifest: Value,
-        events: Vec<Value>,
+        manifest: Box<core::Service>,
+        events: Vec<core::Event>,
     },
 }
 
@@ -105,9 +106,9 @@ pub fn writes_for(
         Some(deployment) if is_fulfilled(&manifest, &deployment.settable) => {}
         _ => writes.push(Write::ApplyDeployment(manifest)),
     }
-    let unsized_yet = world.deployment(id).filter(|deployment| {
-        deployment.is_as_created && deployment.replicas != u64::from(options.initial_backends)
-    });
+    let unsized_yet = world
+        .deployment(id)
+        .filter(|deployment| deployment.is_as_created && deployment.replicas != options.initial_backends);
     if let Some(deployment) = unsized_yet {
         let version = deployment.version.clone();
         writes.insert(0, Write::FirstScale { version, replicas: options.initial_backends });
@@ -156,8 +157,8 @@ fn join_secret_write(
     })
 }
 
-fn at_version(mut manifest: Value, version: &str) -> Value {
-    manifest["metadata"]["resourceVersion"] = version.into();
+fn at_version(mut manifest: core::Secret, version: &str) -> core::Secret {
+    manifest.metadata.resource_version = Some(version.to_owned());
     manifest
 }
 

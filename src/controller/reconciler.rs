@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -15,7 +14,7 @@ use super::exposures::{Exposure, Memory};
 use super::keys::KeyState;
 use super::names::ServiceId;
 use super::options::Options;
-use super::pacing::{Outcome, Pacing};
+use super::pacing::{Applied, Outcome, Pacing};
 use super::plan::{self, Write};
 use super::reason::Reason;
 use super::status;
@@ -277,14 +276,13 @@ impl View<'_> {
 
     fn is_futile(&self, id: &ServiceId, write: &Write, pacing: &Pacing) -> bool {
         match write {
-            Write::ApplyDeployment(manifest) => self
-                .world
-                .deployment(id)
-                .is_some_and(|deployment| pacing.is_futile(manifest, &deployment.settable)),
+            Write::ApplyDeployment(manifest) => self.world.deployment(id).is_some_and(|deployment| {
+                pacing.is_futile(&Applied::deployment(manifest, &deployment.settable))
+            }),
             Write::Status { manifest, .. } => self
                 .world
                 .service(id)
-                .is_some_and(|service| pacing.is_futile(manifest, &json!(service.version))),
+                .is_some_and(|service| pacing.is_futile(&Applied::status(manifest, &service.version))),
             _ => false,
         }
     }

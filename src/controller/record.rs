@@ -15,14 +15,15 @@ pub struct Record {
 
 impl Record {
     /// What is missing or damaged opens nothing.
-    pub fn parse<'a>(entry: impl Fn(&str) -> &'a str) -> Self {
+    pub fn parse<'a>(entry: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let forwarded = entry("ports").and_then(|text| PortMap::parse(text, |port| port.parse().ok()).ok());
         Self {
-            address: entry("address").parse().ok(),
+            address: entry("address").and_then(|text| text.parse().ok()),
             ports: Choice {
-                forwarded: PortMap::parse(entry("ports"), |port| port.parse().ok()).unwrap_or_default(),
-                is_fixed: entry("portsAreFixed") != "false",
+                forwarded: forwarded.unwrap_or_default(),
+                is_fixed: entry("portsAreFixed") != Some("false"),
             },
-            is_private: entry("private") != "false",
+            is_private: entry("private") != Some("false"),
         }
     }
 

@@ -3,14 +3,19 @@
 
 use std::net::IpAddr;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use k8s_openapi::api::core::v1::{
+    self as core, LoadBalancerIngress, ServicePort, ServiceSpec, ServiceStatus,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::ResourceExt;
+use serde::Deserialize;
 
 use super::names::ServiceId;
-use super::objects::{ADDRESS_ANNOTATION, items, text};
+use super::objects::ADDRESS_ANNOTATION;
 use super::ports::{self, PORTS, PortMap, TcpPorts};
 use crate::config::{ANNOTATION, Annotation, Stray, find_strays, parse_address_from};
 use crate::crypto::OnionAddress;
+use crate::discovery::api_server::{Essence, Unread, Unreadable, pairs, required};
 
 const CLASS: &str = "onionbraid/onion";
 const EXPOSE: &str = "onionbraid/expose";
@@ -27,8 +32,7 @@ pub struct Service {
     pub id: ServiceId,
     pub uid: String,
     pub version: String,
-    /// In a form that sorts by time.
-    pub created: String,
+    pub created: Time,
     /// `None` if it does not ask for an address, but still has our status or has near misses.
     pub claim: Option<Claim>,
     /// Ways of asking for an address that have no effect.
@@ -66,7 +70,7 @@ pub struct ConfigText {
 }
 
 /// Our part of a Service's status.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OurStatus {
     /// Its message is the namespace of the controller that serves the Service.
     pub controller: Option<Condition>,
@@ -76,45 +80,51 @@ pub struct OurStatus {
     /// It is there only while something is amiss that does not keep the Service from being ready.
     pub warning: Option<Condition>,
     /// `status.loadBalancer.ingress`, if that is ours.
-    pub ingress: Vec<Value>,
+    pub ingress: Vec<LoadBalancerIngress>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub last_transition_time: String,
-}
+impl Essence for Service {
+    type Of = core::Service;
 
-impl Service {
-    /// `None` for a Service that is nothing to us.
-    pub fn parse(object: &Value) -> Option<Self> {
-        let metadata = &object["metadata"];
-        let spec = &object["spec"];
-        let is_of_our_class = spec["loadBalancerClass"] == CLASS;
-        let status = OurStatus::parse(&object["status"], is_of_our_class);
-        let claim = if !metadata["deletionTimestamp"].is_null() {
+    fn key(object: &Unread) -> String {
+        format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+    }
+
+    fn of(mut object: Unread) -> Result<Option<Self>, Unreadable> {
+        // The API server does not check a Service's conditions, and another controller's may lack its time.
+        if let Some(conditions) =
+            object.json.pointer_mut("/status/conditions").and_then(|it| it.as_array_mut())
+        {
+            conditions.retain(|condition| Condition::deserialize(condition).is_ok());
+        }
+        let service: core::Service = object.read()?;
+        let spec = required(service.spec.as_ref(), "spec")?;
+        let class = spec.load_balancer_class.as_deref();
+        let expose = service.annotations().get(EXPOSE).map(String::as_str);
+        let status = OurStatus::within(required(service.status.as_ref(), "status")?, class == Some(CLASS));
+        let claim = if service.metadata.deletion_timestamp.is_some() {
             None
-        } else if is_of_our_class {
+        } else if class == Some(CLASS) {
             Some(Claim::Class)
         } else {
-            (metadata["annotations"][EXPOSE] == "true").then_some(Claim::Annotation)
+            (expose == Some("true")).then_some(Claim::Annotation)
         };
-        let annotation = |name: &str| metadata["annotations"][name].as_str().filter(|_| claim.is_some());
-        let near_misses = near_misses(object);
-        let strays = find_strays(pairs(&metadata["annotations"]), pairs(&metadata["labels"]), &KNOWN);
+        let annotation = |name: &str| claim.and(service.annotations().get(name)).map(String::as_str);
+        let near_misses = near_misses(class, expose);
+        let strays = find_strays(pairs(service.annotations()), pairs(service.labels()), &KNOWN);
         if claim.is_none() && near_misses.is_empty() && strays.is_empty() && status == OurStatus::default() {
-            return None;
+            return Ok(None);
         }
-        let tcp_ports = tcp_ports(spec);
-        Some(Self {
-            id: ServiceId { namespace: text(&metadata["namespace"]), name: text(&metadata["name"]) },
-            uid: text(&metadata["uid"]),
-            version: text(&metadata["resourceVersion"]),
-            created: text(&metadata["creationTimestamp"]),
+        let ports = || spec.ports.iter().flatten();
+        let tcp_ports = ports().filter_map(tcp_port).collect();
+        Ok(Some(Self {
+            id: ServiceId {
+                namespace: required(service.namespace(), "namespace")?,
+                name: service.name_any(),
+            },
+            uid: required(service.uid(), "uid")?,
+            version: required(service.resource_version(), "version")?,
+            created: required(service.creation_timestamp(), "time of creation")?,
             claim,
             near_misses,
             strays,
@@ -123,14 +133,16 @@ impl Service {
             named_ports: annotation(PORTS).map(|text| ports::parse_annotation(text, &tcp_ports)),
             cluster_ip: cluster_ip(spec, &tcp_ports),
             tcp_ports,
-            has_other_protocols: !items(&spec["ports"]).all(is_tcp),
-            has_node_ports: items(&spec["ports"]).any(|port| !port["nodePort"].is_null())
+            has_other_protocols: ports().any(|port| tcp_port(port).is_none()),
+            has_node_ports: ports().any(|port| port.node_port.is_some())
                 && annotation(ALLOW_NODE_PORTS) != Some("true"),
-            has_source_ranges: has_source_ranges(spec, annotation(SOURCE_RANGES).unwrap_or_default()),
+            has_source_ranges: has_source_ranges(spec, annotation(SOURCE_RANGES)),
             status,
-        })
+        }))
     }
+}
 
+impl Service {
     pub fn pinned(&self) -> Option<OnionAddress> {
         self.pin.as_ref()?.as_ref().ok().copied()
     }
@@ -150,36 +162,31 @@ impl ConfigText {
     }
 }
 
-fn pairs(mapping: &Value) -> impl Iterator<Item = (&str, &str)> {
-    let entries = mapping.as_object().into_iter().flatten();
-    entries.map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default()))
-}
-
 fn parse_pin(text: &str) -> Result<OnionAddress, String> {
     parse_address_from(text, "give the whole address that the Service is to have")
         .map_err(|why| format!("the annotation {ADDRESS_ANNOTATION}: {why:.400}"))
 }
 
 /// Kubernetes takes them from the spec or from an annotation.
-fn has_source_ranges(spec: &Value, annotation: &str) -> bool {
+fn has_source_ranges(spec: &ServiceSpec, annotation: Option<&str>) -> bool {
     let keeps_some_out = |ranges: Vec<&str>| {
         let ranges: Vec<_> = ranges.into_iter().map(str::trim).filter(|range| !range.is_empty()).collect();
         !ranges.contains(&"0.0.0.0/0") && !ranges.iter().all(|range| range.ends_with("/0"))
     };
-    keeps_some_out(items(&spec["loadBalancerSourceRanges"]).filter_map(Value::as_str).collect())
-        || keeps_some_out(annotation.split(',').collect())
+    keeps_some_out(spec.load_balancer_source_ranges.iter().flatten().map(String::as_str).collect())
+        || annotation.is_some_and(|ranges| keeps_some_out(ranges.split(',').collect()))
 }
 
 /// They quote only names, in which Kubernetes allows no character that could disturb a log.
-fn near_misses(object: &Value) -> Vec<String> {
-    let metadata = &object["metadata"];
+fn near_misses(class: Option<&str>, expose: Option<&str>) -> Vec<String> {
     let mut misses = Vec::new();
-    let class = text(&object["spec"]["loadBalancerClass"]);
-    if class != CLASS && class.to_lowercase().starts_with("onionbraid") {
+    if let Some(class) =
+        class.filter(|class| *class != CLASS && class.to_lowercase().starts_with("onionbraid"))
+    {
         misses.push(format!("the class {class} is unknown, and ours is {CLASS}"));
     }
-    match metadata["annotations"][EXPOSE].as_str() {
-        Some("false") if class == CLASS => {
+    match expose {
+        Some("false") if class == Some(CLASS) => {
             misses.push(format!("{EXPOSE}=false does nothing on a Service of the class {CLASS}"));
         }
         None | Some("true" | "false") => {}
@@ -188,11 +195,11 @@ fn near_misses(object: &Value) -> Vec<String> {
     misses
 }
 
-fn cluster_ip(spec: &Value, ports: &TcpPorts) -> Result<IpAddr, &'static str> {
-    if spec["type"] == "ExternalName" {
+fn cluster_ip(spec: &ServiceSpec, ports: &TcpPorts) -> Result<IpAddr, &'static str> {
+    if spec.type_.as_deref() == Some("ExternalName") {
         return Err("an ExternalName Service could lead visitors anywhere; expose one with a cluster IP");
     }
-    let Ok(cluster_ip) = text(&spec["clusterIP"]).parse() else {
+    let Some(Ok(cluster_ip)) = spec.cluster_ip.as_deref().map(str::parse) else {
         return Err("a headless Service has no address to forward to; expose one with a cluster IP");
     };
     if ports.is_empty() {
@@ -201,23 +208,20 @@ fn cluster_ip(spec: &Value, ports: &TcpPorts) -> Result<IpAddr, &'static str> {
     Ok(cluster_ip)
 }
 
-fn tcp_ports(spec: &Value) -> TcpPorts {
-    let port = |port: &Value| Some((u16::try_from(port["port"].as_u64()?).ok()?, text(&port["name"])));
-    items(&spec["ports"]).filter(|port| is_tcp(port)).filter_map(port).collect()
-}
-
-fn is_tcp(port: &Value) -> bool {
-    port["protocol"] == "TCP"
+/// The API server always names the protocol. A Service's only port needs no name.
+fn tcp_port(port: &ServicePort) -> Option<(u16, String)> {
+    let number = u16::try_from(port.port).ok().filter(|_| port.protocol.as_deref() == Some("TCP"))?;
+    Some((number, port.name.clone().unwrap_or_default()))
 }
 
 impl OurStatus {
-    fn parse(status: &Value, is_of_our_class: bool) -> Self {
+    fn within(status: &ServiceStatus, is_of_our_class: bool) -> Self {
         let condition = |name: &str| {
-            let found = items(&status["conditions"]).find(|condition| condition["type"] == name)?;
-            Condition::deserialize(found).ok()
+            let found = status.conditions.iter().flatten().find(|condition| condition.type_ == name)?;
+            Some(Condition { observed_generation: None, ..found.clone() })
         };
-        let ingress =
-            items(&status["loadBalancer"]["ingress"]).filter(|_| is_of_our_class).cloned().collect();
+        let balancer = status.load_balancer.iter().filter(|_| is_of_our_class);
+        let ingress = balancer.flat_map(|balancer| balancer.ingress.iter().flatten()).cloned().collect();
         Self {
             controller: condition(CONTROLLER),
             ready: condition(READY),
@@ -235,7 +239,7 @@ impl OurStatus {
     /// The address under which the Service has been published.
     pub fn recorded_address(&self) -> Option<OnionAddress> {
         let in_condition = self.address.iter().map(|condition| condition.message.as_str());
-        let in_ingress = self.ingress.iter().filter_map(|entry| entry["hostname"].as_str());
+        let in_ingress = self.ingress.iter().filter_map(|entry| entry.hostname.as_deref());
         in_condition.chain(in_ingress).find_map(|text| text.parse().ok())
     }
 }

@@ -10,10 +10,11 @@ use super::options::Options;
 use super::owner;
 use super::reconciler::Reconciler;
 use super::service::Service;
-use super::world::{EVERYWHERE, Ownership, World};
+use super::world::{Ownership, World};
 use super::writes::Writer;
 use crate::discovery::Feed;
-use crate::discovery::kubernetes::{connect, feed_of};
+use crate::discovery::api_server::{EVERYWHERE, connect};
+use crate::discovery::kubernetes::feed_of;
 use crate::report::{ControllerState, Observer};
 
 pub struct Controller {

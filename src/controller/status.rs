@@ -2,16 +2,21 @@
 //!
 //! The Events follow from the difference to the status that the Service has. So a replica that takes over repeats none.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    self as core, Event, EventSource, LoadBalancerIngress, LoadBalancerStatus, ObjectReference, ServiceStatus,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::api::ObjectMeta;
 
 use super::exposures::{Backends, Exposure};
 use super::names::MANAGER;
 use super::plan::Write;
 use super::reason::{Reason, Verdict};
-use super::service::{ADDRESS, CONTROLLER, Claim, Condition, OurStatus, READY, Service, WARNING};
+use super::service::{ADDRESS, CONTROLLER, Claim, OurStatus, READY, Service, WARNING};
 use super::tenure::{HAS_ADDRESS, NO_ADDRESS_YET, has_address};
 use super::world::World;
 use crate::crypto::OnionAddress;
+use crate::discovery::api_server::time_of;
 use crate::discovery::kubernetes::Fault;
 use crate::report::Printable;
 use crate::time::UnixTime;
@@ -63,7 +68,9 @@ pub fn update(
         ready: Some(ready.following(before.ready.as_ref(), now)),
         address: shown_address.map(|statement| statement.following(before.address.as_ref(), now)),
         warning: warning.map(|statement| statement.following(before.warning.as_ref(), now)),
-        ingress: hostname.into_iter().map(|hostname| json!({"hostname": hostname})).collect(),
+        ingress: Vec::from_iter(
+            hostname.is_some().then(|| LoadBalancerIngress { hostname, ..Default::default() }),
+        ),
     };
     if status == *before {
         return None;
@@ -114,61 +121,67 @@ impl Statement {
         let status = if self.holds { "True" } else { "False" };
         let unchanged = before.filter(|before| before.status == status);
         Condition {
-            r#type: self.kind.to_owned(),
+            type_: self.kind.to_owned(),
             status: status.to_owned(),
             reason: self.reason.to_owned(),
             message: self.message,
             last_transition_time: unchanged
-                .map_or_else(|| timestamp(now), |before| before.last_transition_time.clone()),
+                .map_or_else(|| time_of(now), |before| before.last_transition_time.clone()),
+            observed_generation: None,
         }
     }
 }
 
 /// The uid keeps it from a new Service of the same name, and the version from one that another controller has claimed.
-fn manifest(service: &Service, status: &OurStatus) -> Value {
-    let conditions: Vec<_> =
-        [&status.ready, &status.address, &status.warning, &status.controller].into_iter().flatten().collect();
-    let mut manifest = json!({
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": service.id.name, "namespace": service.id.namespace, "uid": service.uid},
-        "status": {},
-    });
-    manifest["metadata"]["resourceVersion"] = json!(service.version);
-    if !conditions.is_empty() {
-        manifest["status"]["conditions"] = json!(conditions);
-    }
-    if service.claim == Some(Claim::Class) {
-        manifest["status"]["loadBalancer"] = json!({"ingress": status.ingress});
-    }
-    manifest
+fn manifest(service: &Service, status: &OurStatus) -> Box<core::Service> {
+    let conditions = [&status.ready, &status.address, &status.warning, &status.controller];
+    let conditions: Vec<_> = conditions.into_iter().flatten().cloned().collect();
+    let balancer = LoadBalancerStatus { ingress: Some(status.ingress.clone()) };
+    Box::new(core::Service {
+        metadata: ObjectMeta {
+            name: Some(service.id.name.clone()),
+            namespace: Some(service.id.namespace.clone()),
+            uid: Some(service.uid.clone()),
+            resource_version: Some(service.version.clone()),
+            ..ObjectMeta::default()
+        },
+        spec: None,
+        status: Some(ServiceStatus {
+            conditions: (!conditions.is_empty()).then_some(conditions),
+            load_balancer: (service.claim == Some(Claim::Class)).then_some(balancer),
+        }),
+    })
 }
 
-fn event(service: &Service, kind: &str, reason: &str, message: &str, now: UnixTime) -> Value {
+fn event(service: &Service, kind: &str, reason: &str, message: &str, now: UnixTime) -> Event {
     let name = &service.id.name;
-    let namespace = &service.id.namespace;
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"generateName": format!("{name:.50}-"), "namespace": namespace},
-        "involvedObject": {
-            "apiVersion": "v1", "kind": "Service", "name": name, "namespace": namespace, "uid": service.uid,
+    let namespace = Some(service.id.namespace.clone());
+    Event {
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{name:.50}-")),
+            namespace: namespace.clone(),
+            ..ObjectMeta::default()
         },
-        "type": kind,
-        "reason": reason,
-        "message": message,
-        "source": {"component": MANAGER},
-        "count": 1,
-        "firstTimestamp": timestamp(now),
-        "lastTimestamp": timestamp(now),
-    })
+        involved_object: ObjectReference {
+            api_version: Some("v1".to_owned()),
+            kind: Some("Service".to_owned()),
+            name: Some(name.clone()),
+            namespace,
+            uid: Some(service.uid.clone()),
+            ..ObjectReference::default()
+        },
+        type_: Some(kind.to_owned()),
+        reason: Some(reason.to_owned()),
+        message: Some(message.to_owned()),
+        source: Some(EventSource { component: Some(MANAGER.to_owned()), host: None }),
+        count: Some(1),
+        first_timestamp: Some(time_of(now)),
+        last_timestamp: Some(time_of(now)),
+        ..Event::default()
+    }
 }
 
 /// One line of a length that an Event takes.
 fn tidy(message: &str) -> String {
     format!("{:.1000}", Printable(message).to_string())
-}
-
-fn timestamp(time: UnixTime) -> String {
-    time.to_string().replace(' ', "T") + "Z"
 }

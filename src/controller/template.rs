@@ -6,29 +6,31 @@ use k8s_openapi::api::core::v1::{
     Affinity, LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration,
     TopologySpreadConstraint,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::names::MANAGED_BY;
 
-/// Each has the form of the pod's or the container's field of that name.
+/// Each has the form of the pod's or the container's field of that name. Those with fields of their own stay JSON,
+/// since k8s-openapi would silently drop a field that is misspelt, or that Kubernetes has added since.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Template {
     pub(super) labels: BTreeMap<String, String>,
     pub(super) annotations: BTreeMap<String, String>,
-    pub(super) resources: Option<Value>,
+    resources: Option<Value>,
     pub(super) priority_class_name: Option<String>,
-    pub(super) affinity: Option<Value>,
-    pub(super) tolerations: Option<Value>,
+    affinity: Option<Value>,
+    tolerations: Option<Value>,
     pub(super) node_selector: Option<BTreeMap<String, String>>,
-    pub(super) topology_spread_constraints: Option<Vec<Map<String, Value>>>,
+    topology_spread_constraints: Option<Vec<Map<String, Value>>>,
     pub(super) scheduler_name: Option<String>,
     pub(super) runtime_class_name: Option<String>,
-    pub(super) image_pull_secrets: Option<Value>,
+    image_pull_secrets: Option<Value>,
     pub(super) image_pull_policy: Option<String>,
-    pub(super) pod_security_context: Map<String, Value>,
+    pod_security_context: Map<String, Value>,
 }
 
 impl Template {
@@ -46,6 +48,33 @@ impl Template {
         match template.labels.keys().chain(template.annotations.keys()).find(|key| is_reserved(key)) {
             Some(key) => Err(format!("the controller sets `{key}` itself; remove it")),
             None => Ok(template),
+        }
+    }
+
+    /// Puts the settings that are JSON into a pod's spec. The template cannot know a Service's labels, so a spread
+    /// constraint without a selector gets `selector`.
+    pub(super) fn lay_over(&self, pod: &mut Value, selector: &LabelSelector) {
+        for (name, value) in [
+            ("affinity", &self.affinity),
+            ("tolerations", &self.tolerations),
+            ("imagePullSecrets", &self.image_pull_secrets),
+        ] {
+            if let Some(value) = value {
+                pod[name] = value.clone();
+            }
+        }
+        if let Some(resources) = &self.resources {
+            pod["containers"][0]["resources"] = resources.clone();
+        }
+        for (name, value) in &self.pod_security_context {
+            pod["securityContext"][name] = value.clone();
+        }
+        if let Some(constraints) = &self.topology_spread_constraints {
+            let mut constraints: Vec<_> = constraints.iter().cloned().map(Value::Object).collect();
+            for constraint in constraints.iter_mut().filter(|it| it["labelSelector"].is_null()) {
+                constraint["labelSelector"] = json!(selector);
+            }
+            pod["topologySpreadConstraints"] = constraints.into();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The cluster, as far as we have seen it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::names::ServiceId;
@@ -8,15 +8,15 @@ use super::objects::{Deployment, JoinSecret, KeySecret, Pod, Secret};
 use super::ports::Choice;
 use super::record::Record;
 use super::service::Service;
-
-/// In place of a namespace.
-pub const EVERYWHERE: &str = "";
+use crate::discovery::api_server::{Collection, EVERYWHERE};
 
 #[derive(Default)]
 pub struct World {
     /// One for each namespace that is served, or only that for [`EVERYWHERE`]. In it they go by `NAMESPACE/NAME`.
     /// The others are in our own namespace, and go by their names.
     pub services: BTreeMap<String, Collection<Service>>,
+    /// The namespaces whose Services we have lost the right to read, so that they count as empty.
+    pub denied: BTreeSet<String>,
     pub secrets: Collection<Secret>,
     pub deployments: Collection<Deployment>,
     pub pods: Collection<Pod>,
@@ -41,24 +41,6 @@ pub struct Owner {
     pub uid: String,
 }
 
-pub struct Collection<T> {
-    pub objects: BTreeMap<String, Versioned<T>>,
-    /// Until then, that an object is not here says nothing.
-    pub has_been_listed: bool,
-    /// The version up to which every change has been taken in.
-    pub position: u64,
-    /// Why it may be out of date.
-    pub trouble: Option<String>,
-    /// We have lost the right to read it, so it counts as empty.
-    pub is_denied: bool,
-}
-
-pub struct Versioned<T> {
-    /// Its `resourceVersion`, which grows.
-    pub version: u64,
-    pub object: Arc<T>,
-}
-
 impl World {
     /// A namespace that cannot be read holds up no other.
     pub fn has_been_listed(&self) -> bool {
@@ -79,8 +61,9 @@ impl World {
 
     /// Whether all is up to date that bears on the Services of that namespace.
     pub fn is_current(&self, namespace: &str) -> bool {
-        let is_current =
-            |it: &Collection<Service>| it.is_denied || (it.has_been_listed && it.trouble.is_none());
+        let is_current = |it: &Collection<Service>| {
+            self.denied.contains(namespace) || (it.has_been_listed && it.trouble.is_none())
+        };
         self.own_trouble().is_none() && self.services_around(namespace).is_none_or(is_current)
     }
 
@@ -90,9 +73,8 @@ impl World {
         if self.own_trouble().is_none()
             && let Some(services) = self.services.get_mut(namespace)
         {
-            services.objects.clear();
-            services.has_been_listed = true;
-            services.is_denied = true;
+            services.assume_empty();
+            self.denied.insert(namespace.to_owned());
         }
     }
 
@@ -165,28 +147,5 @@ impl World {
             by_service.entry(&pod.made_for).or_default().push(pod.clone());
         }
         by_service
-    }
-}
-
-impl<T> Collection<T> {
-    pub fn get(&self, key: &str) -> Option<&Arc<T>> {
-        self.objects.get(key).map(|entry| &entry.object)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.objects.values().map(|entry| &entry.object)
-    }
-}
-
-// Deriving this would ask the same of `T`.
-impl<T> Default for Collection<T> {
-    fn default() -> Self {
-        Self {
-            objects: BTreeMap::new(),
-            has_been_listed: false,
-            position: 0,
-            trouble: None,
-            is_denied: false,
-        }
     }
 }

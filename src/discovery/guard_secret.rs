@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
-use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Client, ResourceExt};
+use serde_json::json;
 use tracing::warn;
 
-use super::api_server::{ApiError, bounded, connect};
+use super::api_server::{ApiError, Objects, connect, has_ended, is_ready};
 use crate::config::parse_object_name;
 use crate::guards::places::{Choice, Holder, Place, choose};
 use crate::guards::{Guards, Store};
@@ -59,8 +60,8 @@ impl PodPlace {
             Some(client) => client.clone(),
             None => self.client.insert(connect().await?).clone(),
         };
-        let api = |kind| Api::namespaced_with(client.clone(), &self.secret.namespace, &kind);
-        let (secrets, pods) = (api(ApiResource::erase::<Secret>(&())), api(ApiResource::erase::<Pod>(&())));
+        let namespace = &self.secret.namespace;
+        let (secrets, pods) = (Objects::new(&client, namespace), Objects::new(&client, namespace));
         let mut attempts = 1;
         loop {
             match self.attempt(&secrets, &pods, own).await {
@@ -74,16 +75,13 @@ impl PodPlace {
 
     async fn attempt(
         &self,
-        secrets: &Api<DynamicObject>,
-        pods: &Api<DynamicObject>,
+        secrets: &Objects<Secret>,
+        pods: &Objects<Pod>,
         own: &Guards,
     ) -> Result<Option<Guards>, Fault> {
         if let Some(ip) = self.reached_at {
             let name = parse_object_name(&self.pod).map_err(|_| Fault::NotThatPod)?;
-            bounded(pods.get_opt(&name))
-                .await?
-                .filter(|pod| has_address(pod, ip))
-                .ok_or(Fault::NotThatPod)?;
+            pods.get(&name).await?.filter(|pod| has_address(pod, ip)).ok_or(Fault::NotThatPod)?;
         }
         let secret = self.get_or_make(secrets).await?;
         let texts = texts_in(&secret);
@@ -94,7 +92,7 @@ impl PodPlace {
             let mut standings = Vec::new();
             for (_, place) in &places {
                 let pod = match &place.holder {
-                    Some(name) => bounded(pods.get_opt(name)).await?,
+                    Some(name) => pods.get(name).await?,
                     None => None,
                 };
                 standings.push((&place.guards, pod.as_ref().map_or(Holder::Gone, standing_of)));
@@ -120,24 +118,25 @@ impl PodPlace {
             place.guards = own.clone();
         }
         if texts.get(&number) != Some(&place.text()) {
-            let patch = Patch::Merge(json!({
-                "metadata": {"resourceVersion": secret.resource_version()},
-                "stringData": {number.to_string(): place.text()},
-            }));
-            bounded(secrets.patch(&self.secret.name, &PatchParams::default(), &patch)).await?;
+            let change = Secret {
+                metadata: ObjectMeta { resource_version: secret.resource_version(), ..ObjectMeta::default() },
+                string_data: Some([(number.to_string(), place.text())].into()),
+                ..Secret::default()
+            };
+            secrets.patch(&self.secret.name, &PatchParams::default(), Patch::Merge(json!(change))).await?;
         }
         Ok(Some(place.guards))
     }
 
     /// The controller may make Secrets. A balancer may not, and the chart makes its own.
-    async fn get_or_make(&self, secrets: &Api<DynamicObject>) -> Result<DynamicObject, Fault> {
-        if let Some(secret) = bounded(secrets.get_opt(&self.secret.name)).await? {
+    async fn get_or_make(&self, secrets: &Objects<Secret>) -> Result<Secret, Fault> {
+        if let Some(secret) = secrets.get(&self.secret.name).await? {
             return Ok(secret);
         }
-        let empty = DynamicObject::new(&self.secret.name, &ApiResource::erase::<Secret>(&()));
-        match bounded(secrets.create(&PostParams::default(), &empty)).await {
+        let metadata = ObjectMeta { name: Some(self.secret.name.clone()), ..ObjectMeta::default() };
+        match secrets.create(&PostParams::default(), &Secret { metadata, ..Secret::default() }).await {
             Err(error) if error.code() == Some(403) => Err(Fault::Missing),
-            made => Ok(made?),
+            made => Ok(made?.read().map_err(ApiError::from)?),
         }
     }
 }
@@ -148,30 +147,25 @@ impl Store for PodPlace {
     }
 }
 
-fn texts_in(secret: &DynamicObject) -> BTreeMap<u32, String> {
-    let text = |(name, encoded): (&String, &Value)| {
+fn texts_in(secret: &Secret) -> BTreeMap<u32, String> {
+    let text = |(name, bytes): (&String, &ByteString)| {
         let number = name.parse().ok().filter(|number: &u32| number.to_string() == *name)?;
-        let bytes = data_encoding::BASE64.decode(encoded.as_str()?.as_bytes()).ok()?;
-        Some((number, String::from_utf8_lossy(&bytes).into_owned()))
+        Some((number, String::from_utf8_lossy(&bytes.0).into_owned()))
     };
-    secret.data["data"].as_object().into_iter().flatten().filter_map(text).collect()
+    secret.data.iter().flatten().filter_map(text).collect()
 }
 
-fn status_list<'a>(pod: &'a DynamicObject, name: &str) -> impl Iterator<Item = &'a Value> {
-    pod.data["status"][name].as_array().into_iter().flatten()
+fn has_address(pod: &Pod, ip: IpAddr) -> bool {
+    let mut addresses = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten());
+    addresses.any(|entry| entry.ip.parse() == Ok(ip))
 }
 
-fn has_address(pod: &DynamicObject, ip: IpAddr) -> bool {
-    status_list(pod, "podIPs")
-        .any(|entry| entry["ip"].as_str().and_then(|text| text.parse().ok()) == Some(ip))
-}
-
-fn standing_of(pod: &DynamicObject) -> Holder {
-    if matches!(pod.data["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) {
+fn standing_of(pod: &Pod) -> Holder {
+    if has_ended(pod) {
         Holder::Gone
     } else if pod.metadata.deletion_timestamp.is_some() {
         Holder::Leaving
-    } else if status_list(pod, "conditions").any(|each| each["type"] == "Ready" && each["status"] == "True") {
+    } else if is_ready(pod) {
         Holder::Ready
     } else {
         Holder::Unready

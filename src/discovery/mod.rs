@@ -22,7 +22,7 @@
 //! answer are all dealt with for it.
 
 #[cfg(feature = "kubernetes")]
-mod api_server;
+pub mod api_server;
 mod beside_key;
 mod cache;
 mod clients;

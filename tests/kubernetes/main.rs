@@ -74,6 +74,8 @@ fn main() -> ExitCode {
         balanced_service::a_deleted_object_is_waited_for,
         api_outages::refusals_a_freeze_and_a_restart,
         api_outages::an_expired_version_and_a_silent_watch,
+        api_outages::a_server_that_asks_for_a_pause_gets_it,
+        api_outages::a_watch_that_ends_at_once_is_not_reopened_at_once,
         endpoint_slices::every_pod_of_the_service_joins_and_an_outage_changes_nothing,
         events_and_config_map::events_and_the_config_map_say_whether_visitors_get_a_page,
         events_and_config_map::events_name_a_wrong_ob_config,

@@ -1,16 +1,14 @@
 //! The config behind `-name` and `-namespace`: tor-controller's OnionBalancedService, and the key in the pod's
 //! Secret mount. `frontends` has the config of `onionbraid controller`.
 
-mod api;
 mod frontends;
 mod object;
 mod pod;
 mod status;
 mod subject;
 
-pub use super::api_server::{ApiError, bounded, connect};
 pub use super::guard_secret::GuardSecret;
-pub use api::{API_VERSION, KIND};
 pub use frontends::{Frontend, Frontends, feed_of};
+pub use object::{API_VERSION, KIND};
 pub use pod::{Pod, start};
 pub use subject::{Fault, Present, Subject};

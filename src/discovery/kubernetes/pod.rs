@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
 
-use super::api::{self, KIND};
-use super::object::{Object, ObjectState, ObjectView};
+use super::object::{self, KIND, Object, ObjectState, ObjectView};
 use super::status::StatusProvider;
 use super::subject::{Fault, Present, Subject};
 use crate::config::{ANNOTATION, Annotation, ConfigError, Source, Warnings, parse_address};
@@ -44,7 +43,7 @@ pub async fn start(pod: Pod) -> Result<(Feed, Subject), Box<dyn Error>> {
 
     let wake = Arc::new(Notify::new());
     let (latest_sender, latest) = watch::channel(ObjectView::default());
-    tokio::spawn(api::follow(
+    tokio::spawn(object::follow(
         client.clone(),
         pod.namespace.clone(),
         pod.name.clone(),
@@ -231,12 +230,12 @@ impl PodConfig {
 }
 
 fn hostname_mismatch(object: &Object, frontend: &OnionAddress) -> Option<String> {
-    if object.hostname.is_empty() || parse_address(&object.hostname).as_ref() == Ok(frontend) {
+    let hostname = object.hostname.as_ref()?;
+    if parse_address(hostname).as_ref() == Ok(frontend) {
         return None;
     }
     Some(format!(
-        "status.hostname is {:.80}, but the key's address is {frontend}; backends accept visitors only for the \
-         first, so mend `onionAddress` in the Secret and recreate them",
-        object.hostname
+        "status.hostname is {hostname:.80}, but the key's address is {frontend}; backends accept visitors only for the \
+         first, so mend `onionAddress` in the Secret and recreate them"
     ))
 }

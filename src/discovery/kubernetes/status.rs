@@ -29,8 +29,9 @@ impl Provider for StatusProvider {
 
 fn backends_of(object: &Object) -> Answer {
     let mut answer = Answer::default();
-    for entry in object.backends.iter().filter(|entry| !entry.hostname.is_empty()) {
-        match entry.hostname.trim_end_matches('.').parse::<OnionAddress>() {
+    for entry in &object.backends {
+        let Some(hostname) = &entry.hostname else { continue };
+        match hostname.trim_end_matches('.').parse::<OnionAddress>() {
             Ok(address) => {
                 let backend = WantedBackend { name: Some(entry.name.as_str().into()), ..address.into() };
                 answer.backends.push(backend.into());

@@ -4,9 +4,8 @@
 //! any replica that holds those values removes the mark. So a mark that stays shows that their writer is gone. Values
 //! do not go back and forth between two live replicas, and nothing is written while all agree.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
-
-use serde_json::Value;
 
 use crate::time::Moment;
 
@@ -15,16 +14,18 @@ pub(super) const READ_INTERVAL: Duration = Duration::from_secs(10);
 /// From the first read that shows the mark. A live replica has had at least two reads of its own by then.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(20);
 
+pub(super) type Data = BTreeMap<String, String>;
+
 /// This replica's values.
 pub(super) struct Own<'a> {
-    pub data: &'a Value,
+    pub data: &'a Data,
     /// Since it last read the ConfigMap.
     pub has_changed: bool,
 }
 
 /// The ConfigMap as it stands.
 pub(super) struct Stored<'a> {
-    pub data: &'a Value,
+    pub data: &'a Data,
     pub is_disputed: bool,
     pub version: &'a str,
 }
@@ -52,8 +53,9 @@ impl Agreement {
     pub fn next_step(&mut self, own: &Own, stored: &Stored, now: Moment) -> Step {
         let unanswered = self.unanswered.take().filter(|dispute| dispute.version == stored.version);
         // One ready replica is enough for clients to find a descriptor, so its word counts for more.
-        let overrules = own.data["ready"] == "true" && stored.data["ready"] != "true";
-        let is_overruled = own.data["ready"] != "true" && stored.data["ready"] == "true";
+        let is_ready = |data: &Data| data.get("ready").is_some_and(|ready| ready == "true");
+        let overrules = is_ready(own.data) && !is_ready(stored.data);
+        let is_overruled = !is_ready(own.data) && is_ready(stored.data);
         if overrules || (own.has_changed && !is_overruled) {
             return Step::Write;
         }

@@ -5,21 +5,22 @@
 use std::collections::VecDeque;
 
 use data_encoding::HEXLOWER;
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::events::{ClusterEvent, Kind};
-use super::peek::peek;
 use super::tally::{Occurrences, Settlement, Tally};
 use crate::clock;
-use crate::discovery::kubernetes::{API_VERSION, ApiError, KIND, Subject, bounded};
+use crate::discovery::api_server::{ApiError, Objects, time_of};
+use crate::discovery::kubernetes::{API_VERSION, KIND, Subject};
 use crate::report::printable::Printable;
 use crate::time::UnixTime;
 
 pub(super) struct EventWriter {
-    api: Api<DynamicObject>,
+    api: Objects<Event>,
     name: String,
     namespace: String,
     uid: String,
@@ -36,7 +37,7 @@ struct Entry {
 impl EventWriter {
     pub fn new(Subject { client, name, namespace, .. }: &Subject) -> Self {
         Self {
-            api: Api::namespaced_with(client.clone(), namespace, &resource()),
+            api: Objects::new(client, namespace),
             name: name.clone(),
             namespace: namespace.clone(),
             uid: String::new(),
@@ -89,18 +90,22 @@ impl EventWriter {
 
     async fn try_to_write(&self, entry: &Entry) -> Result<Tally, ApiError> {
         let name = self.name_of(&entry.event);
-        let stored = peek(&self.api, &name).await?;
+        let stored = self.api.peek(&name).await?;
         let Settlement { shared, tally } = entry.tally.settle(stored.as_ref().map(occurrences_in));
+        let object = self.object(&name, &entry.event, shared);
         if let Some(stored) = stored {
-            let repeat = json!({
-                "metadata": {"resourceVersion": stored.metadata.resource_version},
-                "count": shared.count,
-                "lastTimestamp": stamp(shared.last),
-            });
-            bounded(self.api.patch(&name, &PatchParams::default(), &Patch::Merge(repeat))).await?;
+            let repeat = Event {
+                metadata: ObjectMeta {
+                    resource_version: stored.metadata.resource_version,
+                    ..ObjectMeta::default()
+                },
+                count: object.count,
+                last_timestamp: object.last_timestamp,
+                ..Event::default()
+            };
+            self.api.patch(&name, &PatchParams::default(), Patch::Merge(json!(repeat))).await?;
         } else {
-            let object = self.object(&name, &entry.event, shared);
-            bounded(self.api.create(&PostParams::default(), &object)).await?;
+            self.api.create(&PostParams::default(), &object).await?;
         }
         Ok(tally)
     }
@@ -111,44 +116,41 @@ impl EventWriter {
         format!("{}.{:.16}", stem.trim_end_matches(['-', '.']), HEXLOWER.encode(&digest))
     }
 
-    fn object(&self, name: &str, event: &ClusterEvent, occurrences: Occurrences) -> DynamicObject {
+    fn object(&self, name: &str, event: &ClusterEvent, occurrences: Occurrences) -> Event {
         let kind = match event.kind {
             Kind::Normal => "Normal",
             Kind::Warning => "Warning",
         };
-        // `kubectl describe` finds an Event only by the uid.
-        DynamicObject::new(name, &resource()).data(json!({
-            "involvedObject": {
-                "apiVersion": API_VERSION, "kind": KIND, "name": self.name, "namespace": self.namespace, "uid": self.uid,
+        Event {
+            metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
+            involved_object: ObjectReference {
+                api_version: Some(API_VERSION.to_owned()),
+                kind: Some(KIND.to_owned()),
+                name: Some(self.name.clone()),
+                namespace: Some(self.namespace.clone()),
+                // `kubectl describe` finds an Event only by the uid.
+                uid: Some(self.uid.clone()),
+                ..ObjectReference::default()
             },
-            "type": kind,
-            "reason": event.reason,
-            "message": format!("{:.1000}", Printable(&event.message).to_string()),
-            "source": {"component": "onionbraid"},
-            "count": occurrences.count,
-            "firstTimestamp": stamp(occurrences.first),
-            "lastTimestamp": stamp(occurrences.last),
-        }))
+            type_: Some(kind.to_owned()),
+            reason: Some(event.reason.to_owned()),
+            message: Some(format!("{:.1000}", Printable(&event.message).to_string())),
+            source: Some(EventSource { component: Some("onionbraid".to_owned()), host: None }),
+            count: Some(occurrences.count.try_into().unwrap_or(i32::MAX)),
+            first_timestamp: Some(time_of(occurrences.first)),
+            last_timestamp: Some(time_of(occurrences.last)),
+            ..Event::default()
+        }
     }
 }
 
 /// A field that is missing reads as none, or as long ago.
-fn occurrences_in(event: &DynamicObject) -> Occurrences {
-    let time = |field: &str| event.data[field].as_str().and_then(parse_stamp).unwrap_or(UnixTime(0));
-    let count = event.data["count"].as_u64().and_then(|count| u32::try_from(count).ok());
-    Occurrences { count: count.unwrap_or(0), first: time("firstTimestamp"), last: time("lastTimestamp") }
-}
-
-fn stamp(time: UnixTime) -> String {
-    time.to_string().replace(' ', "T") + "Z"
-}
-
-fn parse_stamp(text: &str) -> Option<UnixTime> {
-    UnixTime::parse(text.strip_suffix('Z')?.replace('T', " ").as_bytes())
-}
-
-fn resource() -> ApiResource {
-    ApiResource::erase::<k8s_openapi::api::core::v1::Event>(&())
+fn occurrences_in(event: &Event) -> Occurrences {
+    let time = |time: &Option<Time>| {
+        UnixTime(time.as_ref().and_then(|time| time.0.as_second().try_into().ok()).unwrap_or(0))
+    };
+    let count = event.count.and_then(|count| count.try_into().ok()).unwrap_or(0);
+    Occurrences { count, first: time(&event.first_timestamp), last: time(&event.last_timestamp) }
 }
 
 const REMEMBERED: usize = 256;

@@ -5,7 +5,6 @@ mod config_map;
 mod event_writer;
 mod events;
 mod observer;
-mod peek;
 mod tally;
 
 pub use observer::observer;

@@ -58,3 +58,21 @@ pub fn a_namespace_that_it_may_not_read_holds_up_no_other_and_loses_its_backends
     site.await_renewals(12);
     gone.await_swept();
 }
+
+/// The API server takes a condition without a time, and a later time than our parser does.
+pub fn what_others_write_into_a_service_holds_up_none(cluster: &Cluster) {
+    const LATE: &str = "9999-12-31T23:59:59Z";
+    let site = Site::new(cluster);
+    let [odd, plain] = ["odd", "plain"].map(|name| site.service(name).create());
+    let condition = json!({"type": "Other", "status": "True", "reason": "Other", "message": ""});
+    site.api.patch(&format!("{}/status", odd.path()), &json!({"status": {"conditions": [condition]}}));
+    let mut managers = odd.get()["metadata"]["managedFields"].clone();
+    managers[0]["time"] = json!(LATE);
+    odd.patch(json!({"metadata": {"managedFields": managers}}));
+    assert!(odd.get().to_string().contains(LATE));
+
+    let _controller = site.start(&[]);
+    plain.await_deployment();
+    odd.await_deployment();
+    odd.await_reason("WaitingForBackends", "");
+}

@@ -56,6 +56,7 @@ pub fn scenarios() -> Vec<Scenario<Cluster>> {
         controller_promises::each_reason_and_warning_keeps_its_name,
         controller_namespaces::large_annotations_elsewhere_take_no_memory,
         controller_namespaces::a_namespace_that_it_may_not_read_holds_up_no_other_and_loses_its_backends,
+        controller_namespaces::what_others_write_into_a_service_holds_up_none,
         controller_manual::changing_one_entry_of_a_key_secret_keeps_the_others,
         controller_manual::a_backup_restores_every_key_and_a_failed_one_harms_no_other,
         controller_tenants::an_annotation_can_name_no_file_and_no_host,
