@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::names::KEY_PREFIX;
-use super::options::Limits;
+use super::objects::Record;
 use super::ports::{self, Choice, Wish};
-use super::reason::{Reason, Verdict};
-use super::record::Record;
 use super::service::{ALLOW_NODE_PORTS, Claim, Service};
+use super::start::Limits;
 use super::tenure::Tenure;
+use super::verdict::{Reason, Verdict};
 use super::world::World;
 
 pub struct Admission<'a> {

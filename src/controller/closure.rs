@@ -1,10 +1,9 @@
 //! When a Service whose settings do not make it private must not be public either.
 
-use super::objects::KeySecret;
-use super::reason::{Reason, Verdict};
-use super::record::Record;
+use super::objects::{KeySecret, Record};
 use super::service::Service;
 use super::settings::Settings;
+use super::verdict::{Reason, Verdict};
 use crate::config::Publicity;
 
 const TO_RESTRICT: &str =

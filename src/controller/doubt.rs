@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::reason::{Reason, Verdict};
+use super::verdict::{Reason, Verdict};
 use crate::time::Moment;
 
 /// It covers a tor's start and a round of uploads.

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::names::ServiceId;
-use super::objects::{ADDRESS_ANNOTATION, KEY_ENTRY, KeySecret, RESTORE_ANNOTATION};
-use super::reason::{Reason, Verdict};
-use super::record::Record;
+use super::objects::{ADDRESS_ANNOTATION, KEY_ENTRY, KeySecret, RESTORE_ANNOTATION, Record};
 use super::service::Service;
+use super::verdict::{Reason, Verdict};
 use super::world::World;
 
 #[derive(Default)]

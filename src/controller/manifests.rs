@@ -17,11 +17,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::names::{ServiceId, short_hash};
-use super::objects::{ADDRESS_ANNOTATION, JOIN_ENTRY, JOIN_PORT_NAME, PRIVATE_ANNOTATION};
-use super::options::Options;
+use super::objects::{ADDRESS_ANNOTATION, JOIN_ENTRY, JOIN_PORT_NAME, PRIVATE_ANNOTATION, Record};
+use super::owner::Owner;
 use super::ports::Target;
-use super::record::Record;
-use super::world::Owner;
+use super::start::Options;
 use crate::config::JOIN_PORT;
 use crate::crypto::OnionAddress;
 

@@ -8,10 +8,28 @@ use kube::api::ObjectMeta;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::world::{Owner, Ownership, World};
+use super::world::World;
 use crate::discovery::api_server::Objects;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+/// What the backends and the join secrets are to be deleted with.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub enum Ownership {
+    #[default]
+    Unowned,
+    NotYetKnown,
+    Owned(Owner),
+    /// With the reason.
+    Unusable(String),
+}
+
+/// A ConfigMap in our own namespace.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Owner {
+    pub name: String,
+    pub uid: String,
+}
 
 pub async fn follow(client: Client, namespace: String, name: String, world: watch::Sender<World>) {
     let api = Objects::<ConfigMap>::new(&client, &namespace);

@@ -11,11 +11,11 @@ use super::exposures::{Backends, Exposure};
 use super::keys::KeyWrite;
 use super::manifests::{self, is_fulfilled};
 use super::names::ServiceId;
-use super::objects::{KEY_ENTRY, Secret};
-use super::options::Options;
-use super::record::Record;
+use super::objects::{KEY_ENTRY, Record, Secret};
+use super::owner::{Owner, Ownership};
+use super::start::Options;
 use super::tenure::Tenure;
-use super::world::{Owner, Ownership, World};
+use super::world::World;
 use crate::config::key_file::generate_pem;
 use crate::crypto::JoinSecrets;
 

@@ -1,21 +1,54 @@
 //! Starts the controller's tasks, and gives the daemon its ends of them.
 
+use std::collections::BTreeSet;
+
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::lease::Candidate;
 use super::mirror::mirror;
 use super::objects::{Deployment, Pod, Secret};
-use super::options::Options;
-use super::owner;
+use super::owner::{self, Ownership};
 use super::reconciler::Reconciler;
 use super::service::Service;
-use super::world::{Ownership, World};
+use super::template::Template;
+use super::world::World;
 use super::writes::Writer;
 use crate::discovery::Feed;
 use crate::discovery::api_server::{EVERYWHERE, connect};
 use crate::discovery::kubernetes::feed_of;
 use crate::report::{ControllerState, Observer};
+
+/// What the administrator has chosen.
+#[derive(Default)]
+pub struct Options {
+    /// Where the keys, the backends and the Lease are.
+    pub namespace: String,
+    /// This replica's name in the Lease.
+    pub identity: String,
+    /// The ConfigMap with which the backends are to be deleted.
+    pub owner: Option<String>,
+    pub backend_image: String,
+    pub backend_torrc: Option<String>,
+    pub template: Template,
+    pub initial_backends: i32,
+    pub limits: Limits,
+}
+
+#[derive(Default)]
+pub struct Limits {
+    /// Empty to allow all.
+    pub namespaces: BTreeSet<String>,
+    pub services: Option<usize>,
+    pub services_per_namespace: Option<usize>,
+    pub keys_per_namespace: Option<usize>,
+}
+
+impl Limits {
+    pub(super) fn allows(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.contains(namespace)
+    }
+}
 
 pub struct Controller {
     pub feed: Feed,

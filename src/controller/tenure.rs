@@ -4,8 +4,8 @@
 //! changes, so only one can be first. One that has no address for the Service gives way to one that has.
 
 use super::names::ServiceId;
-use super::reason::{Reason, Verdict};
 use super::service::{CONTROLLER, Service};
+use super::verdict::{Reason, Verdict};
 use super::world::World;
 use crate::crypto::OnionAddress;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::names::ServiceId;
-use super::objects::{Deployment, JoinSecret, KeySecret, Pod, Secret};
+use super::objects::{Deployment, JoinSecret, KeySecret, Pod, Record, Secret};
+use super::owner::Ownership;
 use super::ports::Choice;
-use super::record::Record;
 use super::service::Service;
 use crate::discovery::api_server::{Collection, EVERYWHERE};
 
@@ -21,24 +21,6 @@ pub struct World {
     pub deployments: Collection<Deployment>,
     pub pods: Collection<Pod>,
     pub ownership: Ownership,
-}
-
-/// What the backends and the join secrets are to be deleted with.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub enum Ownership {
-    #[default]
-    Unowned,
-    NotYetKnown,
-    Owned(Owner),
-    /// With the reason.
-    Unusable(String),
-}
-
-/// A ConfigMap in our own namespace.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Owner {
-    pub name: String,
-    pub uid: String,
 }
 
 impl World {

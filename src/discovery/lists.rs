@@ -8,7 +8,7 @@ use super::disk::{Cause, Disk, Failure, Found};
 use super::input::Inputs;
 use super::keys::Keys;
 use super::list_folder::{ListFile, lists_in, names_lent_by};
-use super::provider::{Answer, Provider, ProviderState};
+use super::providers::{Answer, Provider, ProviderState};
 use crate::config::{MAX_TEXT, parse_list};
 use crate::crypto::OnionAddress;
 

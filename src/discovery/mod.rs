@@ -14,7 +14,7 @@
 //!
 //! 1. Give `config::schema::Service` its key, and turn that into a new variant of `config::Source` in
 //!    `config::config_file`.
-//! 2. Implement `provider::Provider` in a new file here. `lists` is a model for one that reads files, and
+//! 2. Implement `providers::Provider` in a new file here. `lists` is a model for one that reads files, and
 //!    `kubernetes::status` for one that a task of its own feeds from the network.
 //! 3. Make it in `providers::open`.
 //!
@@ -41,7 +41,6 @@ mod list_folder;
 mod lists;
 mod neighbours;
 mod overrides;
-mod provider;
 mod providers;
 mod resolver;
 mod watch;

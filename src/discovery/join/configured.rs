@@ -7,15 +7,14 @@ use tokio::task::JoinSet;
 use tracing::info;
 use zeroize::Zeroizing;
 
-use super::addresses::Addresses;
 use super::dns;
-use super::provider::JoinProvider;
+use super::provider::{Addresses, JoinProvider};
 use crate::config::{AddressSource, Discover, decode_text};
 use crate::crypto::{JoinSecrets, OnionAddress};
 use crate::discovery::disk::{Cause, Disk, Failure};
 use crate::discovery::feed::Links;
 use crate::discovery::input::Inputs;
-use crate::discovery::provider::{Answer, Provider, ProviderState};
+use crate::discovery::providers::{Answer, Provider, ProviderState};
 
 pub struct ConfiguredProvider {
     frontend: OnionAddress,

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::addresses::Addresses;
+use super::provider::Addresses;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(2);
 

@@ -9,9 +9,9 @@ use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
-use super::addresses::Addresses;
 use super::lending::Lender;
 use super::link::{Dialer, LinkEvent};
+use super::provider::Addresses;
 use super::roster::{MOST_ADDRESSES, Roster};
 use crate::clock::Clock;
 use crate::config::WantedBackend;

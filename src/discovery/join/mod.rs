@@ -6,7 +6,6 @@
 //!
 //! `roster` makes the decisions, and has no IO.
 
-mod addresses;
 mod configured;
 mod dns;
 mod fleet;
@@ -20,4 +19,7 @@ mod slices;
 
 pub(super) use configured::ConfiguredProvider;
 #[cfg(feature = "kubernetes")]
-pub(super) use {addresses::Addresses, lending::Lender, provider::JoinProvider};
+pub(super) use {
+    lending::Lender,
+    provider::{Addresses, JoinProvider},
+};

@@ -1,17 +1,28 @@
 //! The provider of the backends that join at some addresses, wherever those and the secret come from.
 
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::addresses::Addresses;
 use super::fleet::{self, Findings};
 use super::lending::Lender;
 use super::link::Dialer;
 use crate::crypto::{JoinSecrets, OnionAddress};
 use crate::discovery::disk::Disk;
 use crate::discovery::feed::Links;
-use crate::discovery::provider::{Answer, Provider, ProviderState};
+use crate::discovery::providers::{Answer, Provider, ProviderState};
 use crate::join::Hello;
+
+/// Where to look for backends.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Addresses {
+    /// The last good answer. `None` until there has been one.
+    pub known: Option<BTreeSet<SocketAddr>>,
+    /// Why the latest attempt gave none.
+    pub trouble: Option<String>,
+}
 
 /// Its connections end when it is dropped.
 pub struct JoinProvider {

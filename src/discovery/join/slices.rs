@@ -9,7 +9,7 @@ use kube::runtime::watcher::Config;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::addresses::Addresses;
+use super::provider::Addresses;
 use crate::config::JOIN_PORT;
 use crate::discovery::api_server::{Collection, Essence, Unread, Unreadable, Watch, connect};
 

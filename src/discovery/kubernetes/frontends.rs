@@ -15,7 +15,7 @@ use crate::descriptor::Audience;
 use crate::discovery::disk::Disk;
 use crate::discovery::feed::{Feed, Links, Outlet, Update};
 use crate::discovery::join::{Addresses, JoinProvider, Lender};
-use crate::discovery::provider::{Provider, ProviderState};
+use crate::discovery::providers::{Provider, ProviderState};
 use crate::discovery::resolver::Resolved;
 
 #[derive(Clone)]

@@ -5,10 +5,8 @@ mod frontends;
 mod object;
 mod pod;
 mod status;
-mod subject;
 
 pub use super::guard_secret::GuardSecret;
 pub use frontends::{Frontend, Frontends, feed_of};
 pub use object::{API_VERSION, KIND};
-pub use pod::{Pod, start};
-pub use subject::{Fault, Present, Subject};
+pub use pod::{Fault, Pod, Present, Subject, start};

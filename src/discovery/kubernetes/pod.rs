@@ -5,11 +5,11 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use kube::Client;
 use tokio::sync::{Notify, watch};
 
 use super::object::{self, KIND, Object, ObjectState, ObjectView};
 use super::status::StatusProvider;
-use super::subject::{Fault, Present, Subject};
 use crate::config::{ANNOTATION, Annotation, ConfigError, Source, Warnings, parse_address};
 use crate::crypto::{FrontendKey, OnionAddress};
 use crate::discovery::api_server::connect;
@@ -30,6 +30,31 @@ pub struct Pod {
     /// Wins over the annotation's.
     pub status_config_map: Option<String>,
     pub allows_direct_checks: bool,
+}
+
+/// The object that the daemon reports on.
+pub struct Subject {
+    pub client: Client,
+    pub name: String,
+    pub namespace: String,
+    /// `None` while the object does not exist, or has not been seen.
+    pub present: watch::Receiver<Option<Present>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Present {
+    pub uid: String,
+    /// The service that the object stands for.
+    pub frontend: OnionAddress,
+    pub status_config_map: Option<String>,
+    pub faults: Vec<Fault>,
+}
+
+/// Something wrong with the object or the Secret, worth an Event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub reason: &'static str,
+    pub message: String,
 }
 
 /// Fails if the key is broken now, or there is no cluster to ask. Whatever the API server does is outlasted.

@@ -6,7 +6,7 @@ use super::object::{Object, ObjectState, ObjectView};
 use crate::config::WantedBackend;
 use crate::crypto::OnionAddress;
 use crate::discovery::disk::Disk;
-use crate::discovery::provider::{Answer, Provider, ProviderState};
+use crate::discovery::providers::{Answer, Provider, ProviderState};
 
 pub(super) struct StatusProvider {
     pub view: watch::Receiver<ObjectView>,
