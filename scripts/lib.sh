@@ -7,6 +7,9 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 tools=$PWD/target/tools
 PATH=$tools/bin:$PATH
+# Where cargo puts each profile's folder.
+# shellcheck disable=SC2034 # The scripts use it.
+built=${CARGO_TARGET_DIR:-target}${CARGO_BUILD_TARGET:+/$CARGO_BUILD_TARGET}
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
@@ -111,4 +114,20 @@ get_kubernetes() {
     for program in kube-apiserver kubectl helm; do
         have "$program" || ln -sf "$tools/conda/bin/$program" "$tools/bin"
     done
+}
+
+# debian FOLDER MMDEBSTRAP-OPTION...: makes a Debian 12, and starts no service in it. The folder appears only when it is
+# whole. DEBIAN_MIRROR names another mirror than mmdebstrap's default.
+debian() {
+    mkdir -p "$(dirname "$1")"
+    rm -rf --one-file-system "$1.new"
+    unshare --mount mmdebstrap --quiet --mode=root "${@:2}" bookworm "$1.new" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
+    : >"$1.new/etc/resolv.conf"
+    mv "$1.new" "$1"
+}
+
+# An unpacked buildah would not find its libraries, since it runs itself again with an empty environment.
+need_buildah() {
+    have buildah || { apt-get -qq update; apt-get -qq install -y --no-install-recommends buildah >/dev/null; } ||
+        die "install the package 'buildah' and run this again"
 }

@@ -86,7 +86,10 @@ fn imports_run_one_way() {
                 );
             }
             let parts = path.strip_prefix(in_project("src")).unwrap().iter().filter(|part| *part != "mod.rs");
-            assert!(!text.contains(&"super::".repeat(parts.count())), "{path:?} leaves its module by `super`");
+            assert!(
+                !text.contains(&"super::".repeat(parts.count())),
+                "{path:?} leaves its module by `super`"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What `scripts/test-image` runs. Its argument is a folder that stands for the Dockerfile's build stage.
+//! What `scripts/test-image` runs. Its argument is the folder of a release.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -15,31 +15,35 @@ use support::daemon::Install;
 use support::keys::{KeyFile, KeyFormat};
 use support::network::{Network, Site, Tor, await_listed};
 use support::process::{Process, Signal, free_port, run, status_field};
-use support::{in_project, wait_for};
+use support::wait_for;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const DNS: &str = "127.0.53.1";
 
 fn main() {
-    let stage = std::env::args().nth(1).expect("run scripts/test-image");
+    let release = std::env::args().nth(1).expect("run scripts/test-image");
     let files = Install::empty();
     files.write("policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
     let buildah = |args: &str| {
         let mut command = Command::new("buildah");
         command.arg("--root").arg(files.path("images")).arg("--runroot").arg(files.path("runs"));
-        command.args(["--storage-driver", "vfs"]).args(args.split(' ')).current_dir(in_project(""));
+        command.args(["--storage-driver", "vfs"]).args(args.split(' ')).current_dir(&release);
         command
     };
     let policy = format!("--signature-policy {}", files.path("policy.json").display());
-    run(&mut buildah(&format!(
-        "build {policy} --isolation chroot --pull-never --build-context build={stage} --target final -t image -f deploy/Dockerfile deploy"
-    )));
-    let image: Value = serde_json::from_str(&run(&mut buildah("inspect --type image image"))).unwrap();
+    for tag in [VERSION, &format!("{VERSION}-tor")] {
+        run(&mut buildah(&format!("pull {policy} docker-archive:onionbraid_{tag}_amd64.image.tar.gz")));
+    }
+    let name = format!("localhost/onionbraid:{VERSION}");
+    let image: Value =
+        serde_json::from_str(&run(&mut buildah(&format!("inspect --type image {name}")))).unwrap();
     assert_eq!(image["OCIv1"]["config"]["Entrypoint"], json!(["/usr/bin/onionbraid"]));
-    let size = fs::metadata(format!("{stage}/rootfs/usr/bin/onionbraid")).unwrap().len();
-    println!("The image is built, and its binary has {:.1} MB.", size as f64 / 1e6);
+    let size = fs::metadata(format!("{release}/onionbraid_{VERSION}_amd64.static")).unwrap().len();
+    println!("The image loads, and its binary has {:.1} MB.", size as f64 / 1e6);
     assert!(size < 20_000_000);
     // A mounted resolv.conf would not do, since buildah takes the host's in its place about half the time.
-    run(&mut buildah(&format!("from {policy} --dns {DNS} --pull-never --name pod localhost/image")));
+    run(&mut buildah(&format!("from {policy} --dns {DNS} --pull-never --name pod {name}")));
+    run(&mut buildah(&format!("from {policy} --pull-never --name with-tor {name}-tor")));
 
     let network = Network::launch();
     let key = KeyFile::new(KeyFormat::Tor);
@@ -63,8 +67,11 @@ fn main() {
     files.write("account/namespace", &tenant.namespace);
     files.write("account/ca.crt", &fs::read_to_string(cluster.ca()).unwrap());
     fs::create_dir_all(files.path("run/key")).unwrap();
+    // The static binary must ask no module that a machine names here.
+    files.write("nsswitch.conf", "hosts: module [UNAVAIL=return] dns\n");
     run(Command::new("chown").args(["-R", "1001"]).arg(files.path("")));
     let mounts = [
+        ("nsswitch.conf", "/etc/nsswitch.conf:ro"),
         ("run", "/run/onionbalance"),
         ("key", "/run/onionbalance/key:ro"),
         ("account", "/var/run/secrets/kubernetes.io/serviceaccount:ro"),
@@ -101,6 +108,34 @@ fn main() {
     let in_container =
         |args: &str| buildah(&format!("run --isolation chroot {mounts} pod -- onionbraid {args}"));
     operate_from_a_config(&files, in_container, port, &client, &sites[..2]);
+
+    let mount = format!("-v {}:/etc/onionbraid:ro", files.path("own-tor").display());
+    let with_tor = |args: &str| buildah(&format!("run --isolation chroot {mount} with-tor -- {args}"));
+    run_with_its_own_tor(&files, with_tor, &network, &client);
+}
+
+/// The daemon keeps the files of the image's tor where the image has room for them.
+fn run_with_its_own_tor(
+    files: &Install,
+    in_container: impl Fn(&str) -> Command,
+    network: &Network,
+    client: &Tor,
+) {
+    let key = KeyFile::new(KeyFormat::Tor);
+    let site = network.site("behind the image", &[key.address]);
+    let _host = network.host(std::slice::from_ref(&site));
+    files.write("own-tor/torrc", &network.torrc());
+    files.write("own-tor/config.yaml", &format!("services: [{{key: key, instances: [{}]}}]", site.address));
+    key.write(&files.path("own-tor/key"));
+    run(Command::new("chown").args(["-R", "1001"]).arg(files.path("own-tor")));
+    // Compose starts it through a shell.
+    let mut command = in_container("sh -c");
+    command.arg("exec onionbraid --spawn-tor --torrc /etc/onionbraid/torrc");
+    let mut container = Container(files.spawn(&mut command));
+    client.reach_all(&key.address, &[site]);
+    println!("The image with tor published a site through its own tor.");
+    container.signal_daemon(Signal::TERM).unwrap();
+    assert!(container.0.exit_status().success());
 }
 
 /// Runs the commands of a deploy as in the Compose file, where the config's folder is read-only.
@@ -156,7 +191,7 @@ struct Container(Process);
 
 impl Container {
     fn daemon_id(&self) -> u32 {
-        last_descendant(self.0.id())
+        daemon_below(self.0.id())
     }
 
     fn signal_daemon(&self, signal: Signal) -> rustix::io::Result<()> {
@@ -191,8 +226,11 @@ fn answer_dns() {
     });
 }
 
-fn last_descendant(pid: u32) -> u32 {
+fn daemon_below(pid: u32) -> u32 {
+    if fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "onionbraid\n") {
+        return pid;
+    }
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
     let mut children = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    children.find_map(|list| list.split_whitespace().next()?.parse().ok()).map_or(pid, last_descendant)
+    children.find_map(|list| list.split_whitespace().next()?.parse().ok()).map_or(pid, daemon_below)
 }

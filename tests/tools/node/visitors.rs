@@ -9,7 +9,6 @@ use crate::support::network::{Network, Tor};
 use crate::support::visits::{SLOWEST_VISIT, Visit, visit, visits_during};
 use crate::support::{wait_until, web};
 
-
 pub struct Visitors<'a> {
     network: &'a Network,
     address: OnionAddress,
