@@ -123,7 +123,10 @@ impl DescriptorSigner {
     /// Forgets the certificates of all other points. They are made again, the same, if they are needed.
     pub fn keep_only<'a>(&self, points: impl IntoIterator<Item = &'a IntroPoint>) {
         let wanted = BTreeSet::from_iter(points);
-        self.point_lines().retain(|point, _| wanted.contains(point));
+        // `retain` would keep a node of 2 kB when nothing is left.
+        let mut lines = self.point_lines();
+        *lines =
+            std::mem::take(&mut *lines).into_iter().filter(|(point, _)| wanted.contains(point)).collect();
     }
 
     fn point_lines(&self) -> MutexGuard<'_, BTreeMap<IntroPoint, String>> {
