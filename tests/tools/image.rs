@@ -32,7 +32,7 @@ fn main() {
     };
     let policy = format!("--signature-policy {}", files.path("policy.json").display());
     for tag in [VERSION, &format!("{VERSION}-tor")] {
-        run(&mut buildah(&format!("pull {policy} docker-archive:onionbraid_{tag}_amd64.image.tar.gz")));
+        run(&mut buildah(&format!("pull {policy} docker-archive:onionbraid_{tag}_amd64.image.tar")));
     }
     let name = format!("localhost/onionbraid:{VERSION}");
     let image: Value =
