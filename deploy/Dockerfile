@@ -1,9 +1,7 @@
 # Build from the project's root:
 #   docker build -f deploy/Dockerfile -t onionbraid .
 #   docker build -f deploy/Dockerfile -t onionbraid:tor --target with-tor .
-
 # scripts/release brings its own binary and its own Debian with tor, in place of the first two stages.
-ARG TOR=tor
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
@@ -17,7 +15,7 @@ RUN apt-get update \
     && install -d -o 1001 -g 1001 -m 700 /var/lib/onionbraid /var/lib/onionbraid-guards
 
 # For --spawn-tor, and as the chart's tor sidecar.
-FROM $TOR AS with-tor
+FROM tor AS with-tor
 COPY --from=build /rootfs/usr/bin/onionbraid /usr/bin/onionbraid
 ENV HOME=/ ONIONBALANCE_CONFIG=/etc/onionbraid/config.yaml ONIONBRAID_TOR_DATA=/var/lib/onionbraid/tor-data
 VOLUME /var/lib/onionbraid
