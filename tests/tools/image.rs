@@ -24,9 +24,11 @@ fn main() {
     let release = std::env::args().nth(1).expect("run scripts/test-image");
     let files = Install::empty();
     files.write("policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+    // Apart from `files`, whose owner is changed below.
+    let store = Install::empty();
     let buildah = |args: &str| {
         let mut command = Command::new("buildah");
-        command.arg("--root").arg(files.path("images")).arg("--runroot").arg(files.path("runs"));
+        command.arg("--root").arg(store.path("images")).arg("--runroot").arg(store.path("runs"));
         command.args(["--storage-driver", "vfs"]).args(args.split(' ')).current_dir(&release);
         command
     };
@@ -128,6 +130,7 @@ fn run_with_its_own_tor(
     files.write("own-tor/config.yaml", &format!("services: [{{key: key, instances: [{}]}}]", site.address));
     key.write(&files.path("own-tor/key"));
     run(Command::new("chown").args(["-R", "1001"]).arg(files.path("own-tor")));
+    run(&mut in_container("test -w /var/lib/onionbraid -a -w /var/lib/onionbraid-guards"));
     // Compose starts it through a shell.
     let mut command = in_container("sh -c");
     command.arg("exec onionbraid --spawn-tor --torrc /etc/onionbraid/torrc");
