@@ -1,6 +1,6 @@
 //! Writes a descriptor from the inner layer outwards, and signs it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rand::CryptoRng;
@@ -14,7 +14,7 @@ use super::verify::{Access, DescriptorReader, SIGNATURE_PREFIX};
 use super::{DescriptorError, LIFETIME, Listing, MAX_POINTS};
 use crate::crypto::{
     BlindedId, CERT_LIFETIME, ClientLine, Cookie, EphemeralKey, FrontendKey, Layer, LayerSecret,
-    OnionAddress, PeriodKey, Subcredential,
+    OnionAddress, PeriodKey, SignedCert, Subcredential,
 };
 use crate::encoding::{padded, unpadded};
 use crate::time::UnixTime;
@@ -22,11 +22,14 @@ use crate::time::UnixTime;
 /// The unit of a certificate's expiry, in seconds.
 const HOUR: u64 = 3600;
 
+/// By the keys that they vouch for.
+type PointCerts = BTreeMap<[[u8; 32]; 2], Box<[SignedCert; 2]>>;
+
 /// Writes the descriptors of one service for one period and one audience, laid out as tor does.
 ///
-/// The client lines and the lines of each point, with its certificates, are made once and reused, so a new
-/// revision of the same points costs a single signature. Certificates are dated to the hour, so each hour has a
-/// [renewed](Self::renewed) signer.
+/// The client lines and the certificates of each point are made once and reused, so a new revision of the same
+/// points costs a single signature. Certificates are dated to the hour, so each hour has a [renewed](Self::renewed)
+/// signer.
 pub struct DescriptorSigner {
     key: PeriodKey,
     subcredential: Subcredential,
@@ -36,7 +39,7 @@ pub struct DescriptorSigner {
     /// The addresses to leave a [mark](Marks) for, as far as there are decoy lines.
     marked: Vec<OnionAddress>,
     client_lines: Arc<OnceLock<Box<str>>>,
-    point_lines: Mutex<BTreeMap<IntroPoint, String>>,
+    point_certs: Mutex<PointCerts>,
 }
 
 /// A descriptor for our service and time period that an HSDir has served, whoever published it.
@@ -59,7 +62,7 @@ impl DescriptorSigner {
             audience,
             marked: Vec::new(),
             client_lines: Arc::default(),
-            point_lines: Mutex::default(),
+            point_certs: Mutex::default(),
         }
     }
 
@@ -98,7 +101,7 @@ impl DescriptorSigner {
             cookie: self.cookie.clone(),
             marked: self.marked.clone(),
             client_lines: self.client_lines.clone(),
-            point_lines: Mutex::default(),
+            point_certs: Mutex::default(),
         })
     }
 
@@ -114,23 +117,21 @@ impl DescriptorSigner {
         // tor rounds these down to the hour, and the signing key's certificate up.
         let expires = UnixTime(self.made.0 - self.made.0 % HOUR) + CERT_LIFETIME;
         for point in listing.points.iter().take(MAX_POINTS) {
-            let encode = || point.encode(&self.key.signing, expires);
-            inner += self.point_lines().entry(point.clone()).or_insert_with(encode);
+            let certify = || point.certify(&self.key.signing, expires).into();
+            inner += &point.encode(self.point_certs().entry(point.certified_keys()).or_insert_with(certify));
         }
         self.wrap(inner.as_bytes(), revision, rng)
     }
 
     /// Forgets the certificates of all other points. They are made again, the same, if they are needed.
     pub fn keep_only<'a>(&self, points: impl IntoIterator<Item = &'a IntroPoint>) {
-        let wanted = BTreeSet::from_iter(points);
-        // `retain` would keep a node of 2 kB when nothing is left.
-        let mut lines = self.point_lines();
-        *lines =
-            std::mem::take(&mut *lines).into_iter().filter(|(point, _)| wanted.contains(point)).collect();
+        let mut certs = self.point_certs();
+        let keys = points.into_iter().map(IntroPoint::certified_keys);
+        *certs = keys.filter_map(|keys| certs.remove_entry(&keys)).collect();
     }
 
-    fn point_lines(&self) -> MutexGuard<'_, BTreeMap<IntroPoint, String>> {
-        self.point_lines.lock().unwrap_or_else(PoisonError::into_inner)
+    fn point_certs(&self) -> MutexGuard<'_, PointCerts> {
+        self.point_certs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A reader that decrypts only descriptors that are for exactly our audience.

@@ -3,14 +3,14 @@
 use super::items::{CERT_LABEL, Item};
 use super::{DescriptorError, items};
 use crate::crypto::{
-    CertKind, DescriptorKey, DescriptorVerifier, RelayId, is_sound_ed25519, is_sound_x25519,
+    CertKind, DescriptorKey, DescriptorVerifier, RelayId, SignedCert, is_sound_ed25519, is_sound_x25519,
     x25519_as_ed25519,
 };
 use crate::encoding;
 use crate::time::UnixTime;
 
 /// A relay at which a backend waits for visitors, with the keys that a visitor needs there.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IntroPoint {
     /// Identifies the point: a backend that starts again on the same relay has a new one.
     pub auth_key: [u8; 32],
@@ -66,15 +66,23 @@ impl IntroPoint {
         Ok((point, auth.expires().min(enc.expires())))
     }
 
-    /// The point's lines, with new certificates.
-    pub(super) fn encode(&self, signer: &DescriptorKey, expires: UnixTime) -> String {
-        let cert = |kind, key| items::block(CERT_LABEL, &signer.certify(kind, key, expires));
+    /// The keys that its two certificates vouch for.
+    pub(super) fn certified_keys(&self) -> [[u8; 32]; 2] {
+        [self.auth_key, self.enc_key_edwards]
+    }
+
+    pub(super) fn certify(&self, signer: &DescriptorKey, expires: UnixTime) -> [SignedCert; 2] {
+        let auth = signer.certify(CertKind::AuthKey, &self.auth_key, expires);
+        [auth, signer.certify(CertKind::EncKey, &self.enc_key_edwards, expires)]
+    }
+
+    pub(super) fn encode(&self, [auth, enc]: &[SignedCert; 2]) -> String {
         [
             ["introduction-point ", &encoding::padded(&self.link_specifiers), "\n"],
             ["onion-key ntor ", &encoding::padded(&self.onion_key), "\n"],
-            ["auth-key\n", &cert(CertKind::AuthKey, &self.auth_key), "\n"],
+            ["auth-key\n", &items::block(CERT_LABEL, auth), "\n"],
             ["enc-key ntor ", &encoding::padded(&self.enc_key), "\n"],
-            ["enc-key-cert\n", &cert(CertKind::EncKey, &self.enc_key_edwards), "\n"],
+            ["enc-key-cert\n", &items::block(CERT_LABEL, enc), "\n"],
         ]
         .as_flattened()
         .concat()

@@ -37,6 +37,10 @@ fn clients(count: u64) -> Audience {
     Audience::Clients((0..count).map(|number| client(number).id()).collect())
 }
 
+fn lines_of(point: &IntroPoint, signer: &DescriptorKey) -> String {
+    point.encode(&point.certify(signer, NOW))
+}
+
 fn point(n: u8) -> IntroPoint {
     let key = EdwardsPoint::mul_base_clamped([n; 32]);
     let enc_key = key.to_montgomery().0;
@@ -63,7 +67,7 @@ fn crafted(
     edit: impl Fn(u8, String) -> String,
 ) -> Result<Descriptor, DescriptorError> {
     let (signer, reader, mut rng) = setup();
-    let lines = |n| edit(n, point(n).encode(&signer.key.signing, NOW));
+    let lines = |n| edit(n, lines_of(&point(n), &signer.key.signing));
     let inner = header.to_owned() + &(0..points).map(lines).collect::<String>();
     reader.verify(&signer.wrap(inner.as_bytes(), 1, &mut rng), NOW)
 }
@@ -149,13 +153,13 @@ fn marks_are_read_whatever_the_audience_and_take_only_decoy_lines() {
 #[test]
 fn unchanged_points_are_not_signed_again() {
     let (signer, _, mut rng) = setup();
-    let certs_of = |n| signer.point_lines()[&point(n)].as_ptr();
+    let certs_of = |n| signer.point_certs()[&point(n).certified_keys()].as_ptr();
     signer.build(&listing(2), 1, &mut rng);
     let kept = certs_of(1);
     let next = Listing { points: vec![point(1), point(7)], ..listing(0) };
     signer.keep_only(next.points.iter());
     signer.build(&next, 2, &mut rng);
-    assert_eq!(signer.point_lines().len(), 2);
+    assert_eq!(signer.point_certs().len(), 2);
     assert_eq!(certs_of(1), kept);
 }
 
@@ -227,7 +231,7 @@ fn a_faulty_point_is_left_out_and_the_rest_kept() {
         &|lines| {
             lines.replace("auth-key", "@").replace("enc-key-cert", "auth-key").replace('@', "enc-key-cert")
         },
-        &|_| point(1).encode(&stranger, NOW),
+        &|_| lines_of(&point(1), &stranger),
     ];
     for edit in edits {
         let read = crafted("create2-formats 2\n", 3, |n, lines| if n == 1 { edit(lines) } else { lines });
